@@ -1,0 +1,224 @@
+"""The bus: an app's topology, its open sessions, and what they share."""
+
+import asyncio
+import re
+import secrets
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any, Self, TypeVar
+
+import anyio
+import msgspec
+from opentelemetry import trace
+
+from ._actor import Actor, Callee
+from ._call import running
+from ._context import Context
+from ._dependencies import Factory
+from ._errors import CallCycle, Closed, ConfigError, NotFound, Overloaded
+from ._events import Crashed, DeadLetter
+from ._home import Home
+from ._session import Session
+from ._state import BusLimits, BusState
+from ._tasks import Tasks, logger
+from ._text import shorten
+from ._topology import Link, Topology
+
+Request = TypeVar("Request")
+Reply = TypeVar("Reply")
+
+_SESSION_ID = re.compile(r"[!-~]{1,128}")
+
+
+class Bus:
+    """Runs the given actors and all that they reach. Open it with `async with`.
+
+    Building it checks the whole app, and raises `ConfigError` for a duplicate name or a type that
+    cannot cross. `deps` takes a session's id and returns an async context manager, which yields
+    the object, or tuple of objects, that `ctx.dep` finds by class. `on_escalate` is called when a
+    stateful actor has run out of restarts.
+    """
+
+    def __init__(
+        self,
+        *entries: Callee,
+        deps: Factory | None = None,
+        limits: BusLimits | None = None,
+        on_escalate: Callable[[Crashed], object] | None = None,
+        tracer_provider: trace.TracerProvider | None = None,
+    ) -> None:
+        limits = limits or BusLimits()
+        self._state = BusState(
+            Topology(entries),
+            limits,
+            trace.get_tracer("weir", tracer_provider=tracer_provider),
+            deps,
+            Home(self._crashed),
+            deque(maxlen=limits.max_dead_letters),
+        )
+        self._on_escalate = on_escalate
+        self._sessions: dict[str, Session] = {}
+        self._closers = Tasks()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._closer: asyncio.Task[None] | None = None
+
+    @property
+    def actors(self) -> tuple[Actor[Any, Any], ...]:
+        """The actors that the bus was given, which are the ones that a session can ask."""
+        return tuple(self._state.topology.host.routes)
+
+    @property
+    def links(self) -> list[Link]:
+        return self._state.topology.links()
+
+    @property
+    def open_sessions(self) -> int:
+        return len(self._sessions)
+
+    @property
+    def dead_letters(self) -> tuple[DeadLetter, ...]:
+        """The latest ones, up to `max_dead_letters`. `dead_letter_count` counts them all."""
+        return tuple(self._state.dead_letters)
+
+    @property
+    def dead_letter_count(self) -> int:
+        return self._state.dead_letter_count
+
+    def provide(self, *objects: object) -> Self:
+        """Share objects with every session, for `ctx.dep`. The latest of a class wins."""
+        self._state.provided = (*reversed(objects), *self._state.provided)
+        return self
+
+    def session(
+        self,
+        id: str | None = None,
+        *,
+        pins: Mapping[str, Any] | None = None,
+        budget: Mapping[str, float] | None = None,
+    ) -> Session:
+        """Open a session, which lasts until it is closed or has been idle too long.
+
+        Raises `Overloaded` at `max_sessions`. Left out, the id is random and hard to guess.
+        """
+        if id is not None and not (isinstance(id, str) and _SESSION_ID.fullmatch(id)):
+            raise ConfigError("A session id is 1 to 128 ASCII characters, with no spaces.")
+        if id in self._sessions:
+            raise ConfigError(f"Session {id} exists. Use bus.find(id), or choose another id.")
+        return self._open(id, pins, budget, lasting=True)
+
+    def find(self, id: str) -> Session:
+        session = self._sessions.get(id)
+        if session is None or session.closed:
+            raise NotFound(
+                f"There is no open session {shorten(repr(id), 60)}. It was closed, or has expired. "
+                "Open another."
+            )
+        return session
+
+    async def ask(
+        self,
+        actor: Actor[Request, Reply],
+        request: Request | msgspec.Raw,
+        *,
+        timeout: float | None = None,
+        pins: Mapping[str, Any] | None = None,
+        budget: Mapping[str, float] | None = None,
+    ) -> Reply:
+        """A session of one question. What it told other actors is drained before this returns."""
+        session = self._open(None, pins, budget, lasting=False)
+        try:
+            reply = await session.ask(actor, request, timeout=timeout)
+        except BaseException as error:
+            await session.__aexit__(type(error))
+            raise
+        await session.close()
+        return reply
+
+    async def close(self, *, timeout: float | None = None) -> None:
+        """Close every session as `Session.close` does, then stop the shared actors.
+
+        Any task on the bus's event loop can call it. Cancelling the wait does not stop the closing.
+        """
+        if self._loop is None:
+            return
+        self._require_own_loop()
+        if (call := running.get()) and not call.ended and call.frame.session.bus is self._state:
+            raise CallCycle(
+                f"{call.frame.path} cannot wait for its own bus to close, since closing waits "
+                "for it. Close the bus from the code that opened it."
+            )
+        for session in list(self._sessions.values()):
+            session._begin_closing(timeout)
+        self._closer = self._closer or self._closers.spawn(self._drain(), "closing the bus")
+        await asyncio.wait([self._closer])
+
+    async def __aenter__(self) -> Self:
+        if self._loop is not None:
+            raise ConfigError("This bus is already open. Open it once, and share it.")
+        try:
+            self._loop = asyncio.get_running_loop()
+        except RuntimeError:
+            raise ConfigError("Weir needs asyncio. Run it on that backend, not on Trio.") from None
+        return self
+
+    async def __aexit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if error is None or issubclass(error, Exception):
+            await self.close()
+        else:
+            with anyio.CancelScope(shield=True):
+                await self.close(timeout=0)
+
+    def _open(
+        self,
+        id: str | None,
+        pins: Mapping[str, Any] | None,
+        budget: Mapping[str, float] | None,
+        *,
+        lasting: bool,
+    ) -> Session:
+        if self._loop is None or self._closer:
+            raise Closed("The bus is not open. Use it inside `async with Bus(...) as bus:`.")
+        self._require_own_loop()
+        if len(self._sessions) >= (limit := self._state.limits.max_sessions):
+            raise Overloaded(
+                f"{limit} sessions are open, which is max_sessions. "
+                "Try again later, close some, or raise the limit."
+            )
+        session = Session(
+            id or secrets.token_hex(16),
+            self._state,
+            pins,
+            budget,
+            lasting=lasting,
+            closers=self._closers,
+            on_crash=self._crashed,
+            on_closed=self._sessions.pop,
+        )
+        self._sessions[session.id] = session
+        return session
+
+    def _require_own_loop(self) -> None:
+        if asyncio._get_running_loop() is not self._loop:
+            raise ConfigError(
+                "The bus belongs to the event loop that opened it, and this is another thread or "
+                "loop. Call it from async code there, or through anyio.from_thread.run."
+            )
+
+    def _crashed(self, crash: Crashed, ctx: Context) -> None:
+        ctx.emit(crash)
+        if not crash.escalated:
+            return
+        logger.error("%s has run out of restarts", ", ".join(crash.members))
+        if self._on_escalate:
+            labelled = msgspec.structs.replace(crash, actor=ctx.actor, path=ctx.path)
+            asyncio.get_running_loop().call_soon(self._on_escalate, labelled)
+
+    async def _drain(self) -> None:
+        try:
+            if closers := [s._closer for s in self._sessions.values() if s._closer]:
+                await asyncio.wait(closers)
+            self._state.home.retire()
+            await self._state.home.tasks.join()
+        finally:
+            self._state.home = Home(self._crashed)
+            self._loop = self._closer = None

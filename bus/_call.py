@@ -1,0 +1,337 @@
+"""One message's way to a handler and the reply's way back, under a deadline."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Literal
+
+import anyio
+from anyio.lowlevel import checkpoint_if_cancelled
+from opentelemetry import context as otel
+from opentelemetry.trace import Span, SpanKind, set_span_in_context
+
+from . import _spans
+from ._actor import Actor, Stateful
+from ._checks import require_amount
+from ._errors import (
+    ActorFailed,
+    CallCycle,
+    Cancelled,
+    CapExceeded,
+    ConfigError,
+    DeadlineExceeded,
+    UndeclaredCall,
+    WeirError,
+    capped_copy,
+    first_cause,
+    is_crash,
+    text_of,
+)
+from ._events import Crossing
+from ._home import Home
+from ._mailbox import Mailbox, Ticket
+from ._schema import Delivery, Verdict
+from ._state import Frame
+from ._tasks import logger
+from ._text import CUT, size_of
+from ._topology import Gate, Route, Sender
+
+if TYPE_CHECKING:
+    from ._context import Context
+
+_YIELD_EVERY = 16  # calls, so that handlers which never wait still share the event loop
+
+running: ContextVar[Call | None] = ContextVar("weir_call", default=None)
+"""Lets a wait be traced back to a handler that uses the bus or a session instead of its `ctx`."""
+
+
+class Call:
+    """`send` crosses the request and takes its place in line, at once. `run` does the rest.
+
+    A `detached` call was told or published: nobody waits for it, so it has a deadline of its own,
+    and a failure makes it a dead letter.
+    """
+
+    def __init__(
+        self,
+        caller: Frame,
+        actor: Actor[Any, Any],
+        context: Callable[[Frame], Context],
+        *,
+        timeout: float | None = None,
+        detached: bool = False,
+        answering: bool = False,
+    ) -> None:
+        if not isinstance(actor, Actor):
+            raise ConfigError(f"{actor!r} is not an Actor. Pass the actor, and then the message.")
+        session, parent = caller.session, caller.call
+        self.parent = None if detached else parent
+        self.held = () if detached else caller.held
+        self.depth: int = parent.depth + 1 if parent else 1
+        self.answering = answering
+        self.ended = False
+        self._actor = actor
+        self._context = context
+        self._caller = caller.sender
+        self._detached = detached
+        self._sent_at = session.loop.time()
+        self.deadline: float = self.parent.deadline if self.parent else math.inf
+        self._scope = anyio.CancelScope()
+        if timeout is not None:
+            require_amount("timeout", timeout)
+        elif not self.parent:
+            timeout = session.bus.limits.timeout
+        if timeout is not None and self._sent_at + timeout < self.deadline:
+            self.deadline = self._scope.deadline = self._sent_at + timeout
+        self.frame = frame = caller.child(actor.name, new_lane=detached)
+        frame.call, frame.sender = self, Sender(actor.name)
+        if detached:
+            frame.parent = None
+        verb = "tell" if detached else "ask"
+        self._span = _spans.start_span(frame, f"{verb} {actor.name}", SpanKind.CONSUMER)
+        self._children: set[Call] = set()
+        self._tickets: list[Ticket] = []
+        self._request: Delivery | None = None
+        self._delivered = False
+        self._abort: WeirError | None = None
+        self._stuck_in = actor.name
+        self._gate: Gate | None = None
+        self._type = ""
+
+    def send(
+        self, request: object, *, route: Route | None = None, queue: Mailbox | None = None
+    ) -> None:
+        """`queue` is one to pass before the actor's mailbox, as a turn waits for earlier turns."""
+        session, self._type = self.frame.session, type(request).__name__
+        try:
+            self.route = route or self._declared_route()
+            self.frame.sender, self._gate = self.route.node, self.route.request
+            self._check_bounds()
+            self._request = self._cross(self._gate, request, "request")
+            self._type = type(self._request.value).__name__
+            self._post(queue or self._mailbox())
+        except WeirError as error:
+            self._end(error)
+            raise
+        self._in_outer_queue = queue is not None
+        session.calls.add(self)
+        if self.parent:
+            self.parent._children.add(self)
+
+    async def wait_for_room(self, held: tuple[Ticket, ...]) -> None:
+        """Hold up the sender of a detached call while the mailbox is full."""
+        try:
+            with self._scope:
+                await self._tickets[0].release_sender(held)
+            if self._scope.cancel_called:
+                raise self._why_cancelled()
+        except BaseException as error:
+            self._end(error)
+            raise
+        self._scope = anyio.CancelScope(deadline=self.deadline)
+
+    async def run(self) -> Any:
+        span_token = otel.attach(set_span_in_context(self._span))
+        call_token = running.set(self)
+        try:
+            with self._scope:
+                await self._wait_in_line()
+                reply = await self._handle()
+            if self._scope.cancelled_caught:
+                raise self._why_cancelled()
+        except BaseException as error:
+            self._end(error)
+            raise
+        else:
+            self._end(None)
+            return reply
+        finally:
+            running.reset(call_token)
+            otel.detach(span_token)
+
+    def abort(self, reason: WeirError) -> None:
+        """Cancel the call and all below it. Its caller gets a copy of `reason`."""
+        self._abort = self._abort or reason
+        self._scope.cancel()
+
+    def check_deadline(self) -> None:
+        """Timers fire only when the loop gets to them, so new work looks at the clock."""
+        if self._abort or self.frame.session.loop.time() >= self.deadline:
+            raise self._why_cancelled()
+
+    def check_reply(self, reply: object) -> Delivery:
+        return self._cross(self.route.reply, reply, "reply")
+
+    def _declared_route(self) -> Route:
+        if route := self._caller.routes.get(self._actor):
+            return route
+        is_host = self._caller is self.frame.session.bus.topology.host
+        place = "Bus(...)" if is_host else f"the `calls` of {self._caller.name}"
+        raise UndeclaredCall(f"{self._edge}: this call is not declared. Add the actor to {place}.")
+
+    def _check_bounds(self) -> None:
+        session = self.frame.session
+        if session.stopped:
+            raise Cancelled(f"{self._edge}: the session is closed.")
+        self.check_deadline()
+        if self.depth > (limit := session.bus.limits.max_depth):
+            last = " → ".join(self.frame.path.split("/")[-4:])
+            raise CallCycle(
+                f"{self._edge}: calls are nested {self.depth} deep, over max_depth={limit} "
+                f"(… {last}). End the recursion or raise the limit."
+            )
+
+    @property
+    def _edge(self) -> str:
+        return f"{self._caller.name} → {self._actor.name}"
+
+    @property
+    def _home(self) -> Home:
+        return self.frame.session.bus.home if self._actor.shared else self.frame.session.home
+
+    def _mailbox(self) -> Mailbox | None:
+        actor = self._actor
+        queues = self._detached or actor.workers or isinstance(actor.handler, Stateful)
+        return self._home.mailbox(actor) if queues else None
+
+    def _post(self, mailbox: Mailbox | None) -> None:
+        if mailbox:
+            self._tickets.append(mailbox.post(self.frame.session, detached=self._detached))
+
+    def _cross(self, gate: Gate, message: object, kind: str) -> Delivery:
+        frame = self.frame
+        pins = frame.all_pins() if gate.schema.pins else {}
+        # The reply of a one-question session must not refer to a store that is about to go.
+        keeps = frame.session.lasting or kind == "request" or self.parent
+        spill = frame.session.artifacts.put if keeps else None
+        return gate.schema._cross(message, gate.cap, pins, spill, f"{self._edge}: the {kind}")
+
+    async def _wait_in_line(self) -> None:
+        session = self.frame.session
+        if self._in_outer_queue:
+            await self._take_slot()
+            self._post(self._mailbox())
+        await self._take_slot()
+        if session.deps and session.deps.values is None:
+            await session.deps.open()
+        session.calls_made += 1
+        if session.calls_made % _YIELD_EVERY == 0:
+            await asyncio.sleep(0)
+        await checkpoint_if_cancelled()
+
+    async def _take_slot(self) -> None:
+        if self._tickets and (ticket := self._tickets[-1]) not in self.held:
+            await (ticket.slot() if self._detached else ticket.release_sender(self.held))
+            self.held = (*self.held, ticket)
+
+    async def _handle(self) -> Any:
+        assert self._request
+        if self._tickets and self.route.request.schema.pins:  # they may have changed meanwhile
+            again = self._cross(self.route.request, self._request.value, "request")
+            self._request = self._request._replace(value=again.value, payload=again.payload)
+        self._delivered = True
+        self._report("request", self._span, self._type, self._request)
+        try:
+            handler = self._home.handler(self._actor)
+            reply = await handler(self._request.value, self._context(self.frame))
+        except BaseException as raised:
+            if not is_crash(raised):
+                raise
+            error = self._contain(first_cause(raised))
+        else:
+            return None if self._detached else self._reply(reply)
+        raise error  # out here, so that the original is not chained to it
+
+    def _contain(self, raised: BaseException) -> WeirError:
+        """Turn whatever a handler raised into an error that fits the boundary."""
+        if not isinstance(raised, WeirError):
+            logger.error("%s crashed at %s", self._actor.name, self.frame.path, exc_info=raised)
+            kind = type(raised).__name__
+            raised = ActorFailed(f"{self._actor.name} raised {kind}: {text_of(raised)}")
+        if self._detached:
+            return raised
+        error = capped_copy(raised, self.route.reply.cap.bytes)
+        text, size = text_of(error), size_of(text_of(raised))
+        verdict: Verdict = "clipped" if text.endswith(CUT) or not text else "passed"
+        self._report_reply(type(error).__name__, Delivery(error, text.encode(), verdict, size))
+        return error
+
+    def _reply(self, reply: object) -> Any:
+        try:
+            delivery = self.check_reply(reply)
+        except WeirError as error:
+            self._report_reply(type(reply).__name__, error)
+            raise error.with_traceback(None) from None
+        self._report_reply(type(delivery.value).__name__, delivery)
+        return delivery.value
+
+    def _report_reply(self, type: str, outcome: Delivery | BaseException) -> None:
+        span = _spans.start_span(self.frame, f"reply {self._caller.name}", SpanKind.PRODUCER)
+        self._report("reply", span, type, outcome)
+        span.end()
+
+    def _report(
+        self,
+        kind: Literal["request", "reply"],
+        span: Span,
+        type: str,
+        outcome: Delivery | BaseException,
+    ) -> None:
+        frame = self.frame
+        if not (frame.session.readers or span.is_recording()):
+            return
+        ends = (self._caller.name, self._actor.name)
+        gate, queued_s = self._gate, frame.session.loop.time() - self._sent_at
+        if kind == "reply":
+            gate, queued_s, ends = self.route.reply, 0.0, (ends[1], ends[0])
+        cap = gate.cap.bytes if gate else 0
+        if isinstance(outcome, Delivery):
+            _, payload, verdict, before = outcome
+            size, reason = len(payload), ""
+        else:
+            crossed = len(self._request.payload) if self._request and kind == "request" else 0
+            size = before = outcome.size if isinstance(outcome, CapExceeded) else crossed
+            payload, verdict, reason = None, "refused", _reason(outcome)
+        crossing = Crossing(kind, *ends, type, size, cap, verdict, before, reason, queued_s)
+        _spans.report(crossing, payload, frame, span)
+
+    def _why_cancelled(self) -> WeirError:
+        if self._abort:
+            return type(self._abort)(f"{self._edge}: {self._abort}")
+        where = f"{self._stuck_in} was still working" if self._delivered else "it had not started"
+        return DeadlineExceeded(
+            f"{self._edge}: no reply in {max(self.deadline - self._sent_at, 0):.3g} s; {where}. "
+            "Raise the timeout or do less."
+        )
+
+    def _end(self, error: BaseException | None) -> None:
+        self.ended = True
+        session = self.frame.session
+        for child in self._children:  # asks in tasks that the handler left running
+            child.abort(Cancelled("its caller has ended. Use ctx.tell for work that outlives it."))
+        for ticket in reversed(self._tickets):
+            ticket.mailbox.leave(ticket)
+        if error:
+            if not self._delivered:
+                self._report("request", self._span, self._type, error)
+            if self._detached:
+                payload = self._request.payload if self._request else b""
+                self.frame.dead_letter(self._caller.name, self._type, payload, _reason(error))
+            if self.parent and not isinstance(error, Exception):
+                self.parent._stuck_in = self._stuck_in
+            _spans.mark_failed(self._span, error)
+        self._span.end()
+        self.frame.call = None  # ends the context, and with it a reference cycle
+        if self.parent:
+            self.parent._children.discard(self)
+        if self in session.calls:
+            session.calls.remove(self)
+            if not session.calls and session.on_idle:
+                session.on_idle()
+
+
+def _reason(error: BaseException) -> str:
+    return text_of(error)[:1000] if isinstance(error, Exception) else "The sender was cancelled."

@@ -1,0 +1,28 @@
+"""Checks on settings, each of which names the setting and what it takes."""
+
+import math
+import re
+
+from ._errors import ConfigError
+
+HOST = "user"
+"""The sender's name for the code that holds the bus."""
+
+
+def require_count(setting: str, value: object, *, least: int = 1) -> None:
+    if type(value) is not int or value < least:
+        raise ConfigError(f"{setting} is {value!r}. Use a whole number, {least} or more.")
+
+
+def require_amount(setting: str, value: object, *, zero: bool = False) -> None:
+    if not (isinstance(value, int | float) and 0 <= value < math.inf and (value or zero)):
+        least = "zero or more" if zero else "above zero"
+        raise ConfigError(f"{setting} is {value!r}. Use a finite number, {least}.")
+
+
+def require_name(name: str) -> None:
+    if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]{0,79}", name)) or name == HOST:
+        raise ConfigError(
+            f"{name!r} cannot be a name. Use up to 80 letters, digits, '_', '.' or '-'; "
+            f"{HOST!r} stands for the code that holds the bus."
+        )

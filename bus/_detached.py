@@ -1,0 +1,91 @@
+"""Messages that nobody waits for: told to one actor, or published to a topic's subscribers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry.trace import SpanKind, use_span
+
+from ._actor import Actor, Topic
+from ._call import Call
+from ._errors import UndeclaredCall, WeirError, text_of
+from ._events import Crossing
+from ._mailbox import Ticket
+from ._spans import report, start_span
+from ._state import Frame
+from ._topology import Route
+
+if TYPE_CHECKING:
+    from ._context import Context
+
+
+async def tell(
+    sender: Frame,
+    actor: Actor[Any, Any],
+    message: object,
+    context: Callable[[Frame], Context],
+    held: tuple[Ticket, ...],
+    route: Route | None = None,
+) -> None:
+    call = Call(sender, actor, context, detached=True)
+    call.send(message, route=route)
+    await call.wait_for_room(held)
+    sender.session.home.tasks.spawn(_deliver(call), call.frame.path)
+
+
+async def _deliver(call: Call) -> None:
+    with suppress(WeirError):  # it is a dead letter by now
+        await call.run()
+
+
+async def publish(
+    sender: Frame,
+    topic: Topic[Any],
+    message: object,
+    context: Callable[[Frame], Context],
+    held: tuple[Ticket, ...],
+) -> int:
+    """Cross into the topic once, and from there to each subscriber under its own cap."""
+    frame, name, kind = sender.child(topic.name), sender.sender.name, type(message).__name__
+    span = start_span(frame, f"publish {topic.name}", SpanKind.PRODUCER)
+    with use_span(span, end_on_exit=True, record_exception=False, set_status_on_exception=False):
+        channel = sender.sender.channels.get(topic)
+        cap = channel.gate.cap.bytes if channel else 0
+        try:
+            if channel is None:
+                raise UndeclaredCall(
+                    f"{name} → {topic.name}: this topic is not declared. "
+                    "Add it to the publisher's `calls`, or to Bus(...) for a session."
+                )
+            value, payload, verdict, before = channel.gate.schema._cross(
+                message,
+                channel.gate.cap,
+                frame.all_pins(),
+                frame.session.artifacts.put,
+                f"{name} → {topic.name}: the message",
+            )
+        except WeirError as error:
+            size, why = getattr(error, "size", 0), text_of(error)
+            refusal = Crossing("request", name, topic.name, kind, size, cap, "refused", size, why)
+            report(refusal, None, frame, span)
+            raise
+        crossing = Crossing("request", name, topic.name, kind, len(payload), cap, verdict, before)
+        report(crossing, payload, frame, span)
+
+        unreached = list(channel.routes)
+        reached = 0
+        try:
+            while unreached:
+                with suppress(WeirError):  # one subscriber's trouble is its own dead letter
+                    route = unreached.pop(0)
+                    await tell(frame, route.node.actor, value, context, held, route)
+                    reached += 1
+        finally:
+            for route in unreached:
+                why = f"The publisher was cancelled before {route.node.name} was reached."
+                frame.dead_letter(name, kind, payload, why)
+        if not channel.routes:
+            frame.dead_letter(name, kind, payload, f"{topic.name} has no subscriber on this bus.")
+        return reached

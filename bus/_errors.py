@@ -1,0 +1,116 @@
+"""Every error that Weir raises, and what is left of one after it crosses a boundary."""
+
+import asyncio
+from itertools import islice
+
+from ._text import clip
+
+_MAX_FACTS = 8
+_MAX_FACT_CHARS = 80
+
+
+class WeirError(Exception):
+    """Base of every Weir error.
+
+    A handler can raise a subclass of its own. The caller gets the class, the text within the
+    reply cap, and those attributes that are numbers or short strings.
+    """
+
+
+class ConfigError(WeirError):
+    """An actor, a bus or a model is set up wrongly. Asking again will not help."""
+
+
+class UndeclaredCall(ConfigError):
+    """The receiver is not in the sender's `calls`."""
+
+
+class CapExceeded(WeirError):
+    """A message of `size` bytes is over a limit of `cap` bytes."""
+
+    def __init__(self, text: str, size: int = 0, cap: int = 0) -> None:
+        super().__init__(text)
+        self.size = size
+        self.cap = cap
+
+
+class SchemaViolation(WeirError):
+    """A message is not of the declared type, or holds a value that JSON cannot carry."""
+
+
+class MissingPin(SchemaViolation):
+    """A field is declared pinned, and nobody has set its pin."""
+
+
+class ActorFailed(WeirError):
+    """A handler raised an exception. Its traceback is on the `weir.bus` logger."""
+
+
+class ActorDown(ActorFailed):
+    """A stateful actor crashed more often than its `Restart` allows."""
+
+
+class DeadlineExceeded(WeirError):
+    """No reply came in time. Everything below the call has been cancelled."""
+
+
+class Cancelled(WeirError):
+    """The turn was cancelled, or its session was closed under it."""
+
+
+class Closed(WeirError):
+    """The bus, session or context is not open."""
+
+
+class NotFound(WeirError):
+    """There is no session or artifact with that id."""
+
+
+class Overloaded(WeirError):
+    """A mailbox is full, or the bus has all the sessions that it allows. Try again later."""
+
+
+class CallCycle(WeirError):
+    """A wait could never finish, or calls are nested deeper than the bus allows."""
+
+
+class BudgetExceeded(WeirError):
+    """The work would take `meter` over the budget of the turn or the session."""
+
+    def __init__(self, text: str, meter: str = "") -> None:
+        super().__init__(text)
+        self.meter = meter
+
+
+def is_crash(error: BaseException) -> bool:
+    """A `CancelledError` counts too when this task was not cancelled: it is some other future's."""
+    if isinstance(error, asyncio.CancelledError):
+        task = asyncio.current_task()
+        return task is not None and not task.cancelling()
+    return isinstance(error, Exception)
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """Look through the groups that task groups wrap around an exception."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def text_of(error: BaseException) -> str:
+    """`str(error)`, safe to encode even if it holds lone surrogates or `__str__` is broken."""
+    try:
+        return str(error).encode(errors="replace").decode()
+    except Exception:
+        return "(its text cannot be printed)"
+
+
+def capped_copy(error: WeirError, cap: int) -> WeirError:
+    """A copy with no traceback, cause or bulky attribute, since each is a way round the cap."""
+    copy = Exception.__new__(type(error))
+    copy.args = (clip(text_of(error), cap),)
+    for name, value in islice(vars(error).items(), _MAX_FACTS):
+        small = isinstance(value, int | float | str) and len(str(value)) <= _MAX_FACT_CHARS
+        if not name.startswith("__"):
+            setattr(copy, name, value if small else None)
+    return copy

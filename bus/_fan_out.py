@@ -1,0 +1,64 @@
+"""Many asks at once, under a limit."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import anyio
+
+from ._actor import Actor
+from ._checks import require_count
+from ._errors import WeirError, first_cause
+
+if TYPE_CHECKING:
+    from ._context import Context
+
+Reply = TypeVar("Reply", covariant=True)
+
+
+@dataclass(frozen=True)
+class Answer(Generic[Reply]):
+    """How the ask at `index` ended: with a `reply`, or with an `error`."""
+
+    index: int
+    reply: Reply | None = None
+    error: WeirError | None = None
+
+
+@asynccontextmanager
+async def as_completed(
+    ctx: Context, asks: Iterable[tuple[Actor[Any, Reply], Any]], limit: int
+) -> AsyncIterator[AsyncIterator[Answer[Reply]]]:
+    require_count("limit", limit)
+    # Branches are made here, in order, so that their paths do not depend on timing.
+    todo = [(i, ctx.branch(str(i)), actor, request) for i, (actor, request) in enumerate(asks)]
+    remaining = iter(todo)
+    send, receive = anyio.create_memory_object_stream[Answer[Reply]](len(todo))
+
+    async def work() -> None:
+        for index, branch, actor, request in remaining:
+            try:
+                answer = Answer(index, await branch.ask(actor, request))
+            except WeirError as error:
+                answer = Answer(index, None, error)
+            send.send_nowait(answer)
+
+    async def work_all() -> None:
+        with send:
+            async with anyio.create_task_group() as workers:
+                for _ in range(min(limit, len(todo))):
+                    workers.start_soon(work)
+
+    try:
+        with receive:
+            async with anyio.create_task_group() as group:
+                group.start_soon(work_all)
+                yield receive
+                group.cancel_scope.cancel()
+    except ExceptionGroup as wrapped:
+        raise first_cause(wrapped) from None
+    finally:
+        send.close()

@@ -1,0 +1,154 @@
+"""Where mailboxes and state live: each session has a home, and shared actors have the bus's."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import anyio
+
+from ._actor import Actor, Handler, Restart, Stateful
+from ._errors import ActorDown, is_crash
+from ._events import Crashed
+from ._mailbox import Mailbox
+from ._tasks import GRACE_S, Tasks
+
+if TYPE_CHECKING:
+    from ._context import Context
+
+TELL_WORKERS = 16
+"""How many told messages a plain actor handles at once in a session."""
+
+MAX_BACKOFF_S = 30.0
+
+
+class Home:
+    __slots__ = ("_groups", "_instances", "_mailboxes", "_on_crash", "tasks")
+
+    def __init__(self, on_crash: Callable[[Crashed, Context], None]) -> None:
+        self.tasks = Tasks()
+        self._on_crash = on_crash
+        self._mailboxes: dict[Actor[Any, Any], Mailbox] = {}
+        self._instances: dict[Actor[Any, Any], Instance] = {}
+        self._groups: dict[object, Group] = {}
+
+    def mailbox(self, actor: Actor[Any, Any]) -> Mailbox:
+        if actor not in self._mailboxes:
+            workers = 1 if isinstance(actor.handler, Stateful) else actor.workers or TELL_WORKERS
+            remedy = "Try again later, or raise `mailbox`." if actor.when_full == "fail" else None
+            self._mailboxes[actor] = Mailbox(actor.name, workers, actor.mailbox, remedy)
+        return self._mailboxes[actor]
+
+    def handler(self, actor: Actor[Any, Any]) -> Handler[Any, Any]:
+        if not isinstance(actor.handler, Stateful):
+            return actor.handler
+        if actor not in self._instances:
+            group = None
+            if restart := actor.handler.restart:
+                new = Group(restart, self._on_crash)
+                group = self._groups.setdefault(restart.group or actor, new)
+            self._instances[actor] = Instance(actor.name, actor.handler.factory, group, self.tasks)
+        return self._instances[actor].handle
+
+    def retire(self) -> None:
+        """Start every stop hook. Joining `tasks` waits for them."""
+        for instance in self._instances.values():
+            instance.reset()
+        for group in self._groups.values():
+            group.members.clear()
+        self._instances.clear()
+
+
+class Group:
+    """Instances that restart together, and the count of their recent crashes."""
+
+    def __init__(self, policy: Restart, on_crash: Callable[[Crashed, Context], None]) -> None:
+        self.members: list[Instance] = []
+        self._policy = policy
+        self._on_crash = on_crash
+        self._crashes: deque[float] = deque(maxlen=policy.max_restarts + 1)
+        self._ready_at = 0.0
+        self._down: str | None = None
+
+    async def ready(self) -> None:
+        while not self._down and (backoff := self._ready_at - anyio.current_time()) > 0:
+            await anyio.sleep(backoff)
+        if self._down:
+            raise ActorDown(self._down)
+
+    def reset(self) -> None:
+        for member in self.members:
+            member.reset()
+
+    def crashed(self, ctx: Context) -> None:
+        self.reset()
+        policy, now = self._policy, anyio.current_time()
+        self._crashes.append(now)
+        recent = sum(now - moment <= policy.within for moment in self._crashes)
+        backoff = min(policy.backoff * 2.0 ** min(recent - 1, 32), MAX_BACKOFF_S)
+        self._ready_at = now + backoff
+        if recent > policy.max_restarts:
+            self._down = (
+                f"{ctx.actor} is down after {recent} crashes in {policy.within:g} s, over "
+                f"max_restarts={policy.max_restarts}. The weir.bus log has the tracebacks."
+            )
+        names = tuple(member.name for member in self.members)
+        self._on_crash(Crashed(ctx.session_id, names, backoff, self._down is not None), ctx)
+
+
+class Instance:
+    """The state of one actor. Its mailbox lets one message in at a time."""
+
+    def __init__(
+        self, name: str, factory: Callable[[], Handler[Any, Any]], group: Group | None, tasks: Tasks
+    ) -> None:
+        self.name = name
+        self._factory = factory
+        self._group = group
+        self._tasks = tasks
+        self._state: Handler[Any, Any] | None = None
+        self._stopping: asyncio.Task[None] | None = None
+        self._busy = False
+        self._stale = False
+        if group:
+            group.members.append(self)
+
+    async def handle(self, request: Any, ctx: Context) -> Any:
+        if self._stopping:
+            await asyncio.wait([self._stopping])
+            self._stopping = None
+        if self._group:
+            await self._group.ready()
+        self._busy = True
+        try:
+            if self._state is None:
+                state = self._factory()
+                if start := getattr(state, "start", None):
+                    await start(ctx)
+                self._state = state
+            return await self._state(request, ctx)
+        except BaseException as error:
+            if self._group and is_crash(error):
+                self._group.crashed(ctx)
+            elif self._group:
+                self._group.reset()
+            raise
+        finally:
+            self._busy = False
+            if self._stale:
+                self.reset()
+
+    def reset(self) -> None:
+        """Drop the state, now or once the message in hand is finished."""
+        self._stale = self._busy
+        if not self._busy and self._state is not None:
+            state, self._state = self._state, None
+            if stop := getattr(state, "stop", None):
+                self._stopping = self._tasks.spawn(_stop(stop), f"the stop hook of {self.name}")
+
+
+async def _stop(hook: Callable[[], Any]) -> None:
+    with anyio.fail_after(GRACE_S):
+        await hook()

@@ -1,0 +1,152 @@
+"""What calls share at run time: the state of the bus, of a session, and of a place in a turn."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakSet
+
+from msgspec.structs import replace
+from opentelemetry.trace import Tracer
+
+from ._artifacts import Artifacts
+from ._budget import Meters
+from ._checks import require_amount, require_count
+from ._dependencies import Dependencies, Factory
+from ._errors import ConfigError
+from ._events import DeadLetter, Event, EventStream
+from ._home import Home
+from ._mailbox import Ticket
+from ._topology import Sender, Topology
+
+if TYPE_CHECKING:
+    from ._call import Call
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BusLimits:
+    """The bounds of a bus. Times are in seconds."""
+
+    timeout: float = 600.0
+    """The deadline of a turn or a told message that is given none."""
+    idle_timeout: float = 1800.0
+    """A session with nothing to do for this long is closed."""
+    drain_timeout: float = 10.0
+    """How long closing waits for work in hand before it cancels it."""
+    max_sessions: int = 10_000
+    max_queued_turns: int = 32
+    max_depth: int = 32
+    """The longest chain of messages, each sent while handling the one before."""
+    max_artifact_bytes: int = 16_000_000
+    max_dead_letters: int = 1_000
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name.endswith("timeout"):
+                require_amount(name, value, zero=name == "drain_timeout")
+            else:
+                require_count(name, value, least=0 if name == "max_queued_turns" else 1)
+
+
+@dataclass(slots=True)
+class BusState:
+    topology: Topology
+    limits: BusLimits
+    tracer: Tracer
+    deps: Factory | None
+    home: Home
+    dead_letters: deque[DeadLetter]
+    dead_letter_count: int = 0
+    provided: tuple[object, ...] = ()
+
+
+@dataclass(eq=False, slots=True)
+class SessionState:
+    id: str
+    bus: BusState
+    home: Home
+    pins: dict[str, Any]
+    meters: Meters
+    artifacts: Artifacts
+    deps: Dependencies | None
+    lasting: bool  # False for the session of one `bus.ask`
+    on_idle: Callable[[], None] | None
+    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+    calls: set[Call] = field(default_factory=set)
+    calls_made: int = 0
+    stopped: bool = False
+    # Weak, so that a reader that is dropped stops costing anything.
+    readers: WeakSet[EventStream] | None = None
+
+    def dep(self, kind: type[T]) -> T:
+        own = self.deps.values if self.deps else None
+        for value in (*(own or ()), *self.bus.provided):
+            if isinstance(value, kind):
+                return value
+        raise ConfigError(
+            f"No {kind.__name__} is available. Give one to bus.provide(...), "
+            "or yield one for each session from Bus(deps=...)."
+        )
+
+
+@dataclass(eq=False, slots=True)
+class Frame:
+    """A place in a turn's tree of work: a handler, or a branch or step inside one."""
+
+    session: SessionState
+    sender: Sender
+    turn: int
+    path: str
+    meters: tuple[Meters, ...]
+    pins: Mapping[str, Any]  # those of the turn and the subtree, which cover the session's
+    parent: Frame | None = None
+    call: Call | None = None
+    lane: str = ""
+    irreversible_steps: int = 0
+    counters: dict[str, int] | None = None
+
+    @property
+    def held(self) -> tuple[Ticket, ...]:
+        return self.call.held if self.call else ()
+
+    def all_pins(self) -> dict[str, Any]:
+        return {**self.session.pins, **self.pins}
+
+    def child(self, name: str, *, new_lane: bool = False) -> Frame:
+        """The next place called `name`. Its path does not depend on how siblings interleave."""
+        if self.counters is None:
+            self.counters = {}
+        count = self.counters[name] = self.counters.get(name, 0) + 1
+        path = f"{self.path}/{name}" if count == 1 else f"{self.path}/{name}#{count}"
+        lane = path if new_lane else self.lane
+        return Frame(
+            self.session,
+            self.sender,
+            self.turn,
+            path,
+            self.meters,
+            self.pins,
+            self,
+            self.call,
+            lane,
+        )
+
+    def emit(self, event: Event) -> None:
+        if self.session.readers:
+            labelled = replace(event, actor=self.sender.name, path=self.path)
+            for reader in self.session.readers:
+                reader._offer(labelled, self.turn)
+
+    def dead_letter(self, sender: str, type: str, payload: bytes, reason: str) -> None:
+        letter = DeadLetter(
+            self.session.id, sender, type, payload.decode(), reason,
+            actor=self.sender.name, path=self.path,
+        )  # fmt: skip
+        self.session.bus.dead_letters.append(letter)
+        self.session.bus.dead_letter_count += 1
+        self.emit(letter)

@@ -1,0 +1,39 @@
+"""Cutting text to a size, where a size is what the text takes up inside compact UTF-8 JSON."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+
+import msgspec
+
+CUT = "…[cut]"
+
+
+def size_of(text: str) -> int:
+    return len(msgspec.json.encode(text)) - 2
+
+
+def clip(text: str, max_bytes: int) -> str:
+    """Cut `text` between two characters and mark the cut, so that it fits in `max_bytes`."""
+    if len(text) <= max_bytes and size_of(text) <= max_bytes:
+        return text
+    room = max_bytes - size_of(CUT)
+    if room < 0:
+        return ""
+    lengths = range(min(len(text), room) + 1)
+    return text[: bisect_right(lengths, room, key=lambda n: size_of(text[:n])) - 1] + CUT
+
+
+def fair_share(sizes: Sequence[int], room: int) -> int:
+    """The most that any one text may keep, so that short ones stay whole and all fit in `room`."""
+    for done, size in enumerate(sorted(sizes)):
+        share = room // (len(sizes) - done)
+        if size > share:
+            return share
+        room -= size
+    return max(sizes, default=0)
+
+
+def shorten(text: str, max_chars: int) -> str:
+    """Drop the middle, which keeps both the complaint and the field path of a msgspec error."""
+    half = max_chars // 2
+    return text if len(text) <= max_chars else f"{text[:half]}…{text[-half:]}"
