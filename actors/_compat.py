@@ -1,0 +1,35 @@
+"""Chat Completions as other servers speak it: some never report usage."""
+
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from strands.models.openai import OpenAIModel
+from strands.types.content import Messages
+from strands.types.streaming import StreamEvent
+
+from ._response import CutStream
+from ._transcript import size_of
+
+
+class CompatModel(OpenAIModel):
+    """Tells a cut stream by its missing finish reason, so that usage can be estimated."""
+
+    def format_chunk(self, event: dict[str, Any], **kwargs: Any) -> StreamEvent:
+        # Strands' own word for "the server gave no finish reason".
+        if event["chunk_type"] == "message_stop" and event["data"] == "end_turn":
+            raise CutStream("the stream ended without a finish reason")
+        return super().format_chunk(event, **kwargs)
+
+    async def stream(
+        self, messages: Messages, *args: Any, **kwargs: Any
+    ) -> AsyncGenerator[StreamEvent, None]:
+        written, counted = 0, False
+        async for chunk in super().stream(messages, *args, **kwargs):
+            if "contentBlockDelta" in chunk:
+                written += size_of(list(chunk["contentBlockDelta"]["delta"].values()))
+            counted |= bool(chunk.get("metadata", {}).get("usage", {}).get("totalTokens"))
+            yield chunk
+        if not counted:
+            read, wrote = size_of([messages, *args]) // 4, written // 4
+            usage: Any = {"inputTokens": read, "outputTokens": wrote, "totalTokens": read + wrote}
+            yield {"metadata": {"usage": usage}}

@@ -1,0 +1,40 @@
+"""Pins from the user's own words, read once, before any paraphrase can lose them."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from weir.bus import Actor, ConfigError, Context, Schema, Stateful
+
+Request = TypeVar("Request")
+Reply = TypeVar("Reply")
+
+
+def with_intake(
+    name: str, intake: Actor[Request, Any], actor: Actor[Request, Reply]
+) -> Actor[Request, Reply]:
+    """Show each request to `intake` first, and pin the fields of its reply for `actor`.
+
+    A field that is `None` keeps what an earlier request of the session set. A pin set by code
+    always wins. Put this at the top of an app, where requests are the user's words and no model's.
+    """
+    schema = Schema(intake.boundary.reply)
+    if schema.pins or len(schema.classes) != 1:
+        raise ConfigError(f"{intake.name} must reply with one Message of plain, unpinned fields.")
+
+    class Gatekeeper:
+        def __init__(self) -> None:
+            self.stated: dict[str, Any] = {}
+
+        async def __call__(self, request: Request, ctx: Context) -> Reply:
+            found = msgspec.structs.asdict(await ctx.ask(intake, request))
+            self.stated |= {key: value for key, value in found.items() if value is not None}
+            return await ctx.ask(actor, request, pins={**self.stated, **ctx.pins}, answer=True)
+
+    return Actor(
+        name,
+        actor.boundary,
+        Stateful(Gatekeeper, restart=None),
+        calls=[intake, actor],
+        description=actor.description,
+    )

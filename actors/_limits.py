@@ -1,0 +1,57 @@
+"""The bounds of one agent's work on one message, and how it fails at them."""
+
+import math
+from dataclasses import dataclass
+
+from weir.bus import BudgetExceeded, Cancelled, Closed, ConfigError, MissingPin, WeirError
+
+from ._messages import StopReason
+
+FATAL = (BudgetExceeded, Cancelled, Closed, ConfigError, MissingPin)
+"""Errors that no model can mend, so they end its run instead of becoming text for it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentLimits:
+    """None of these can be switched off."""
+
+    max_turns: int = 25
+    max_tokens: int = 1_000_000
+    """Input and output together, over all turns."""
+    max_bad_replies: int = 3
+    max_tool_calls: int = 16
+    """In one turn."""
+    context_chars: int = 100_000
+    """The size of the messages sent in one call, as `len(json.dumps(messages))`."""
+    max_attempts: int = 4
+    """For one turn, when the provider throttles, fails or stalls."""
+    backoff: float = 0.5
+    """The longest wait in seconds before the first retry. It doubles with each one."""
+    model_timeout: float = 240.0
+    """Seconds for one attempt."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            require_positive(name, value, whole=name not in ("backoff", "model_timeout"))
+
+
+class AgentStopped(WeirError):
+    """An agent ended without a reply, for this `reason`."""
+
+    def __init__(self, text: str, reason: StopReason) -> None:
+        super().__init__(text)
+        self.reason = reason
+
+
+def budget(
+    *, model_calls: int | None = None, tokens: int | None = None, dollars: float | None = None
+) -> dict[str, float]:
+    """A budget for a turn or a session, on the meters that agents charge."""
+    limits = {"model_calls": model_calls, "tokens": tokens, "dollars": dollars}
+    return {meter: limit for meter, limit in limits.items() if limit is not None}
+
+
+def require_positive(setting: str, value: object, *, whole: bool = True) -> None:
+    if not (isinstance(value, int if whole else int | float) and 0 < value < math.inf):
+        kind = "whole number" if whole else "finite number"
+        raise ConfigError(f"{setting} is {value!r}. Use a {kind} above zero.")

@@ -1,0 +1,188 @@
+"""The LLM actor: a fresh Strands Agent for each message, between our two seams."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import msgspec
+from opentelemetry import context as otel
+from opentelemetry import trace
+from strands import Agent
+from strands.hooks import AfterToolsEvent
+from strands.models import Model
+
+from weir.bus import Actor, Boundary, ConfigError, Context, Schema, Stateful
+
+from ._limits import AgentLimits, AgentStopped
+from ._messages import AgentEnded, Text
+from ._model_seam import ModelSeam
+from ._models import cast_model, require_model
+from ._read_artifact import read_artifact
+from ._run import Replies, Run
+from ._tool_schema import tool_schema
+from ._tool_seam import RUN, Executor, ToolSeam, record_exchange
+from ._tools import Tool, ToolLike, as_text, tool
+from ._transcript import Transcript
+
+Request = TypeVar("Request")
+Reply = TypeVar("Reply")
+
+# Strands recurses once a turn, and every event climbs back through all of those frames.
+_TURNS_PER_INVOCATION = 6
+
+# Under a parent that is not sampled, Strands' own spans, which hold prompts, are not recorded.
+_UNSAMPLED = trace.NonRecordingSpan(trace.SpanContext(1, 1, is_remote=False))
+
+
+def llm(
+    name: str,
+    boundary: Boundary[Request, Reply],
+    instructions: str,
+    *,
+    tools: Sequence[ToolLike] = (),
+    model: Model | None = None,
+    limits: AgentLimits | None = None,
+    description: str = "",
+    conversation: bool = False,
+) -> Actor[Request, Reply]:
+    """An agent that works on each request until it has a reply that the boundary takes.
+
+    If it ends without one, its caller gets `AgentStopped`. Whatever `Models` the bus provides
+    comes before `model`. With `conversation`, it remembers the session's earlier requests and
+    takes them one at a time; one that fails leaves only the record of its irreversible actions.
+    """
+    if model is not None:
+        require_model(model)
+    made = [tool(target) for target in tools]
+    if any(t.spill for t in made) and all(t.name != read_artifact.name for t in made):
+        made.append(read_artifact)
+    replies = Replies.of(Schema(boundary.reply, only_messages=True))
+    seams = [ToolSeam(t.name, t.description, t.schema) for t in made]
+    for reply_name, reply_type in replies.tools.items():
+        schema = tool_schema(Schema(reply_type))
+        meaning = schema.pop("description", "")
+        seams.append(
+            ToolSeam(reply_name, f"End your work with this reply. {meaning}".strip(), schema)
+        )
+    for tool_name, count in Counter(s.tool_name.replace("-", "_") for s in seams).items():
+        if count > 1:
+            raise ConfigError(
+                f"{name} has two tools named {tool_name!r}. Rename one with tool(..., name=...)."
+            )
+    if replies.tools and not replies.text:
+        instructions += f"\n\nFinish by calling {' or '.join(replies.tools)}, on its own."
+    agent = _Definition(
+        instructions.strip(),
+        {t.name: t for t in made},
+        replies,
+        seams,
+        model,
+        limits or AgentLimits(),
+    )
+    return Actor(
+        name,
+        boundary,
+        Stateful(partial(_Conversation, agent), restart=None) if conversation else agent.answer,
+        calls=[t.callee for t in made if t.callee],
+        description=description,
+        pins={pin: annotation for t in made for pin, annotation in t.pins.items()},
+    )
+
+
+@dataclass(frozen=True)
+class _Definition:
+    instructions: str
+    tools: dict[str, Tool]
+    replies: Replies
+    seams: list[ToolSeam]
+    model: Model | None
+    limits: AgentLimits
+
+    async def answer(self, request: object, ctx: Context) -> Any:
+        return await self.finish(self.begin(request, ctx, Transcript()))
+
+    def begin(self, request: object, ctx: Context, transcript: Transcript) -> Run:
+        task = [as_text(request).strip() or "(no text)"]
+        if ctx.pins:
+            task.append(f"Fixed constraints, which you cannot change: {as_text(ctx.pins)}")
+        transcript.begin(*task)
+        return Run(
+            ctx,
+            otel.get_current(),
+            cast_model(ctx, self.model),
+            self.limits,
+            self.tools,
+            self.replies,
+            transcript,
+            self.limits.context_chars,
+        )
+
+    async def finish(self, run: Run) -> Any:
+        agent = Agent(
+            ModelSeam(run),
+            tools=list(self.seams),
+            system_prompt=self.instructions or None,
+            tool_executor=Executor(),
+            callback_handler=None,
+            context_manager=False,
+            retry_strategy=None,
+        )
+        agent.hooks.add_callback(AfterToolsEvent, record_exchange)
+        task = run.transcript.task
+        assert task
+        token = otel.attach(trace.set_span_in_context(_UNSAMPLED))
+        try:
+            while not run.ended:
+                agent.messages.clear()
+                await agent.invoke_async(
+                    task.texts[0],
+                    invocation_state={RUN: run},
+                    limits={"turns": _TURNS_PER_INVOCATION},
+                )
+                if not (run.ended or run.response.requests):
+                    self._take_prose(run)
+        finally:
+            otel.detach(token)
+            if run.failure or not run.ended:
+                run.retract()
+        if isinstance(run.failure, AgentStopped):
+            run.ctx.emit(AgentEnded(run.failure.reason, run.turns, run.tokens))
+        if run.failure:
+            raise run.failure
+        run.ctx.emit(AgentEnded("replied", run.turns, run.tokens))
+        return run.reply
+
+    def _take_prose(self, run: Run) -> None:
+        text = run.response.text.strip()
+        run.transcript.say("assistant", text or "(nothing)")
+        problem: str | None
+        if self.replies.text:
+            problem = (
+                run.offer(Text(text)) if text else run.reject("The reply is empty. Write one.")
+            )
+        elif not self.replies.tools:
+            problem = run.offer(None)
+        elif text.startswith("{"):  # weaker models write the JSON instead of calling the tool
+            problem = run.offer(msgspec.Raw(text.encode()))
+        else:
+            problem = run.reject(f"Prose is not a reply. Call {' or '.join(self.replies.tools)}.")
+        if problem:
+            run.transcript.say("user", problem)
+
+
+class _Conversation:
+    def __init__(self, definition: _Definition) -> None:
+        self._definition = definition
+        self._transcript = Transcript()
+
+    async def __call__(self, request: object, ctx: Context) -> Any:
+        run = self._definition.begin(request, ctx, self._transcript.copy())
+        try:
+            reply = await self._definition.finish(run)
+        except BaseException:
+            self._transcript.irreversible.update(run.irreversible)
+            raise
+        self._transcript = run.transcript
+        return reply

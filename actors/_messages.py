@@ -1,0 +1,69 @@
+"""The plain-text message, and the events that agents emit."""
+
+from typing import Literal
+
+from weir.bus import Event, Message
+
+StopReason = Literal[
+    "turn_limit",
+    "token_limit",
+    "max_tokens",
+    "bad_reply",
+    "context_overflow",
+    "refusal",
+    "content_filtered",
+    "guardrail_intervened",
+    "cut_stream",
+    "model_error",
+]
+
+
+class Text(Message):
+    """Plain text. A model reads it, and writes it, as prose."""
+
+    text: str
+
+
+class Token(Event):
+    """A piece of a model's output. `answer` marks the reply that the user is waiting for."""
+
+    text: str
+    answer: bool
+
+
+class Retracted(Event):
+    """The answer tokens since the last `Retracted` were not the answer after all."""
+
+
+class ModelCall(Event):
+    """One request to a model. `context_chars` is `len(json.dumps(messages))`."""
+
+    model: str
+    stop: str
+    context_chars: int
+    instruction_chars: int
+    tool_chars: int
+    input_tokens: int = 0
+    output_tokens: int = 0
+    dollars: float | None = None
+
+
+class ToolCall(Event):
+    """A tool ran or was refused. `arguments` and `result` are cut to a line each."""
+
+    tool: str
+    arguments: str
+    result: str
+    ok: bool
+
+
+class AgentEnded(Event):
+    stop: Literal["replied"] | StopReason
+    turns: int
+    tokens: int
+
+
+class PlanChanged(Event):
+    """What the planner means to do, beginning with the step that starts now."""
+
+    steps: tuple[str, ...]

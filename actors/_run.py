@@ -1,0 +1,97 @@
+"""What the two seams into Strands share while an agent works on one message."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from opentelemetry.context import Context as TraceContext
+
+from weir.bus import CapExceeded, Context, MissingPin, Schema, SchemaViolation
+
+from ._limits import AgentLimits, AgentStopped
+from ._messages import Retracted, StopReason, Text, Token
+from ._models import Casting
+from ._response import Response
+from ._tools import Tool
+from ._transcript import Transcript
+
+
+@dataclass(frozen=True)
+class Replies:
+    """How a model gives each type of reply: as prose, or by calling a tool named after it."""
+
+    tools: Mapping[str, type[msgspec.Struct]]
+    text: bool
+
+    @classmethod
+    def of(cls, schema: Schema[Any]) -> "Replies":
+        typed = [member for member in schema.classes if member is not Text]
+        names = ["reply_" + re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", t.__name__) for t in typed]
+        tools = dict(
+            zip(["reply"] if len(typed) == 1 else map(str.lower, names), typed, strict=True)
+        )
+        return cls(tools, Text in schema.classes)
+
+
+@dataclass(eq=False)
+class Run:
+    ctx: Context
+    trace: TraceContext
+    casting: Casting
+    limits: AgentLimits
+    tools: Mapping[str, Tool]
+    replies: Replies
+    transcript: Transcript
+    context_budget: int
+    turns: int = 0
+    tokens: int = 0
+    bad_replies: int = 0
+    response: Response = field(default_factory=Response)
+    irreversible: list[str] = field(default_factory=list)
+    answer_shown: bool = False
+    ended: bool = False
+    reply: Any = None
+    failure: Exception | None = None
+
+    def fail(self, error: Exception) -> None:
+        """End the run. Raised inside Strands, the error would be logged, or shown to the model."""
+        self.ended, self.failure = True, self.failure or error
+
+    def stopped(self, reason: StopReason, detail: str) -> AgentStopped:
+        # What cannot be undone comes first, since a cap may cut the rest.
+        done = f"It had already done: {'; '.join(self.irreversible)}. " * bool(self.irreversible)
+        return AgentStopped(f"{self.ctx.actor} stopped ({reason}). {done}{detail}", reason)
+
+    def offer(self, reply: object) -> str | None:
+        """End the run with `reply` if the boundary would take it. Otherwise, say why not."""
+        try:
+            self.ctx.check_reply(reply)
+        except MissingPin as error:
+            self.fail(error)
+            return str(error)
+        except CapExceeded as error:
+            over = f"The reply is {error.size:,} bytes, and the limit is {error.cap:,}."
+            return self.reject(f"{over} Send a shorter one.")
+        except SchemaViolation as error:
+            return self.reject(f"The reply is {str(error).partition(' is ')[2]}")
+        self.ended, self.reply = True, reply
+        return None
+
+    def reject(self, problem: str) -> str:
+        self.bad_replies += 1
+        if self.bad_replies >= self.limits.max_bad_replies:
+            detail = f"{self.bad_replies} replies were refused, which is max_bad_replies."
+            self.fail(self.stopped("bad_reply", f"{detail} The last was told: {problem}"))
+        return problem
+
+    def show(self, text: str) -> None:
+        answer = self.replies.text and self.ctx.answering
+        self.answer_shown |= answer
+        self.ctx.emit(Token(text, answer))
+
+    def retract(self) -> None:
+        if self.answer_shown:
+            self.answer_shown = False
+            self.ctx.emit(Retracted())

@@ -1,0 +1,38 @@
+"""msgspec's JSON Schema, in the shape that Strands and the providers take for a tool."""
+
+from typing import Any
+
+from weir.bus import Schema
+
+_JSON_TYPES = {str: "string", int: "integer", bool: "boolean", type(None): "null"}
+_ANYTHING = [{"type": t} for t in ("string", "number", "boolean", "object", "array", "null")]
+
+
+def tool_schema(schema: Schema[Any]) -> dict[str, Any]:
+    """The arguments of a tool that takes one struct. The tool's name implies its tag."""
+    whole = schema.json_schema()
+    definitions, reference = whole["$defs"], whole["$ref"]
+    for definition in definitions.values():
+        definition.pop("title", None)
+        _spell_out_types(definition)
+    # Beside a root $ref, Strands would add empty `properties`.
+    name = reference.rpartition("/")[2]
+    root = definitions[name] if repr(reference) in repr(definitions) else definitions.pop(name)
+    tag = schema.classes[0].__struct_config__.tag_field
+    root = {
+        **root,
+        "properties": {key: value for key, value in root["properties"].items() if key != tag},
+        "required": [key for key in root.get("required", ()) if key != tag],
+    }
+    return {**root, "$defs": definitions} if definitions else root
+
+
+def _spell_out_types(definition: dict[str, Any]) -> None:
+    """Strands calls any untyped property a string, which would corrupt enums and `Any`."""
+    for member in definition.get("properties", {}).values():
+        if member.keys().isdisjoint(("type", "$ref", "anyOf", "oneOf")):
+            if "enum" in member:
+                kinds = sorted({_JSON_TYPES[type(value)] for value in member["enum"]})
+                member["type"] = kinds[0] if len(kinds) == 1 else kinds
+            else:
+                member["anyOf"] = _ANYTHING

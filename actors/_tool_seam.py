@@ -1,0 +1,208 @@
+"""The one kind of tool that Strands ever runs. It owns argument checks, the step and the cap."""
+
+import logging
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from itertools import groupby
+from typing import Any
+
+import anyio
+import msgspec
+from opentelemetry import context as otel
+from opentelemetry import trace
+from strands import Agent
+from strands.hooks import AfterToolsEvent
+from strands.middleware import ToolResultEvent, TypedEvent
+from strands.tools.executors import SequentialToolExecutor
+from strands.types.tools import AgentTool, ToolResult, ToolSpec, ToolUse
+
+from weir.bus import CapExceeded, Context, WeirError, clip
+
+from ._limits import FATAL
+from ._messages import ToolCall
+from ._read_artifact import read_artifact
+from ._response import ToolRequest, printable
+from ._run import Run
+from ._tools import Tool, ToolFailed, as_text, tagged
+from ._transcript import LINE_BYTES, Action, first_line, note_of
+
+logger = logging.getLogger("weir.actors")
+
+RUN = "weir_run"
+"""The key of the `Run` in Strands' invocation state."""
+
+
+class ToolSeam(AgentTool):
+    """Presents a `Tool`, or one type of reply. It is built once, and serves every run."""
+
+    def __init__(self, name: str, description: str, schema: dict[str, Any]) -> None:
+        super().__init__()
+        self._spec: ToolSpec = {
+            "name": name,
+            "description": description,
+            "inputSchema": {"json": schema},
+        }
+
+    @property
+    def tool_name(self) -> str:
+        return self._spec["name"]
+
+    @property
+    def tool_spec(self) -> ToolSpec:
+        return self._spec
+
+    @property
+    def tool_type(self) -> str:
+        return "weir"
+
+    async def stream(
+        self, tool_use: ToolUse, invocation_state: dict[str, Any], **kwargs: Any
+    ) -> AsyncGenerator[ToolResultEvent, None]:
+        run: Run = invocation_state[RUN]
+        request = _request_of(run, tool_use["toolUseId"])
+        token = otel.attach(run.trace)
+        try:
+            if run.ended:
+                ok, text = False, "Not run: the agent has stopped."
+            elif tool := run.tools.get(self.tool_name):
+                ok, text = await _call(run, tool, request, tool_use, invocation_state)
+            else:
+                problem = _reply(run, request, tool_use)
+                ok, text = problem is None, problem or "Reply sent."
+        finally:
+            otel.detach(token)
+        status: Any = "success" if ok else "error"
+        yield ToolResultEvent(
+            {"toolUseId": request.id, "status": status, "content": [{"text": text}]}
+        )
+
+
+class Executor(SequentialToolExecutor):
+    """Plain tools run in order, and calls to actors that stand together run at once.
+
+    Strands' concurrent executor cancels its tasks natively, which breaks a tool's shielded cleanup.
+    """
+
+    async def _execute(
+        self,
+        agent: Agent,
+        tool_uses: list[ToolUse],
+        tool_results: list[ToolResult],
+        cycle_trace: Any,
+        cycle_span: Any,
+        invocation_state: dict[str, Any],
+        *args: Any,
+        **kwargs: Any,
+    ) -> AsyncGenerator[TypedEvent, None]:
+        run: Run = invocation_state[RUN]
+        in_order, events = super()._execute, []
+
+        async def execute(uses: list[ToolUse]) -> None:
+            context = (cycle_trace, cycle_span, invocation_state)
+            async for event in in_order(agent, uses, tool_results, *context, *args, **kwargs):
+                events.append(event)
+
+        def asks_an_actor(use: ToolUse) -> bool:
+            return use["name"] in run.tools and run.tools[use["name"]].callee is not None
+
+        for parallel, group in groupby(tool_uses, asks_an_actor):
+            uses = list(group)
+            if not parallel or len(uses) == 1:
+                await execute(uses)
+                continue
+            async with anyio.create_task_group() as tasks:
+                for use in uses:
+                    _request_of(run, use["toolUseId"]).parallel = True
+                    tasks.start_soon(execute, [use])
+        for event in events:
+            yield event
+
+
+def record_exchange(event: AfterToolsEvent) -> None:
+    """Move a finished turn from Strands' history, which it deep-copies twice a call, into ours."""
+    run: Run = event.invocation_state[RUN]
+    history = event.agent.messages
+    said: list[Any] = history[-1]["content"]
+    results = {b["toolResult"]["toolUseId"]: b["toolResult"] for b in event.message["content"]}
+    del history[1:-1]
+    event.end_turn = run.ended
+    actions = []
+    for use in (block["toolUse"] for block in said if "toolUse" in block):
+        if result := results.get(use["toolUseId"]):
+            text = "\n".join(as_text(b.get("text", b.get("json"))) for b in result["content"])
+            ok, tool = result["status"] == "success", run.tools.get(use["name"])
+            supersedes = tool.supersedes if tool and ok else None
+            irreversible = _request_of(run, use["toolUseId"]).irreversible
+            actions.append(Action(use, text, ok, _stub(run, text), supersedes, irreversible))
+    run.transcript.add([block for block in said if "toolUse" not in block], actions)
+
+
+def _request_of(run: Run, id: str) -> ToolRequest:
+    return next(request for request in run.response.requests if request.id == id)
+
+
+def _reply(run: Run, request: ToolRequest, use: ToolUse) -> str | None:
+    if len(run.response.requests) > 1:
+        return "Not sent: a reply must be the only call of its turn. Read the results, then reply."
+    if request.problem:
+        return run.reject(request.problem)
+    arguments = tagged(run.replies.tools[use["name"]], use["input"])
+    return run.offer(msgspec.Raw(msgspec.json.encode(arguments)))
+
+
+async def _call(
+    run: Run, tool: Tool, request: ToolRequest, use: ToolUse, state: dict[str, Any]
+) -> tuple[bool, str]:
+    ctx = run.ctx.branch(request.key) if request.parallel else run.ctx
+    before = ctx.irreversible_steps
+    ok, text = False, "It was interrupted, and may or may not have taken effect."
+
+    async def step(ctx: Context) -> None:
+        nonlocal ok, text
+        span = trace.get_current_span()
+        span.update_name(f"execute_tool {tool.name}")
+        span.set_attributes(
+            {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool.name}
+        )
+        ok, text = True, as_text(await work(ctx))
+
+    try:
+        if request.problem:
+            raise ToolFailed(request.problem)
+        work = tool.prepare(use, state, ctx)
+        effect = tool.effect(use["input"]) if callable(tool.effect) else tool.effect
+        await ctx.step(f"tool {request.key}", step, effect=effect)
+    except FATAL as error:
+        run.fail(error)
+        text = str(error)
+    except (ToolFailed, WeirError) as error:
+        text = str(error)
+    except Exception as error:
+        logger.info("%s failed at %s", tool.name, ctx.path, exc_info=True)
+        text = f"{type(error).__name__}: {error}"
+    finally:
+        text = _capped(run, tool, printable(text) if text.strip() else "(no output)")
+        line = first_line(text)
+        if ctx.irreversible_steps > before:
+            request.irreversible = True
+            run.irreversible.append(note_of(tool.name, use["input"], line))
+        ctx.emit(ToolCall(tool.name, clip(as_text(use["input"]), LINE_BYTES), line, ok))
+    return ok, text
+
+
+def _capped(run: Run, tool: Tool, text: str) -> str:
+    shown = clip(text, tool.max_bytes)
+    if tool.spill and shown is not text:
+        with suppress(CapExceeded):  # with the store full, the clipped text has to do
+            pointer = f" The whole is artifact {run.ctx.artifacts.put(text).id}, {len(text)} chars."
+            return clip(text, max(tool.max_bytes - len(pointer), 0)) + pointer
+    return shown or "(no output)"
+
+
+def _stub(run: Run, text: str) -> str:
+    if len(text) <= LINE_BYTES:
+        return text
+    if read_artifact.name in run.tools:
+        with suppress(CapExceeded):
+            return f"{first_line(text)} [artifact {run.ctx.artifacts.put(text, evictable=True).id}]"
+    return f"{first_line(text)} [rest dropped]"
