@@ -1,0 +1,92 @@
+"""What happened in a run, gathered from its events."""
+
+from collections import defaultdict
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import msgspec
+
+from weir.actors import ModelCall, Outcome
+from weir.bus import Crossing, DeadLetter, Event, Missed, WeirError
+
+
+@dataclass
+class Usage:
+    model_calls: int = 0
+    context_chars: int = 0
+    peak_context_chars: int = 0
+    instruction_chars: int = 0
+    tool_schema_chars: int = 0
+    tokens: int = 0
+
+    def add(self, call: ModelCall) -> None:
+        self.model_calls += 1
+        self.context_chars += call.context_chars
+        self.peak_context_chars = max(self.peak_context_chars, call.context_chars)
+        self.instruction_chars += call.instruction_chars
+        self.tool_schema_chars += call.tool_chars
+        self.tokens += call.input_tokens + call.output_tokens
+
+
+@dataclass
+class Record:
+    session: str
+    model: str | None
+    simulated: bool
+    reply: object = None
+    error: WeirError | None = None
+    orders: list[list[str]] | None = None
+    order_lines: list[str] = field(default_factory=list)
+    crossings: list[Crossing] = field(default_factory=list)
+    dead_letters: list[DeadLetter] = field(default_factory=list)
+    total: Usage = field(default_factory=Usage)
+    actors: defaultdict[str, Usage] = field(default_factory=lambda: defaultdict(Usage))
+    events_missed: int = 0
+
+    def add(self, event: Event) -> None:
+        match event:
+            case Crossing():
+                self.crossings.append(event)
+            case ModelCall():
+                self.total.add(event)
+                self.actors[event.actor].add(event)
+            case DeadLetter():
+                self.dead_letters.append(event)
+            case Missed(count):
+                self.events_missed += count
+
+    @property
+    def done(self) -> bool:
+        """A pattern can reply, in good order, that it did not succeed."""
+        return not self.error and not (
+            isinstance(self.reply, Outcome) and self.reply.status != "done"
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        error = self.error and {"type": type(self.error).__name__, "message": str(self.error)}
+        return {
+            "session": self.session,
+            "status": "done" if self.done else "failed",
+            "reply": msgspec.to_builtins(self.reply),
+            "error": error,
+            "model": self.model,
+            "simulated": self.simulated,
+            **({} if self.orders is None else {"orders": self.orders}),
+            **asdict(self.total),
+            "actors": {name: asdict(usage) for name, usage in self.actors.items()},
+            "crossings": [
+                {
+                    "from": c.sender,
+                    "to": c.receiver,
+                    "type": c.type,
+                    "bytes": c.bytes,
+                    "cap": c.cap,
+                    "verdict": c.verdict,
+                    "path": c.path,
+                    **({"reason": c.reason} if c.reason else {}),
+                }
+                for c in self.crossings
+            ],
+            "dead_letters": [{"path": d.path, "reason": d.reason} for d in self.dead_letters],
+            "events_missed": self.events_missed,
+        }

@@ -1,0 +1,93 @@
+"""How a run looks in a terminal."""
+
+from rich import box
+from rich.table import Column, Table
+from rich.text import Text
+
+from weir import actors
+from weir.actors import AgentEnded, Outcome, PlanChanged, ToolCall
+from weir.bus import Crashed, Crossing, DeadLetter, Event
+
+from ._record import Record
+from ._terminal import as_json_text, console, one_line, plain
+
+_VERDICT_STYLES = {"passed": "green", "clipped": "yellow", "spilled": "cyan", "refused": "red"}
+
+
+def progress_line(event: Event) -> Text | None:
+    match event:
+        case PlanChanged(steps):
+            what = one_line(f"next: {steps[0]}" if steps else "nothing is left to do", "bold")
+        case ToolCall(tool, arguments, result, ok):
+            what = one_line(f"{tool} {arguments} → {result}", "" if ok else "yellow")
+        case AgentEnded(stop) if stop != "replied":
+            what = plain(f"stopped: {stop}", "red")
+        case Crossing(verdict="refused") if event.sender != "user":
+            what = one_line(f"refused: {event.reason}", "red")
+        case DeadLetter():
+            what = one_line(f"dead letter: {event.reason}", "red")
+        case Crashed():
+            what = plain("is down" if event.escalated else "crashed, and restarts", "red")
+        case _:
+            return None
+    return Text.assemble(plain(f"{event.actor}  ", "dim"), what)
+
+
+def show_report(record: Record, model_label: str | None) -> None:
+    screen = console()
+    screen.print()
+    screen.print(_headline(record), soft_wrap=True)
+    if record.orders is not None:
+        listed = "".join(f"\n  {line}" for line in record.order_lines) or " none"
+        screen.print(Text.assemble(("Orders in the shop:", "bold"), plain(listed)))
+    screen.print()
+    screen.print(_crossings(record))
+    if record.actors:
+        screen.print()
+        screen.print(_usage(record))
+    if record.simulated:
+        screen.print(plain(f"\nModel: {model_label}", "dim"))
+    if record.events_missed:
+        screen.print(plain(f"The tables lack {record.events_missed:,} missed events.", "yellow"))
+
+
+def table(*headers: str, numbers: tuple[str, ...] = ()) -> Table:
+    columns = (
+        Column(header, justify="right" if header in numbers else "left", overflow="fold")
+        for header in headers
+    )
+    return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+
+
+def _headline(record: Record) -> Text:
+    match record.reply:
+        case _ if record.error:
+            label, text = type(record.error).__name__, str(record.error)
+        case Outcome(status, summary):
+            label, text = status.replace("_", " ").capitalize(), summary
+        case actors.Text(text):
+            label = "Done"
+        case reply:
+            label, text = "Done", as_json_text(reply)
+    return Text.assemble(
+        plain(f"{label}: ", "bold green" if record.done else "bold red"), plain(text)
+    )
+
+
+def _crossings(record: Record) -> Table:
+    shown = table("from", "to", "type", "bytes / cap", "verdict", numbers=("bytes / cap",))
+    for c in record.crossings:
+        cells = map(plain, (c.sender, c.receiver, c.type, f"{c.bytes:,} / {c.cap:,}"))
+        shown.add_row(*cells, plain(c.verdict, _VERDICT_STYLES[c.verdict]))
+    return shown
+
+
+def _usage(record: Record) -> Table:
+    numbers = ("model calls", "context chars", "peak", "instructions + tools")
+    shown = table("actor", *numbers, numbers=numbers)
+    for name, usage in (*record.actors.items(), ("total", record.total)):
+        fixed = usage.instruction_chars + usage.tool_schema_chars
+        figures = (usage.model_calls, usage.context_chars, usage.peak_context_chars, fixed)
+        style = "bold" if usage is record.total else ""
+        shown.add_row(plain(name), *(f"{figure:,}" for figure in figures), style=style)
+    return shown

@@ -1,0 +1,138 @@
+"""What a command runs: the shop or the user's app, on which model, with which request."""
+
+import importlib
+import os
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, Self
+
+import msgspec
+from msgspec import inspect as types
+
+from weir.actors import Models, open_model
+from weir.bus import Actor, Bus, ConfigError
+from weir.shopsite import shop_bus, simulated_model
+
+SHOP_TASK = "Buy headphones under $50"
+SIMULATED = "sim (simulated: fixed rules, not an LLM)"
+
+
+@dataclass(frozen=True)
+class Target:
+    bus: Bus
+    is_shop: bool
+    model: str | None
+    base_url: str | None
+
+    @classmethod
+    def choose(
+        cls,
+        pattern: str | None,
+        app: str | None,
+        model: str | None = None,
+        base_url: str | None = None,
+    ) -> Self:
+        if pattern is not None and app is not None:
+            raise ConfigError("--pattern picks one of the shop's apps. Leave it out with --app.")
+        if base_url is not None and model in (None, "sim"):
+            raise ConfigError(
+                "--base-url needs a model to go with it, such as --model compat:NAME."
+            )
+        if app is not None:
+            return cls(_import_app(app), False, model, base_url)
+        bus = shop_bus("planner" if pattern is None else pattern)
+        return cls(bus, True, "sim" if model is None else model, base_url)
+
+    @property
+    def actor(self) -> Actor[Any, Any]:
+        return self.bus.actors[0]
+
+    @property
+    def model_label(self) -> str | None:
+        return SIMULATED if self.model == "sim" else self.model
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Bus]:
+        async with AsyncExitStack() as stack:
+            if self.model == "sim":
+                self.bus.provide(Models(simulated_model()))
+            elif self.model is not None:
+                opening = open_model(self.model, base_url=self.base_url)
+                self.bus.provide(Models(await stack.enter_async_context(opening)))
+            yield await stack.enter_async_context(self.bus)
+
+    def request(self, task: str | None) -> object:
+        """Text fills a request that needs one text field. Any other request is given as JSON."""
+        if task is None and self.is_shop:
+            task = SHOP_TASK
+        if task is None or not task.strip():
+            raise ConfigError("There is no task. Give one in quotes: weir run 'Do this'.")
+        try:
+            data = task.encode()
+        except UnicodeEncodeError:
+            raise ConfigError("The task is not valid UTF-8. Check the terminal's locale.") from None
+        info = types.type_info(self.actor.boundary.request)
+        fields = info.fields if isinstance(info, types.StructType) else ()
+        needed = [f for f in fields if f.required] or list(fields[:1])
+        is_json = task.lstrip().startswith("{")
+        if len(needed) == 1 and _takes_text(needed[0].type) and (len(fields) == 1 or not is_json):
+            return msgspec.Raw(msgspec.json.encode({needed[0].encode_name: task}))
+        if not is_json:
+            shape = ", ".join(f'"{field.encode_name}": …' for field in needed)
+            raise ConfigError(f"{self.actor.name} takes a typed request. Give JSON: '{{{shape}}}'.")
+        return msgspec.Raw(data)
+
+
+def parse_pins(options: list[str] | None) -> dict[str, str]:
+    """Values stay text, and the bus converts each to its declared type."""
+    pins: dict[str, str] = {}
+    for option in options or ():
+        name, equals, value = map(str.strip, option.partition("="))
+        if not (name and equals and value):
+            raise ConfigError(f"--pin {option!r} is not NAME=VALUE. Try --pin max_price=50.")
+        if pins.setdefault(name, value) != value:
+            raise ConfigError(f"--pin gives {name} two values. Keep one.")
+    return pins
+
+
+def _takes_text(info: types.Type) -> bool:
+    if isinstance(info, types.UnionType):
+        return any(map(_takes_text, info.types))
+    return (
+        _takes_text(info.type)
+        if isinstance(info, types.Metadata)
+        else isinstance(info, types.StrType)
+    )
+
+
+def _import_app(spec: str) -> Bus:
+    module_name, _, attribute = spec.rpartition(":")
+    if not (module_name and attribute):
+        raise ConfigError(f"--app {spec!r} is not MODULE:NAME. Try --app myapp:planner.")
+    if module_name.endswith(".py") or os.sep in module_name:
+        dotted = os.path.normpath(module_name.removesuffix(".py")).replace(os.sep, ".")
+        raise ConfigError(f"--app takes a module, not a path. Try --app {dotted}:{attribute}.")
+    sys.path.insert(0, os.getcwd())
+    try:
+        module = importlib.import_module(module_name)
+    except ConfigError:
+        raise
+    except Exception as error:
+        raise ConfigError(
+            f"--app cannot import {module_name}: {type(error).__name__}: {error}. "
+            f"Check that `python -c 'import {module_name}'` works in this directory."
+        ) from None
+    try:
+        found = attrgetter(attribute)(module)
+    except AttributeError:
+        apps = [name for name, value in vars(module).items() if isinstance(value, Actor | Bus)]
+        offered = f"It has: {', '.join(apps)}." if apps else "Define an Actor or a Bus in it."
+        raise ConfigError(f"{module_name} has no {attribute!r}. {offered}") from None
+    if isinstance(found, Actor):
+        return Bus(found)
+    if not (isinstance(found, Bus) and found.actors):
+        raise ConfigError(f"{spec} is a {type(found).__name__}. Name an Actor, or a Bus with one.")
+    return found

@@ -1,0 +1,46 @@
+"""Output in which a model's or a user's text is only ever text."""
+
+import json
+import logging
+import re
+import sys
+
+import msgspec
+from rich.console import Console
+from rich.text import Text
+
+# Control characters, direction overrides and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def console(*, stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    if reconfigure := getattr(stream, "reconfigure", None):
+        reconfigure(errors="replace")
+    width = None if stream.isatty() else 160  # a pipe has no width to wrap tables at
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(_UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text), style)
+
+
+def one_line(text: str, style: str = "") -> Text:
+    return plain(" ".join(text.split()), style)
+
+
+def complain(problem: str) -> None:
+    console(stderr=True).print(Text("weir: ", "bold red") + plain(problem), soft_wrap=True)
+
+
+def as_json_text(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+class LogHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        console(stderr=True).print(plain(self.format(record), "dim"), soft_wrap=True)
