@@ -47,7 +47,7 @@ def _seen(prompt: Prompt) -> tuple[list[str], bool]:
 
 def _plan(progress: dict[str, Any]) -> Call:
     task = understand(progress["task"])
-    if task is None:
+    if task is None or task.kind == "check_out":
         return _give_up(NOT_UNDERSTOOD)
     if problem := progress.get("claim_rejected"):
         return _give_up(problem)
@@ -73,6 +73,8 @@ def _goals(task: Task, reports: list[str]) -> list[str]:
         return [f"Compare {want.query}" for want in task.wants]
     added = list(filter(None, map(ADDED.match, reports)))
     goals = [f"Add to the cart: {want.within(left_to_spend(task, added))}" for want in task.wants]
+    if task.kind == "add":
+        return goals
     chosen = describe(basket(added)) if len(added) == len(goals) else "what was added"
     return [*goals, f"Check out with: {chosen}"]
 

@@ -18,7 +18,7 @@ _LIMIT = re.compile(
 )
 _FILLER = re.compile(r"^(?:(?:me|the|some|an?|cheapest|cheap|new|pairs? of|prices? of) )+")
 _BUY = re.compile(r"(?:i want to |i'd like to |can you )?(?:buy|order|purchase|get|i need) (.+)")
-_ADD = re.compile(r"add to the cart: (.+)")
+_ADD = re.compile(r"add (?:to the cart: )?(.+?)(?: to (?:the |my )?cart)?")
 _CHECK_OUT = re.compile(r"check out with: (.+)")
 _COMPARE = re.compile(
     r"(?:compare|how much (?:is|are)|what (?:is|are) the prices? of|which is cheaper[,:]?) (.+)"
