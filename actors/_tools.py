@@ -141,7 +141,8 @@ def _from_function(function: Callable[..., Any]) -> Tool:
         raise ConfigError(f"{name}: {error} For a live object, write Dep[ItsClass].") from None
 
     def prepare(use: ToolUse, state: dict[str, Any], ctx: Context) -> Work:
-        given = msgspec.structs.asdict(schema.parse(msgspec.json.encode(use["input"]), ctx.pins))
+        data = msgspec.json.encode(use["input"])
+        given = msgspec.structs.asdict(schema.parse(data, ctx.pins, f"{name}: the input"))
 
         async def work(ctx: Context) -> object:
             own = {key: ctx if kind is Context else ctx.dep(kind) for key, kind in supplied.items()}

@@ -12,7 +12,8 @@ import msgspec
 from opentelemetry import trace
 
 from ._actor import Actor, Callee
-from ._call import running
+from ._call import running_call
+from ._checks import require_loop
 from ._context import Context
 from ._dependencies import Factory
 from ._errors import CallCycle, Closed, ConfigError, NotFound, Overloaded
@@ -141,8 +142,8 @@ class Bus:
         """
         if self._loop is None:
             return
-        self._require_own_loop()
-        if (call := running.get()) and not call.ended and call.frame.session.bus is self._state:
+        require_loop(self._loop)
+        if (call := running_call()) and call.frame.session.bus is self._state:
             raise CallCycle(
                 f"{call.frame.path} cannot wait for its own bus to close, since closing waits "
                 "for it. Close the bus from the code that opened it."
@@ -178,7 +179,7 @@ class Bus:
     ) -> Session:
         if self._loop is None or self._closer:
             raise Closed("The bus is not open. Use it inside `async with Bus(...) as bus:`.")
-        self._require_own_loop()
+        require_loop(self._loop)
         if len(self._sessions) >= (limit := self._state.limits.max_sessions):
             raise Overloaded(
                 f"{limit} sessions are open, which is max_sessions. "
@@ -196,13 +197,6 @@ class Bus:
         )
         self._sessions[session.id] = session
         return session
-
-    def _require_own_loop(self) -> None:
-        if asyncio._get_running_loop() is not self._loop:
-            raise ConfigError(
-                "The bus belongs to the event loop that opened it, and this is another thread or "
-                "loop. Call it from async code there, or through anyio.from_thread.run."
-            )
 
     def _crashed(self, crash: Crashed, ctx: Context) -> None:
         ctx.emit(crash)

@@ -44,8 +44,13 @@ if TYPE_CHECKING:
 
 _YIELD_EVERY = 16  # calls, so that handlers which never wait still share the event loop
 
-running: ContextVar[Call | None] = ContextVar("weir_call", default=None)
-"""Lets a wait be traced back to a handler that uses the bus or a session instead of its `ctx`."""
+_running: ContextVar[Call | None] = ContextVar("weir_call", default=None)
+
+
+def running_call() -> Call | None:
+    """The call whose handler this is, if a handler uses the bus or a session instead of `ctx`."""
+    call = _running.get()
+    return call if call and not call.ended else None
 
 
 class Call:
@@ -135,7 +140,7 @@ class Call:
 
     async def run(self) -> Any:
         span_token = otel.attach(set_span_in_context(self._span))
-        call_token = running.set(self)
+        call_token = _running.set(self)
         try:
             with self._scope:
                 await self._wait_in_line()
@@ -149,7 +154,7 @@ class Call:
             self._end(None)
             return reply
         finally:
-            running.reset(call_token)
+            _running.reset(call_token)
             otel.detach(span_token)
 
     def abort(self, reason: WeirError) -> None:

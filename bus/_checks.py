@@ -1,5 +1,6 @@
 """Checks on settings, each of which names the setting and what it takes."""
 
+import asyncio
 import math
 import re
 
@@ -25,4 +26,12 @@ def require_name(name: str) -> None:
         raise ConfigError(
             f"{name!r} cannot be a name. Use up to 80 letters, digits, '_', '.' or '-'; "
             f"{HOST!r} stands for the code that holds the bus."
+        )
+
+
+def require_loop(loop: asyncio.AbstractEventLoop) -> None:
+    if asyncio._get_running_loop() is not loop:
+        raise ConfigError(
+            "The bus belongs to the event loop that opened it, and this is another thread or "
+            "loop. Call it from async code there, or through anyio.from_thread.run."
         )

@@ -14,8 +14,6 @@ from ._errors import CallCycle, Overloaded
 class Ticket:
     """A place in a mailbox: first outside a full queue, then `admitted`, then `granted` a slot."""
 
-    __slots__ = ("admitted", "changed", "detached", "granted", "mailbox", "session", "waits")
-
     def __init__(self, mailbox: "Mailbox", session: object, detached: bool) -> None:
         self.mailbox = mailbox
         self.session = session
@@ -23,6 +21,7 @@ class Ticket:
         self.admitted = False
         self.granted = False
         self.changed: asyncio.Event | None = None
+        self.sender_holds: Sequence[Ticket] = ()
         self.waits: set[Ticket] = set()  # what the holder's own calls are queued for
 
     @property
@@ -33,6 +32,7 @@ class Ticket:
         """Wait for a slot, or only for room if detached. `held` is what the sender occupies."""
         if not self.blocks_sender:
             return
+        self.sender_holds = held
         for ticket in held:
             ticket.waits.add(self)
         try:
@@ -46,6 +46,7 @@ class Ticket:
         finally:
             for ticket in held:
                 ticket.waits.discard(self)
+            self.sender_holds = ()
 
     async def slot(self) -> None:
         while not self.granted:
@@ -132,24 +133,28 @@ def _cycle_through(start: Mailbox) -> list[str]:
 
     A slot comes free when all that its holder waits for does, and any one free slot will do.
     """
-    stuck: dict[Mailbox, list[set[Mailbox]]] = {}
+    stuck: set[Mailbox] = set()
     seen, pending = {start}, [start]
     while pending:
         mailbox = pending.pop()
         if all(holder.waits for holder in mailbox.holders):
-            stuck[mailbox] = [
-                {ticket.mailbox for ticket in holder.waits if ticket.blocks_sender}
-                for holder in mailbox.holders
-            ]
-            found = set().union(*stuck[mailbox]) - seen
+            stuck.add(mailbox)
+            found = {wait.mailbox for holder in mailbox.holders for wait in holder.waits} - seen
             seen |= found
             pending += found
-    while free := [m for m, waits in stuck.items() if any(w.isdisjoint(stuck) for w in waits)]:
-        for mailbox in free:
-            del stuck[mailbox]
+
+    def stuck_wait(holder: Ticket) -> Ticket | None:
+        return next((w for w in holder.waits if w.blocks_sender and w.mailbox in stuck), None)
+
+    while free := {mailbox for mailbox in stuck if not all(map(stuck_wait, mailbox.holders))}:
+        stuck -= free
     if start not in stuck:
         return []
     walk = [start]
     while walk.count(walk[-1]) < 2:
-        walk.append(next(m for m in stuck[walk[-1]][0] if m in stuck))
+        holder = next(iter(walk[-1].holders))
+        wait = stuck_wait(holder)
+        assert wait
+        between = wait.sender_holds[wait.sender_holds.index(holder) + 1 :]
+        walk += (ticket.mailbox for ticket in (*between, wait))
     return [mailbox.name for mailbox in walk]

@@ -71,9 +71,9 @@ class Schema(Generic[T]):
             definition["required"] = [key for key in required if key in definition["properties"]]
         return {**root, "$defs": definitions} if definitions else root
 
-    def parse(self, data: bytes, pins: Mapping[str, Any]) -> T:
+    def parse(self, data: bytes, pins: Mapping[str, Any], subject: str = "The input") -> T:
         """Decode untrusted JSON and write `pins` into it, or raise `SchemaViolation`."""
-        value: T = self._cross(msgspec.Raw(data), None, pins, None, "input").value
+        value: T = self._cross(msgspec.Raw(data), None, pins, None, subject).value
         return value
 
     def _cross(

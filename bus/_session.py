@@ -14,8 +14,8 @@ from . import _detached
 from ._actor import Actor, Topic
 from ._artifacts import Artifacts
 from ._budget import Meters
-from ._call import Call, running
-from ._checks import require_amount, require_count
+from ._call import Call, running_call
+from ._checks import require_amount, require_count, require_loop
 from ._context import Context
 from ._dependencies import Dependencies
 from ._errors import ActorDown, CallCycle, Cancelled, Closed, Overloaded, WeirError, text_of
@@ -108,8 +108,10 @@ class Session:
         budget: Mapping[str, float] | None = None,
     ) -> Reply:
         """Take a turn, after those sent before it. Cancelling the caller cancels the turn."""
-        call = self._send(self._open_turn(pins, budget), actor, request, timeout)
-        call.held = _held_by_caller()
+        call = Call(self._open_turn(pins, budget), actor, Context, timeout=timeout, answering=True)
+        if outer := running_call():
+            call.held, call.depth = outer.held, outer.depth + 1
+        call.send(request, queue=self._turn_queue)
         reply: Reply = await self._run(call)
         return reply
 
@@ -127,7 +129,8 @@ class Session:
         frame = self._open_turn(pins, budget)
         events = self._reader(buffer, frame.turn)
         try:
-            call = self._send(frame, actor, request, timeout)
+            call = Call(frame, actor, Context, timeout=timeout, answering=True)
+            call.send(request, queue=self._turn_queue)
         except WeirError:
             events.close()
             raise
@@ -164,7 +167,8 @@ class Session:
 
         Cancelling this wait does not stop the closing.
         """
-        if (call := running.get()) and not call.ended and call.frame.session is self._state:
+        require_loop(self._state.loop)
+        if (call := running_call()) and call.frame.session is self._state:
             raise CallCycle(
                 f"{call.frame.path} cannot wait for its own session to close, since closing waits "
                 "for it. Reply, and let the code that holds the session close it."
@@ -192,6 +196,7 @@ class Session:
                 await self.close(timeout=0)
 
     def _require_open(self) -> None:
+        require_loop(self._state.loop)
         if self._closing:
             raise Closed(f"Session {self.id} is closed. Open another with bus.session().")
 
@@ -204,13 +209,6 @@ class Session:
         checked = topology.checked_pins(pins) if pins else {}
         self._turns += 1
         return Frame(state, topology.host, self._turns, str(self._turns), meters, checked)
-
-    def _send(
-        self, frame: Frame, actor: Actor[Any, Any], request: object, timeout: float | None
-    ) -> Call:
-        call = Call(frame, actor, Context, timeout=timeout, answering=True)
-        call.send(request, queue=self._turn_queue)
-        return call
 
     async def _run(self, call: Call) -> Any:
         try:
@@ -305,5 +303,5 @@ class Session:
 
 
 def _held_by_caller() -> tuple[Ticket, ...]:
-    call = running.get()
-    return call.held if call and not call.ended else ()
+    call = running_call()
+    return call.held if call else ()

@@ -1,3 +1,4 @@
+import asyncio
 import os
 
 import pytest
@@ -5,6 +6,8 @@ from hypothesis import HealthCheck, settings
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+from tests.support import settle
 
 settings.register_profile(
     "seeded",
@@ -59,3 +62,22 @@ def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if session.config.getoption("--no-skips") and reporter.stats.get("skipped"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+class Clock:
+    """Moves the event loop's time, so that no test waits for a timer."""
+
+    def __init__(self, loop, monkeypatch):
+        self.now = loop.time()
+        monkeypatch.setattr(loop, "time", lambda: self.now)
+
+    async def advance(self, seconds):
+        await settle()
+        self.now += seconds
+        await settle()
+
+
+@pytest.fixture
+async def clock():
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        yield Clock(asyncio.get_running_loop(), monkeypatch)

@@ -1,9 +1,11 @@
 """Small parts that many tests are built from."""
 
+import asyncio
+
 import anyio
 
 from weir.actors import Models, Text
-from weir.bus import Actor, Boundary, Bus, Message
+from weir.bus import Actor, Boundary, Bus, Message, WeirError
 
 
 class Note(Message):
@@ -47,7 +49,14 @@ class Gate:
 
 
 async def settle():
-    await anyio.wait_all_tasks_blocked()
+    """Run the loop until nothing is ready. Unlike anyio's helper, this needs no real time."""
+    loop, quiet = asyncio.get_running_loop(), 0
+    for _ in range(100_000):
+        await asyncio.sleep(0)
+        quiet = 0 if loop._ready else quiet + 1
+        if quiet == 3:
+            return
+    raise AssertionError("the loop never came to rest")
 
 
 async def ask(actor, request, model=None, **options):
@@ -64,3 +73,34 @@ async def watch(bus, actor, request, **options):
 
 def of_type(events, kind):
     return [event for event in events if isinstance(event, kind)]
+
+
+class Tally:
+    """State for tests: replies with all that this instance has been sent, and logs its life."""
+
+    def __init__(self, log=None, name="tally"):
+        self.seen, self.log, self.name = [], [] if log is None else log, name
+
+    async def start(self, ctx):
+        self.log.append(f"start {self.name}")
+
+    async def stop(self):
+        await anyio.lowlevel.checkpoint()
+        self.log.append(f"stop {self.name}")
+
+    async def __call__(self, note, ctx):
+        self.seen.append(note.text)
+        await anyio.lowlevel.checkpoint()
+        if note.text == "crash":
+            raise RuntimeError("crashed on purpose")
+        if note.text == "hang":
+            await anyio.sleep_forever()
+        return Note(" ".join(self.seen))
+
+
+async def outcome(turn):
+    """The text of a turn's reply, or the class of its error."""
+    try:
+        return (await turn.result()).text
+    except WeirError as error:
+        return type(error)

@@ -1,0 +1,43 @@
+from pathlib import Path
+
+APP = """
+from weir.bus import Actor, Boundary, Bus, Message, Topic
+
+class Note(Message):
+    text: str
+
+async def echo(note, ctx): ...
+
+news = Topic("news", Note, max_bytes=50)
+audit = Actor("audit", Boundary(Note, None), echo, subscribes=[news])
+end = Actor("end", Boundary(Note, Note | None), echo, calls=lambda: [start])
+start = Actor("start", Boundary(Note, Note), echo, calls=[end.capped(max_reply_bytes=99), news])
+bus = Bus(start, audit)
+twins = Actor("start", Boundary(Note, Note), echo, calls=[start])
+"""
+
+
+def test_text_lists_edges_types_and_caps(weir):
+    lines = [" ".join(line.split()) for line in weir("graph").out.splitlines()]
+    assert "shop shop.executor Step ≤ 2,000 B Report ≤ 1,230 B" in lines
+
+
+def test_mermaid_shows_cycles_topics_and_tightened_edges(weir):
+    Path("myapp.py").write_text(APP)
+    assert weir("graph", "--app", "myapp:bus", "--format", "mermaid").out.splitlines() == [
+        "flowchart LR",
+        *(f'  n{n}["{name}"]' for n, name in enumerate(["user", "start", "audit", "end", "news"])),
+        '  n0 -->|"Note ≤ 8,000 B<br>→ Note ≤ 8,000 B"| n1',
+        '  n0 -->|"Note ≤ 8,000 B<br>→ None ≤ 8,000 B"| n2',
+        '  n1 -->|"Note ≤ 8,000 B<br>→ Note #124; None ≤ 99 B"| n3',
+        '  n1 -.->|"Note ≤ 50 B"| n4',
+        '  n3 -->|"Note ≤ 8,000 B<br>→ Note ≤ 8,000 B"| n1',
+        '  n4 -.->|"Note ≤ 8,000 B"| n2',
+    ]
+    assert len(weir("graph", "--app", "myapp:bus", "--json").json["links"]) == 6
+
+
+def test_an_app_that_cannot_be_built_is_a_usage_error(weir):
+    Path("myapp.py").write_text(APP)
+    result = weir("graph", "--app", "myapp:twins")
+    assert (result.status, "named 'start'" in result.err) == (2, True)
