@@ -1,19 +1,20 @@
 """Every error that Weir raises, and what is left of one after it crosses a boundary."""
 
 import asyncio
+from contextlib import suppress
 from itertools import islice
 
-from ._text import clip
+from ._text import clip, size_of
 
 _MAX_FACTS = 8
-_MAX_FACT_CHARS = 80
+_FACT_BYTES = 64
 
 
 class WeirError(Exception):
     """Base of every Weir error.
 
     A handler can raise a subclass of its own. The caller gets the class, the text within the
-    reply cap, and those attributes that are numbers or short strings.
+    reply cap, and those attributes that are numbers or short strings, up to 64 bytes in all.
     """
 
 
@@ -106,11 +107,22 @@ def text_of(error: BaseException) -> str:
 
 
 def capped_copy(error: WeirError, cap: int) -> WeirError:
-    """A copy with no traceback, cause or bulky attribute, since each is a way round the cap."""
-    copy = Exception.__new__(type(error))
-    copy.args = (clip(text_of(error), cap),)
+    """A copy with no traceback, cause or bulky attribute, since each is a way round the cap.
+
+    A class that cannot do without them gives way to the nearest base that can.
+    """
+    text, facts, room = clip(text_of(error), cap), {}, _FACT_BYTES
     for name, value in islice(vars(error).items(), _MAX_FACTS):
-        small = isinstance(value, int | float | str) and len(str(value)) <= _MAX_FACT_CHARS
+        small = isinstance(value, int | float | str) and len(ascii(value)) <= room
+        room -= len(ascii(value)) if small else 0
         if not name.startswith("__"):
-            setattr(copy, name, value if small else None)
-    return copy
+            facts[name] = value if small else None
+    for cls in type(error).__mro__:
+        with suppress(Exception):
+            if issubclass(cls, WeirError):
+                copy = cls.__new__(cls)
+                copy.args = (text,)
+                vars(copy).update(facts)
+                if size_of(str(copy)) <= cap:
+                    return copy
+    raise AssertionError("WeirError itself always fits")

@@ -1,5 +1,6 @@
 """The field plan of a type: whether it can cross, and where its marked fields are."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast, get_type_hints
@@ -49,6 +50,7 @@ def compile_plan(annotation: Any, *, only_messages: bool) -> Plan:
         if isinstance(info, types.Metadata) and (mark := _mark(info)):
             plan.marks.add(mark)
         if isinstance(info, _Record):
+            _check_defaults(info)
             _note_pins(info, plan)
         elif not isinstance(info, types.Metadata | types.UnionType) and any(
             _mark(part) == "pin" for part in _parts(info)
@@ -83,6 +85,14 @@ def _check(info: types.Type, only_messages: bool) -> None:
     if only_messages and isinstance(info, _Record) and not strict:
         name = info.cls.__name__
         raise ConfigError(f"{name} would let unknown fields pass. Derive it from Message.")
+
+
+def _check_defaults(record: _Record) -> None:
+    for member in record.fields:
+        if isinstance(member.default, float) and not math.isfinite(member.default):
+            raise ConfigError(
+                f"JSON has no {member.default}. Give {member.name} a default of None."
+            )
 
 
 def _note_pins(record: _Record, plan: Plan) -> None:

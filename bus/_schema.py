@@ -1,8 +1,6 @@
 """The crossing of one message: encode, pin, check, measure, cut and decode."""
 
-import math
 from collections.abc import Callable, Mapping
-from decimal import Decimal
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import msgspec
@@ -14,10 +12,10 @@ from ._errors import CapExceeded, ConfigError, MissingPin, SchemaViolation, Weir
 from ._fields import alternatives, compile_plan
 from ._message import Artifact
 from ._text import CUT, clip, fair_share, shorten, size_of
+from ._values import MAX_NESTING, check_classes, check_values
 
 T = TypeVar("T")
 
-MAX_NESTING = 64
 
 Verdict = Literal["passed", "clipped", "spilled", "refused"]
 Spill = Callable[[str], Artifact]
@@ -93,6 +91,8 @@ class Schema(Generic[T]):
             if cap and len(data) > cap.bytes and not untrusted and self._plan.marks <= {"pin"}:
                 raise _over(subject, len(data), cap)
             value = self._decoder.decode(data)
+            if not untrusted and value != message:
+                check_classes(message, value, "$")
             if self._plan.nan_as_text or data.count(b"[") + data.count(b"{") > MAX_NESTING:
                 check_values(value)
             data = encode(value)  # the size is that of what arrives, defaults included
@@ -170,24 +170,6 @@ class Schema(Generic[T]):
 
 
 _REFERENCE_BYTES = 40  # about what an Artifact takes, so shorter text gains nothing by moving
-
-
-def check_values(message: object) -> None:
-    """Raise `ValueError` for NaN or infinity, and `RecursionError` for deep nesting."""
-    pending = [(msgspec.to_builtins(message, builtin_types=(Decimal,)), "$", 1)]
-    while pending:
-        value, path, depth = pending.pop()
-        if isinstance(value, float | Decimal):
-            if not (value.is_finite() if isinstance(value, Decimal) else math.isfinite(value)):
-                raise ValueError(f"Expected a finite number, got {value} - at `{path}`")
-        elif isinstance(value, dict | list | tuple):
-            if depth > MAX_NESTING:
-                raise RecursionError
-            if isinstance(value, dict):
-                pending += ((key, path, depth) for key in value if not isinstance(key, str))
-                pending += ((v, f"{path}.{key}", depth + 1) for key, v in value.items())
-            else:
-                pending += ((v, f"{path}[{i}]", depth + 1) for i, v in enumerate(value))
 
 
 def _over(subject: str, size: int, cap: Cap) -> CapExceeded:

@@ -10,8 +10,9 @@ from ._actor import Actor, Callee, Edge, Stateful, Topic
 from ._checks import HOST
 from ._errors import ConfigError, text_of
 from ._message import Message
-from ._schema import Cap, Schema, check_values
+from ._schema import Cap, Schema
 from ._text import shorten
+from ._values import check_values
 
 
 class Gate(NamedTuple):

@@ -39,6 +39,10 @@ class LongerLine(Line):
     colour: str = "red"
 
 
+class Twin(Message):
+    sku: str
+
+
 class Lookalike(Message):
     note: str = ""
 
@@ -79,6 +83,8 @@ BAD = {
     "another message type": (Lookalike(), "of type Lookalike, but the boundary declares Order"),
     "a dict": ({"note": ""}, "of type dict"),
     "a wrong field type": (Order(note=5), "Expected `str`, got `int` - at `$.note`"),
+    "a nested lookalike": (Order([Twin("a")]), "Expected `Line`, got `Twin` - at `$.lines[0]`"),
+    "bytes for text": (Order(note=b"abc"), "Expected `str`, got `bytes` - at `$.note`"),
     "an unknown field": (Order([LongerLine("a")]), "unknown field `colour` - at `$.lines[0]`"),
     "a constraint": (Order([Line("a", 0)]), ">= 1 - at `$.lines[0].quantity`"),
     "NaN": (Order(limit=float("nan")), "finite number, got nan - at `$.limit`"),
@@ -215,6 +221,7 @@ class Record:
     ("annotation", "problem"),
     [
         (str, "not a Message"),
+        (msgspec.defstruct("M", [("a", float, float("inf"))], bases=(Message,)), "default of None"),
         (Note | Line, "cannot be decoded"),
         (msgspec.defstruct("M", [("a", Loose)], bases=(Message,)), "Derive it from Message"),
         (msgspec.defstruct("M", [("a", list[Record])], bases=(Message,)), "Derive it from Message"),

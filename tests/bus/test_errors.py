@@ -80,3 +80,27 @@ async def test_odd_exceptions_are_contained_too(error):
 def test_a_slip_in_a_declaration_says_how_to_mend_it(build, problem):
     with pytest.raises(ConfigError, match=problem):
         build()
+
+
+class Late(WeirError, TimeoutError):
+    pass
+
+
+class BadPage(CapExceeded):
+    def __init__(self, page):
+        self.page = page
+
+    def __str__(self):
+        return "bad page: " + self.page
+
+
+@pytest.mark.parametrize(
+    ("error", "arrives_as"),
+    [(Late(PAGE), Late), (BadPage("short"), BadPage), (BadPage("🙂" * 80), CapExceeded)],
+)
+async def test_an_unusual_error_class_stays_typed_and_capped(error, arrives_as):
+    with pytest.raises(WeirError) as caught:
+        await ask(raising(error, cap=50), Note())
+    assert type(caught.value) is arrives_as
+    assert 0 < len(str(caught.value).encode()) <= 50
+    assert len(repr(vars(caught.value))) < 30
