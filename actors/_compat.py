@@ -10,14 +10,24 @@ from strands.types.streaming import StreamEvent
 from ._response import CutStream
 from ._transcript import size_of
 
+_FINISH_REASONS = (
+    "stop",
+    "tool_calls",
+    "length",
+    "content_filter",
+    "eos",
+    "eos_token",
+    "stop_sequence",
+)
+
 
 class CompatModel(OpenAIModel):
-    """Tells a cut stream by its missing finish reason, so that usage can be estimated."""
+    """Tells a cut stream by its finish reason, so that usage can be estimated."""
 
     def format_chunk(self, event: dict[str, Any], **kwargs: Any) -> StreamEvent:
-        # Strands' own word for "the server gave no finish reason".
-        if event["chunk_type"] == "message_stop" and event["data"] == "end_turn":
-            raise CutStream("the stream ended without a finish reason")
+        # Strands takes a missing reason, and any unknown one such as "abort", for a normal end.
+        if event["chunk_type"] == "message_stop" and event["data"] not in _FINISH_REASONS:
+            raise CutStream("the stream ended without a normal finish reason")
         return super().format_chunk(event, **kwargs)
 
     async def stream(

@@ -17,6 +17,7 @@ MAX_WAIT_S = 60.0
 
 # Strands knows only some providers' wording; llama.cpp's, for one, stays a plain 400.
 _OVERFLOW = re.compile(r"context[ _](size|length|window)|prompt is too long", re.IGNORECASE)
+_BROKEN_ARGUMENTS = "Unable to parse tool parameter JSON"  # Anthropic's SDK reads them first
 _TRANSIENT_CLASSES = {"APIConnectionError", "TransportError", "ConnectionError", "HTTPClientError"}
 _TRANSIENT_CODES = {"server_error", "api_error", "overloaded_error", "modelStreamErrorException"}
 
@@ -61,6 +62,7 @@ def classify(error: BaseException) -> Failure:
         or any(
             code in str(getattr(error, "body", "")) or code in codes for code in _TRANSIENT_CODES
         )
+        or _BROKEN_ARGUMENTS in str(error)
         or any(cls.__name__ in _TRANSIENT_CLASSES for cls in type(error).__mro__)
     )
     retry_after = next((s for s in map(_retry_after, chain) if s is not None), None)

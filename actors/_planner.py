@@ -168,9 +168,10 @@ def planner(
             try:
                 decision = await ctx.ask(decider, progress)
             except AgentStopped as stop:
+                why = _already(done) + str(stop)
                 if stop.reason != "bad_reply":
-                    raise
-                return Outcome("bad_reply", str(stop), len(done))
+                    raise AgentStopped(why, stop.reason) from None
+                return Outcome("bad_reply", why, len(done))
             match decision:
                 case GiveUp(reason):
                     return Outcome("gave_up", reason, len(done))
@@ -180,10 +181,10 @@ def planner(
                         return Outcome("done", claim, len(done))
                     false_claims, problem = false_claims + 1, clip(found, _PROBLEM_BYTES)
                     if false_claims >= max_false_claims:
-                        return Outcome("failed_verification", problem, len(done))
+                        return Outcome("failed_verification", _already(done) + problem, len(done))
                 case NextStep() if len(done) >= max_steps:
                     why = f"Not done after max_steps={max_steps}. Last report: {done[-1].report}"
-                    return Outcome("step_budget", why, len(done))
+                    return Outcome("step_budget", _already(done) + why, len(done))
                 case NextStep(goal, later):
                     ctx.emit(PlanChanged((goal, *later)))
                     done += (await attempt(goal, done[-1].report if done else "", ctx),)
@@ -194,3 +195,9 @@ def planner(
     )
     edge = worker.capped(max_reply_bytes=min(report_bytes, worker.boundary.max_reply_bytes))
     return Actor(name, boundary, run, calls=[decider, edge], description=description)
+
+
+def _already(done: Sequence[Attempt]) -> str:
+    """What a caller must know before trying again."""
+    reports = [attempt.report for attempt in done if attempt.irreversible_actions]
+    return f"Irreversible steps already taken: {' '.join(reports)} " if reports else ""

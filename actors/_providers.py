@@ -1,6 +1,7 @@
 """Models by name, through Strands' providers. Each SDK is imported only when it is asked for."""
 
 import os
+import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from urllib.parse import urlsplit
@@ -24,7 +25,7 @@ async def open_model(spec: str, *, base_url: str | None = None) -> AsyncIterator
     if provider not in _PROVIDERS or not name.strip():
         raise ConfigError(f"{spec!r} does not name a model. Use {_FORMS}.")
     if base_url is not None:
-        _check_url(base_url)
+        _check_url(base_url, "The address")
     async with AsyncExitStack() as clients:
         # Off the loop, since an import takes seconds and Bedrock reads files.
         yield await anyio.to_thread.run_sync(_PROVIDERS[provider], name.strip(), base_url, clients)
@@ -34,7 +35,7 @@ def _openai(name: str, base_url: str | None, clients: AsyncExitStack) -> Model:
     with _extra("openai"):
         from openai import AsyncOpenAI
         from strands.models.openai_responses import OpenAIResponsesModel
-    url = base_url or _setting("OPENAI_BASE_URL") or "https://api.openai.com/v1"
+    url = base_url or _url_setting("OPENAI_BASE_URL") or "https://api.openai.com/v1"
     client = AsyncOpenAI(api_key=_key("OPENAI_API_KEY"), base_url=url, max_retries=0)
     clients.push_async_callback(client.close)
     # The Responses API, since reasoning models reject function tools on Chat Completions.
@@ -59,7 +60,7 @@ def _anthropic(name: str, base_url: str | None, clients: AsyncExitStack) -> Mode
     with _extra("anthropic"):
         from anthropic import AsyncAnthropic
         from strands.models.anthropic import AnthropicModel
-    url = base_url or _setting("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
+    url = base_url or _url_setting("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
     client = AsyncAnthropic(api_key=_key("ANTHROPIC_API_KEY"), base_url=url, max_retries=0)
     clients.push_async_callback(client.close)
     return AnthropicModel(
@@ -69,10 +70,13 @@ def _anthropic(name: str, base_url: str | None, clients: AsyncExitStack) -> Mode
 
 def _ollama(name: str, base_url: str | None, clients: AsyncExitStack) -> Model:
     with _extra("ollama"):
+        from httpx import AsyncHTTPTransport
         from strands.models.ollama import OllamaModel
-    # Strands makes a client for each call here, and takes none.
+    # Strands makes a client for each call and never closes it, so they share our connections.
+    transport = AsyncHTTPTransport()
+    clients.push_async_callback(transport.aclose)
     host = base_url or _setting("OLLAMA_HOST") or "http://127.0.0.1:11434"
-    return OllamaModel(host, model_id=name)
+    return OllamaModel(host, ollama_client_args={"transport": transport}, model_id=name)
 
 
 def _bedrock(name: str, base_url: str | None, clients: AsyncExitStack) -> Model:
@@ -129,14 +133,22 @@ def _key(name: str) -> str:
     return key
 
 
-def _check_url(url: str) -> None:
+def _url_setting(name: str) -> str | None:
+    if url := _setting(name):
+        _check_url(url, name)
+    return url
+
+
+def _check_url(url: str, source: str) -> None:
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         valid = False
     if not valid:
-        raise ConfigError(f"{url!r} is not a base URL. Write it as http://127.0.0.1:8080/v1.")
+        raise ConfigError(
+            f"{source} {url!r} is not a base URL. Write it as http://127.0.0.1:8080/v1."
+        )
 
 
 @contextmanager
@@ -146,5 +158,5 @@ def _extra(name: str) -> Iterator[None]:
     except ImportError as error:
         raise ConfigError(
             f"This model needs the {name!r} extra ({error}). "
-            f"In Weir's checkout, run: pip install '.[{name}]'"
+            f"In Weir's checkout, run: {sys.executable} -m pip install '.[{name}]'"
         ) from None

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from opentelemetry.context import Context as TraceContext
 
-from weir.bus import CapExceeded, Context, MissingPin, Schema, SchemaViolation
+from weir.bus import CapExceeded, ConfigError, Context, MissingPin, Schema, SchemaViolation
 
 from ._limits import AgentLimits, AgentStopped
 from ._messages import Retracted, StopReason, Text, Token
@@ -27,6 +27,10 @@ class Replies:
 
     @classmethod
     def of(cls, schema: Schema[Any]) -> "Replies":
+        if schema.classes and schema.name.endswith("| None"):
+            raise ConfigError(
+                f"A model cannot choose the None of {schema.name}. Use a tagged Message for it."
+            )
         typed = [member for member in schema.classes if member is not Text]
         names = ["reply_" + re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", t.__name__) for t in typed]
         tools = dict(

@@ -5,6 +5,7 @@ from typing import Any
 from weir.bus import Schema
 
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean", type(None): "null"}
+_TYPING_KEYS = ("type", "$ref", "anyOf", "oneOf", "allOf")
 _ANYTHING = [{"type": t} for t in ("string", "number", "boolean", "object", "array", "null")]
 
 
@@ -14,7 +15,7 @@ def tool_schema(schema: Schema[Any]) -> dict[str, Any]:
     definitions, reference = whole["$defs"], whole["$ref"]
     for definition in definitions.values():
         definition.pop("title", None)
-        _spell_out_types(definition)
+        spell_out_types(definition)
     # Beside a root $ref, Strands would add empty `properties`.
     name = reference.rpartition("/")[2]
     root = definitions[name] if repr(reference) in repr(definitions) else definitions.pop(name)
@@ -27,12 +28,12 @@ def tool_schema(schema: Schema[Any]) -> dict[str, Any]:
     return {**root, "$defs": definitions} if definitions else root
 
 
-def _spell_out_types(definition: dict[str, Any]) -> None:
+def spell_out_types(definition: dict[str, Any]) -> None:
     """Strands calls any untyped property a string, which would corrupt enums and `Any`."""
     for member in definition.get("properties", {}).values():
-        if member.keys().isdisjoint(("type", "$ref", "anyOf", "oneOf")):
+        if isinstance(member, dict) and member.keys().isdisjoint(_TYPING_KEYS):
             if "enum" in member:
-                kinds = sorted({_JSON_TYPES[type(value)] for value in member["enum"]})
+                kinds = sorted({_JSON_TYPES.get(type(value), "number") for value in member["enum"]})
                 member["type"] = kinds[0] if len(kinds) == 1 else kinds
             else:
                 member["anyOf"] = _ANYTHING

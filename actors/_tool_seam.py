@@ -169,7 +169,7 @@ async def _call(
     try:
         if request.problem:
             raise ToolFailed(request.problem)
-        work = tool.prepare(use, state, ctx)
+        work = await tool.prepare(use, state, ctx)
         effect = tool.effect(use["input"]) if callable(tool.effect) else tool.effect
         await ctx.step(f"tool {request.key}", step, effect=effect)
     except FATAL as error:
@@ -177,7 +177,7 @@ async def _call(
         text = str(error)
     except (ToolFailed, WeirError) as error:
         text = str(error)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a tool that wraps a command line may exit
         logger.info("%s failed at %s", tool.name, ctx.path, exc_info=True)
         text = f"{type(error).__name__}: {error}"
     finally:

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import (
@@ -29,7 +30,7 @@ from weir.bus import Actor, ConfigError, Context, Edge, Effect, Message, Schema,
 
 from ._limits import require_positive
 from ._messages import Text
-from ._tool_schema import tool_schema
+from ._tool_schema import spell_out_types, tool_schema
 
 T = TypeVar("T")
 
@@ -38,7 +39,7 @@ Dep: TypeAlias = Annotated[T, _DEP]
 """A tool's parameter that is filled from `ctx.dep`. The model never hears of it."""
 
 Work: TypeAlias = Callable[[Context], Awaitable[object]]
-Prepare: TypeAlias = Callable[[ToolUse, dict[str, Any], Context], Work]
+Prepare: TypeAlias = Callable[[ToolUse, dict[str, Any], Context], Awaitable[Work]]
 ToolLike: TypeAlias = "Tool | Callable[..., Any] | AgentTool | Actor[Any, Any] | Edge"
 
 
@@ -140,7 +141,7 @@ def _from_function(function: Callable[..., Any]) -> Tool:
     except (ConfigError, TypeError) as error:
         raise ConfigError(f"{name}: {error} For a live object, write Dep[ItsClass].") from None
 
-    def prepare(use: ToolUse, state: dict[str, Any], ctx: Context) -> Work:
+    async def prepare(use: ToolUse, state: dict[str, Any], ctx: Context) -> Work:
         data = msgspec.json.encode(use["input"])
         given = msgspec.structs.asdict(schema.parse(data, ctx.pins, f"{name}: the input"))
 
@@ -161,15 +162,21 @@ def _from_function(function: Callable[..., Any]) -> Tool:
 
 def _from_actor(callee: Actor[Any, Any] | Edge) -> Tool:
     actor = callee.actor if isinstance(callee, Edge) else callee
-    schema = Schema(actor.boundary.request)
+    schema = taken = Schema(actor.boundary.request)
     single = len(schema.classes) == 1 and schema.name == schema.classes[0].__name__
     if not single:  # providers want an object at the root, so a union goes inside one
         fields = [("request", actor.boundary.request)]
         schema = Schema(msgspec.defstruct("Arguments", fields, bases=(Message,)))
 
-    def prepare(use: ToolUse, state: dict[str, Any], ctx: Context) -> Work:
+    async def prepare(use: ToolUse, state: dict[str, Any], ctx: Context) -> Work:
         request = tagged(schema.classes[0], use["input"]) if single else use["input"].get("request")
-        return lambda ctx: ctx.ask(actor, msgspec.Raw(msgspec.json.encode(request)))
+        data = msgspec.json.encode(request)
+        try:
+            taken.parse(data, ctx.pins)
+        except SchemaViolation:
+            await ctx.ask(actor, msgspec.Raw(data))  # so that the refusal is a traced crossing
+            raise
+        return lambda ctx: ctx.ask(actor, msgspec.Raw(data))
 
     name = re.sub(r"[^A-Za-z0-9_-]", "_", actor.name.rpartition(".")[2])
     description = actor.description or f"Ask {actor.name}."
@@ -178,10 +185,11 @@ def _from_actor(callee: Actor[Any, Any] | Edge) -> Tool:
 
 def _from_strands(inner: AgentTool) -> Tool:
     spec = inner.tool_spec
-    schema = spec["inputSchema"].get("json", spec["inputSchema"])
+    schema = deepcopy(spec["inputSchema"].get("json", spec["inputSchema"]))
+    spell_out_types(schema)
     validator = Draft202012Validator(schema, registry=Registry())  # which fetches no $ref
 
-    def prepare(use: ToolUse, state: dict[str, Any], ctx: Context) -> Work:
+    async def prepare(use: ToolUse, state: dict[str, Any], ctx: Context) -> Work:
         if error := best_match(validator.iter_errors(use["input"])):
             raise SchemaViolation(f"input is not valid: {error.message} at `{error.json_path}`.")
 
@@ -212,7 +220,10 @@ def as_text(value: object) -> str:
         return value.text
     if isinstance(value, str):
         return value
-    return msgspec.json.encode(value, enc_hook=_as_data).decode()
+    try:
+        return msgspec.json.encode(value, enc_hook=_as_data).decode()
+    except Exception:  # the tool has run, and must not seem to have failed
+        return ascii(value)
 
 
 def _as_data(value: Any) -> Any:

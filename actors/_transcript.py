@@ -31,6 +31,10 @@ class Action:
     stub: str
     supersedes: str | None = None
     irreversible: bool = False
+    dropped: bool = False
+
+    def stubbed(self) -> Self:
+        return replace(self, result=self.stub, supersedes=None, dropped=True)
 
     @property
     def note(self) -> str:
@@ -62,7 +66,10 @@ class Exchange:
 
     preamble: tuple[dict[str, Any], ...]
     actions: tuple[Action, ...]
-    spent: bool = False
+
+    @cached_property
+    def spent(self) -> bool:
+        return all(action.dropped for action in self.actions)
 
     @cached_property
     def messages(self) -> list[dict[str, Any]]:
@@ -88,17 +95,15 @@ class Exchange:
 
     def shrunk(self) -> "Exchange":
         actions = (
-            replace(a, use={**a.use, "input": _brief(a.use["input"])}, result=a.stub)
+            replace(a.stubbed(), use={**a.use, "input": _brief(a.use["input"])})
             for a in self.actions
         )
-        return Exchange((), tuple(actions), spent=True)
+        return Exchange((), tuple(actions))
 
     def without(self, superseded: Iterable[Action]) -> "Exchange":
         gone = {id(action) for action in superseded}
-        actions = tuple(
-            replace(a, result=a.stub, supersedes=None) if id(a) in gone else a for a in self.actions
-        )
-        return Exchange(self.preamble, actions, all(a.result == a.stub for a in actions))
+        actions = (action.stubbed() if id(action) in gone else action for action in self.actions)
+        return Exchange(self.preamble, tuple(actions))
 
     def clipped(self, max_bytes: int) -> "Exchange":
         actions = (
@@ -158,7 +163,7 @@ class Transcript:
     def _make_room(self, budget: int) -> None:
         target, size = budget * 3 // 4, self._size()
         for index, entry in enumerate(self.entries[:-1]):
-            if size > target and not entry.spent:
+            if size > target:
                 self.entries[index] = entry.shrunk()
                 size -= entry.size - self.entries[index].size
         older = self._older()

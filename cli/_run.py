@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 
 import anyio
 
-from weir.bus import ConfigError, Event, Session, WeirError
+from weir.bus import CapExceeded, ConfigError, Event, SchemaViolation, Session, WeirError
 from weir.shopsite import Shop
 
 from ._record import Record
@@ -35,7 +35,8 @@ async def run_task(
                 except WeirError as error:
                     record.error = error
     # A request that the app's own boundary refuses is the user's mistake, like a wrong flag.
-    refused = record.crossings and record.crossings[0].verdict == "refused"
+    off_boundary = isinstance(record.error, CapExceeded | SchemaViolation)
+    refused = off_boundary and record.crossings[0].verdict == "refused"
     if record.error and (refused or isinstance(record.error, ConfigError)) and not record.orders:
         raise ConfigError(str(record.error))
     if as_json:

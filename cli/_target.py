@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, redirect_stdout
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, Self
@@ -13,7 +13,7 @@ import msgspec
 from msgspec import inspect as types
 
 from weir.actors import Models, open_model
-from weir.bus import Actor, Bus, ConfigError
+from weir.bus import Actor, Bus, ConfigError, Schema
 from weir.shopsite import shop_bus, simulated_model
 
 SHOP_TASK = "Buy headphones under $50"
@@ -80,9 +80,11 @@ class Target:
         is_json = task.lstrip().startswith("{")
         if len(needed) == 1 and _takes_text(needed[0].type) and (len(fields) == 1 or not is_json):
             return msgspec.Raw(msgspec.json.encode({needed[0].encode_name: task}))
-        if not is_json:
+        if not is_json and task.strip() != "null":
             shape = ", ".join(f'"{field.encode_name}": …' for field in needed)
-            raise ConfigError(f"{self.actor.name} takes a typed request. Give JSON: '{{{shape}}}'.")
+            name = Schema(self.actor.boundary.request).name
+            hint = f": '{{{shape}}}'" if fields else ", with its tag, or null for None"
+            raise ConfigError(f"{self.actor.name} takes {name}. Give JSON{hint}.")
         return msgspec.Raw(data)
 
 
@@ -117,7 +119,8 @@ def _import_app(spec: str) -> Bus:
         raise ConfigError(f"--app takes a module, not a path. Try --app {dotted}:{attribute}.")
     sys.path.insert(0, os.getcwd())
     try:
-        module = importlib.import_module(module_name)
+        with redirect_stdout(sys.stderr):
+            module = importlib.import_module(module_name)
     except ConfigError:
         raise
     except Exception as error:

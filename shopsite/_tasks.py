@@ -99,7 +99,7 @@ def _want(text: str) -> Want | None:
     if rest and (count in _NUMBERS or re.fullmatch(r"[0-9]{1,4}x?", count)):
         quantity = _NUMBERS.index(count) if count in _NUMBERS else int(count.rstrip("x"))
         text = _FILLER.sub("", rest.removeprefix("× ").removeprefix("x "))
-    if not (quantity and re.fullmatch(r"[\w -]{1,60}", text)):
+    if not (quantity and re.fullmatch(r"\w[\w -]{0,59}", text)):
         return None
     return Want(text, quantity, _cents(limit, quantity) if limit else None)
 

@@ -120,3 +120,14 @@ async def test_a_task_over_the_budget_is_refused_without_a_call():
     with pytest.raises(AgentStopped, match="over context_chars=100"):
         await ask(llm("a", TEXTS, "", limits=AgentLimits(context_chars=100)), Text("x" * 99), model)
     assert not model.prompts
+
+
+async def test_old_prose_beside_stubs_goes_before_a_newer_result():
+    chatty = [["thinking " * 550, call] for call in calls("visit", 3)]
+    moves = *chatty, Call("read", {"n": 7}), Call("visit", {"n": 4})
+    assert "<text 7>" in (await play(*moves, context_chars=20_000))[-1]
+
+
+async def test_a_short_result_beside_a_superseded_page_is_not_folded_away():
+    first = [Call("write", {"content": "x"}), Call("visit", {"n": 0})]
+    assert "written" in (await play(first, *calls("visit", 40)))[-1].results

@@ -5,6 +5,7 @@ import pytest
 from tests.support import ask
 from weir.actors import (
     AgentLimits,
+    AgentStopped,
     Call,
     Models,
     Outcome,
@@ -107,3 +108,9 @@ async def test_a_false_claim_goes_back_to_the_planner(mends):
     assert len(plans.prompts) == 3
     failed = Outcome("failed_verification", "Nothing was paid.", 0)
     assert outcome == (Outcome("done", "All done.", 1) if mends else failed)
+
+
+async def test_a_planner_that_fails_after_an_irreversible_step_says_so():
+    plans = ScriptedModel(step("pay"), RuntimeError("down"))
+    with pytest.raises(AgentStopped, match=r"^Irreversible steps already taken: Paid it\. job"):
+        await run(plans, ScriptedModel(Call("pay"), report("Paid it.")), tools=[pay])

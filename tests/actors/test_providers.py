@@ -34,10 +34,6 @@ PATHS = {
 }
 everywhere = pytest.mark.parametrize("provider", PATHS)
 hosted = pytest.mark.parametrize("provider", ["openai", "compat", "anthropic"])
-# Strands leaves the connection of each Ollama call to the garbage collector.
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
-)
 
 
 @pytest.fixture(autouse=True)
@@ -85,13 +81,13 @@ async def test_a_tool_loop_runs_over_the_wire(provider):
     assert "Do sums." in json.dumps(server.requests[0])
     assert '"1235"' in json.dumps(server.requests[1])
     assert turn.spent["tokens"] == 220
+    # Strands leaves a Responses stream before its end, which closes the connection.
+    assert len(server.connections) == (2 if provider == "openai" else 1)
 
 
 @hosted
-async def test_calls_share_a_client_and_cached_tokens_are_priced_alike(provider):
-    turn, server = await talk(provider, Says(SUM), Says(SUM), Says("ok"))
-    # Strands leaves a Responses stream before its end, which closes the connection.
-    assert len(server.connections) == (3 if provider == "openai" else 1)
+async def test_cached_tokens_are_priced_alike(provider):
+    turn, _ = await talk(provider, Says(SUM), Says(SUM), Says("ok"))
     assert turn.spent["dollars"] == pytest.approx(3 * (40 * 10 + 60 * 1 + 10 * 100) / 1e6)
 
 
@@ -219,4 +215,20 @@ async def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "anthropic", None)
     with pytest.raises(ConfigError, match=r"pip install '.\[anthropic\]'"):
         async with open_model("anthropic:m"):
+            pass
+
+
+@pytest.mark.parametrize(
+    ("provider", "broken"),
+    [("compat", Says(Call("add", ""), "abort")), ("anthropic", Says(Call("add", "{a: 1}")))],
+)
+async def test_an_aborted_or_unparsable_call_is_retried_and_never_runs(provider, broken, waits):
+    turn, server = await talk(provider, broken, Says("ok"))
+    assert (turn.reply, server.added) == (Text("ok"), [])
+
+
+async def test_a_bad_address_in_the_environment_is_named(monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:abc")
+    with pytest.raises(ConfigError, match=r"OPENAI_BASE_URL .* is not a base URL"):
+        async with open_model("openai:m"):
             pass

@@ -8,7 +8,18 @@ import pytest
 import strands
 
 from tests.support import NOTES, TEXTS, Gate, Note, ask, of_type, settle, watch
-from weir.actors import AgentLimits, Call, Dep, Models, ScriptedModel, Text, ToolCall, llm, tool
+from weir.actors import (
+    AgentLimits,
+    AgentStopped,
+    Call,
+    Dep,
+    Models,
+    ScriptedModel,
+    Text,
+    ToolCall,
+    llm,
+    tool,
+)
 from weir.bus import Actor, Boundary, Bus, ConfigError, Context, Crossing, Message
 
 
@@ -214,3 +225,36 @@ def live(bus: Bus):
 def test_a_bad_tool_fails_when_it_is_declared(tools, problem):
     with pytest.raises(ConfigError, match=problem):
         llm("a", TEXTS, "", tools=tools())
+
+
+async def test_a_tool_that_exits_or_returns_what_json_cannot_hold_is_reported_truly():
+    def command() -> None:
+        raise SystemExit(2)
+
+    def listing() -> list[str]:
+        return ["caf\udce9.txt"]
+
+    results = await results_of([Call("command"), Call("listing")], command, listing)
+    assert results == ["SystemExit: 2", r"['caf\udce9.txt']"]
+
+
+async def test_a_refused_call_to_an_irreversible_actor_is_not_on_the_record():
+    payer = tool(Actor("payer", NOTES, Gate()), effect="irreversible")
+    agent = llm("a", TEXTS, "", tools=[payer], limits=AgentLimits(max_turns=1))
+    with pytest.raises(AgentStopped) as stop:
+        await ask(agent, Text("go"), ScriptedModel(Call("payer", {"text": 5})))
+    assert "already done" not in str(stop.value)
+
+
+async def test_a_strands_tools_untyped_parameter_is_not_called_a_string():
+    @strands.tool
+    def store(value: Any) -> str:
+        """Store anything."""
+        return repr(value)
+
+    model = ScriptedModel(Call("store", {"value": [1]}), "done")
+    await ask(llm("a", TEXTS, "", tools=[store]), Text("go"), model)
+    assert (
+        "type" not in model.prompts[0].tools["store"]["inputSchema"]["json"]["properties"]["value"]
+    )
+    assert model.prompts[1].results == ["[1]"]

@@ -48,7 +48,7 @@ def chat_completions(says):
     events = [chunk({"tool_calls": [call]} if name else {"content": text})]
     if says.stop == "cut":
         return sse(events)
-    finish = {"length": "length", "filtered": "content_filter"}.get(says.stop)
+    finish = {"length": "length", "filtered": "content_filter", "abort": "abort"}.get(says.stop)
     events.append(chunk({}, finish or ("tool_calls" if name else "stop")))
     usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
     usage["prompt_tokens_details"] = {"cached_tokens": 60}

@@ -10,6 +10,8 @@ MY_APP = """
 from weir.actors import Text, llm
 from weir.bus import Actor, Boundary, Bus, Message
 
+print("loading")
+
 class Sum(Message):
     a: int
     b: int

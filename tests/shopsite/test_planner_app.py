@@ -50,6 +50,7 @@ async def test_it_buys_once(task, order):
         ("Buy a unicorn", "nothing that matches 'unicorn'"),
         ("Buy headphones under fifty dollars", "nothing that matches"),
         ("Buy 500 mugs", "from 1 to 99"),
+        ("Buy -", "does not understand"),
         ("Buy 0 mugs", "does not understand"),
         ("Do not buy headphones", "does not understand"),
         ("Write a poem", "simulated shopper does not understand"),
