@@ -35,6 +35,13 @@ class Artifacts:
         """The text behind a reference. Plain text is returned as it is, as `Spillable` needs."""
         return source if isinstance(source, str) else self[source.id]
 
+    def drop(self, artifact: Artifact) -> None:
+        """Free its room. Dropping one that is already gone does nothing."""
+        if artifact.id in self._kept:
+            self._kept_bytes -= len(self._kept.pop(artifact.id)) + _ENTRY_BYTES
+        elif artifact.id in self._evictable:
+            self._evict(artifact.id)
+
     def __getitem__(self, id: str) -> str:
         data = self._kept.get(id, self._evictable.get(id))
         if data is None:
@@ -55,7 +62,7 @@ class Artifacts:
         if needed > self._max_bytes:
             raise CapExceeded(
                 f"The session's artifacts would take {needed:,} bytes, over "
-                f"max_artifact_bytes={self._max_bytes}. Store less or raise it on the bus.",
+                f"max_artifact_bytes={self._max_bytes}. Drop some, or raise it on the bus.",
                 needed,
                 self._max_bytes,
             )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Self
 
-from ._checks import require_amount
+from ._checks import require_amount, require_mapping
 from ._errors import BudgetExceeded, ConfigError
 
 _ROUNDING = 1e-9  # so that three calls at $0.10 fit a budget of $0.30
@@ -15,6 +15,8 @@ class Meters:
     __slots__ = ("held", "limits", "owner", "spent")
 
     def __init__(self, owner: str, limits: Mapping[str, float] | None) -> None:
+        if limits:
+            require_mapping("budget", limits)
         self.owner = owner
         self.limits = dict(limits or ())
         self.spent: dict[str, float] = {}

@@ -1,6 +1,7 @@
 """The bus: an app's topology, its open sessions, and what they share."""
 
 import asyncio
+import inspect
 import re
 import secrets
 from collections import deque
@@ -16,7 +17,7 @@ from ._call import running_call
 from ._checks import require_loop
 from ._context import Context
 from ._dependencies import Factory
-from ._errors import CallCycle, Closed, ConfigError, NotFound, Overloaded
+from ._errors import Closed, ConfigError, NotFound, Overloaded
 from ._events import Crashed, DeadLetter
 from ._home import Home
 from ._session import Session
@@ -103,6 +104,8 @@ class Bus:
         """
         if id is not None and not (isinstance(id, str) and _SESSION_ID.fullmatch(id)):
             raise ConfigError("A session id is 1 to 128 ASCII characters, with no spaces.")
+        if id in self._sessions and self._sessions[id].closed:
+            raise Overloaded(f"Session {id} is still closing. Try again in a moment.")
         if id in self._sessions:
             raise ConfigError(f"Session {id} exists. Use bus.find(id), or choose another id.")
         return self._open(id, pins, budget, lasting=True)
@@ -125,33 +128,34 @@ class Bus:
         pins: Mapping[str, Any] | None = None,
         budget: Mapping[str, float] | None = None,
     ) -> Reply:
-        """A session of one question. What it told other actors is drained before this returns."""
-        session = self._open(None, pins, budget, lasting=False)
+        """A session of one question. What it told other actors drains, within its deadline."""
+        session, limits = self._open(None, pins, budget, lasting=False), self._state.limits
+        began, drain = session._state.loop.time(), limits.drain_timeout
         try:
-            reply = await session.ask(actor, request, timeout=timeout)
-        except BaseException as error:
-            await session.__aexit__(type(error))
+            return await session.ask(actor, request, timeout=timeout)
+        except asyncio.CancelledError:
+            drain = 0
             raise
-        await session.close()
-        return reply
+        finally:
+            allowed = timeout if isinstance(timeout, int | float) else limits.timeout
+            left = max(0, began + allowed - session._state.loop.time())
+            with anyio.CancelScope(shield=not drain):
+                await session.close(timeout=min(drain, left))
 
     async def close(self, *, timeout: float | None = None) -> None:
         """Close every session as `Session.close` does, then stop the shared actors.
 
-        Any task on the bus's event loop can call it. Cancelling the wait does not stop the closing.
+        Any task on the bus's event loop can call it. Cancelling the wait does not stop the closing,
+        and the bus's own handlers do not wait.
         """
         if self._loop is None:
             return
         require_loop(self._loop)
-        if (call := running_call()) and call.frame.session.bus is self._state:
-            raise CallCycle(
-                f"{call.frame.path} cannot wait for its own bus to close, since closing waits "
-                "for it. Close the bus from the code that opened it."
-            )
         for session in list(self._sessions.values()):
             session._begin_closing(timeout)
         self._closer = self._closer or self._closers.spawn(self._drain(), "closing the bus")
-        await asyncio.wait([self._closer])
+        if not ((call := running_call()) and call.frame.session.bus is self._state):
+            await asyncio.wait([self._closer])
 
     async def __aenter__(self) -> Self:
         if self._loop is not None:
@@ -205,7 +209,11 @@ class Bus:
         logger.error("%s has run out of restarts", ", ".join(crash.members))
         if self._on_escalate:
             labelled = msgspec.structs.replace(crash, actor=ctx.actor, path=ctx.path)
-            asyncio.get_running_loop().call_soon(self._on_escalate, labelled)
+            self._state.home.tasks.spawn(self._escalate(labelled), "on_escalate")
+
+    async def _escalate(self, crash: Crashed) -> None:
+        if self._on_escalate and inspect.isawaitable(result := self._on_escalate(crash)):
+            await result
 
     async def _drain(self) -> None:
         try:

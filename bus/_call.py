@@ -84,13 +84,13 @@ class Call:
         self._detached = detached
         self._sent_at = session.loop.time()
         self.deadline: float = self.parent.deadline if self.parent else math.inf
-        self._scope = anyio.CancelScope()
         if timeout is not None:
             require_amount("timeout", timeout)
         elif not self.parent:
             timeout = session.bus.limits.timeout
-        if timeout is not None and self._sent_at + timeout < self.deadline:
-            self.deadline = self._scope.deadline = self._sent_at + timeout
+        if timeout is not None:
+            self.deadline = min(self.deadline, self._sent_at + timeout)
+        self._scope = anyio.CancelScope(deadline=self.deadline)  # its own, to hold under a shield
         self.frame = frame = caller.child(actor.name, new_lane=detached)
         frame.call, frame.sender = self, Sender(actor.name)
         if detached:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import re
+from collections.abc import Mapping
 
 from ._errors import ConfigError
 
@@ -35,3 +36,8 @@ def require_loop(loop: asyncio.AbstractEventLoop) -> None:
             "The bus belongs to the event loop that opened it, and this is another thread or "
             "loop. Call it from async code there, or through anyio.from_thread.run."
         )
+
+
+def require_mapping(setting: str, value: object) -> None:
+    if not isinstance(value, Mapping):
+        raise ConfigError(f"{setting} is {value!r}. Give names and values, as in {{'name': 5}}.")

@@ -15,7 +15,7 @@ from ._actor import Actor, Topic
 from ._artifacts import Artifacts
 from ._budget import Reservation
 from ._call import Call
-from ._errors import Closed, WeirError
+from ._errors import Closed, ConfigError, WeirError
 from ._events import Event
 from ._fan_out import Answer
 from ._state import Frame
@@ -181,6 +181,11 @@ class Context:
         session = self._frame.session
         session.pins.update(session.bus.topology.checked_pins(pins))
 
+    def pin_defaults(self, **pins: Any) -> None:
+        """Like `pin`, but beneath every other pin: for values that a model read or proposed."""
+        session = self._frame.session
+        session.default_pins.update(session.bus.topology.checked_pins(pins))
+
     def reserve(self, **amounts: float | None) -> Reservation:
         """Hold budget for the `with` block, or raise `BudgetExceeded` and hold none.
 
@@ -190,6 +195,8 @@ class Context:
 
     def emit(self, event: Event) -> None:
         """Send an event to the session's readers, without waiting for them."""
+        if not isinstance(event, Event):
+            raise ConfigError(f"emit takes a subclass of Event, not {type(event).__name__}.")
         self._frame.emit(event)
 
     @property

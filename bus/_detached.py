@@ -10,7 +10,7 @@ from opentelemetry.trace import SpanKind, use_span
 
 from ._actor import Actor, Topic
 from ._call import Call
-from ._errors import UndeclaredCall, WeirError, text_of
+from ._errors import ConfigError, UndeclaredCall, WeirError, text_of
 from ._events import Crossing
 from ._mailbox import Ticket
 from ._spans import report, start_span
@@ -32,7 +32,7 @@ async def tell(
     call = Call(sender, actor, context, detached=True)
     call.send(message, route=route)
     await call.wait_for_room(held)
-    sender.session.home.tasks.spawn(_deliver(call), call.frame.path)
+    sender.session.tasks.spawn(_deliver(call), call.frame.path)
 
 
 async def _deliver(call: Call) -> None:
@@ -48,6 +48,8 @@ async def publish(
     held: tuple[Ticket, ...],
 ) -> int:
     """Cross into the topic once, and from there to each subscriber under its own cap."""
+    if not isinstance(topic, Topic):
+        raise ConfigError(f"{topic!r} is not a Topic. Pass the topic, and then the message.")
     frame, name, kind = sender.child(topic.name), sender.sender.name, type(message).__name__
     span = start_span(frame, f"publish {topic.name}", SpanKind.PRODUCER)
     with use_span(span, end_on_exit=True, record_exception=False, set_status_on_exception=False):
@@ -70,6 +72,7 @@ async def publish(
             size, why = getattr(error, "size", 0), text_of(error)
             refusal = Crossing("request", name, topic.name, kind, size, cap, "refused", size, why)
             report(refusal, None, frame, span)
+            frame.dead_letter(name, kind, b"", why)
             raise
         crossing = Crossing("request", name, topic.name, kind, len(payload), cap, verdict, before)
         report(crossing, payload, frame, span)

@@ -63,7 +63,8 @@ class Missed(Event):
 class EventStream:
     """An async iterator of events. Whoever emits them never waits for the reader."""
 
-    def __init__(self, buffer: int, turn: int | None = None) -> None:
+    def __init__(self, buffer: int, awaited: list["EventStream"], turn: int | None = None) -> None:
+        self._awaited = awaited
         self._turn = turn
         self._events: deque[Event] = deque(maxlen=buffer)
         self._missed = 0
@@ -83,7 +84,11 @@ class EventStream:
             if self._closed:
                 raise StopAsyncIteration
             self._changed.clear()
-            await self._changed.wait()
+            self._awaited.append(self)
+            try:
+                await self._changed.wait()
+            finally:
+                self._awaited.remove(self)
         if self._missed:
             count, self._missed = self._missed, 0
             return Missed(count)

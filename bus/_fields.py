@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, cast, get_type_hints
+from typing import Any, NamedTuple, cast, get_origin, get_type_hints
 
 import msgspec
 from msgspec import inspect as types
@@ -98,7 +98,8 @@ def _check_defaults(record: _Record) -> None:
 def _note_pins(record: _Record, plan: Plan) -> None:
     for member in record.fields:
         if _mark(member.type) == "pin":
-            hint = get_type_hints(record.cls, include_extras=True)[member.name]
+            cls = get_origin(record.cls) or record.cls
+            hint = get_type_hints(cls, include_extras=True)[member.name]
             plan.pins.setdefault(member.name, []).append(hint)
             plan.pinned_keys.setdefault(record.cls, set()).add(member.encode_name)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import anyio
 
 from ._actor import Actor, Handler, Restart, Stateful
-from ._errors import ActorDown, is_crash
+from ._errors import ActorDown, WeirError, first_cause, is_crash
 from ._events import Crashed
 from ._mailbox import Mailbox
 from ._tasks import GRACE_S, Tasks
@@ -130,7 +130,8 @@ class Instance:
                 self._state = state
             return await self._state(request, ctx)
         except BaseException as error:
-            if self._group and is_crash(error):
+            # A spent budget or a full mailbox is one session's trouble, and must not escalate.
+            if self._group and is_crash(error) and not isinstance(first_cause(error), WeirError):
                 self._group.crashed(ctx)
             elif self._group:
                 self._group.reset()

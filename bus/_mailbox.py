@@ -39,7 +39,7 @@ class Ticket:
             if held and (cycle := _cycle_through(self.mailbox)):
                 raise CallCycle(
                     f"This wait could never end: {' → '.join(cycle)}, and each waits for the "
-                    "next. Reply first, use tell with room in the mailbox, or add workers."
+                    "next. Reply first, add workers, or send without waiting (tell, session.start)."
                 )
             while self.blocks_sender:
                 await self._change()

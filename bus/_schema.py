@@ -1,7 +1,7 @@
 """The crossing of one message: encode, pin, check, measure, cut and decode."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_origin
 
 import msgspec
 from msgspec import inspect as types
@@ -38,8 +38,8 @@ class Delivery(NamedTuple):
 class Schema(Generic[T]):
     """A type, compiled once, that JSON from a model or a client can be held to.
 
-    `pins` names its pinned fields, each with the types declared for it, and `classes` holds the
-    struct that it is, or the structs of its union.
+    `pins` names its pinned fields, each with the types declared for it. `members` holds the struct
+    that it is, or the structs of its union, and `classes` the same without type arguments.
     """
 
     def __init__(self, annotation: TypeForm[T], *, only_messages: bool = False) -> None:
@@ -50,11 +50,16 @@ class Schema(Generic[T]):
             raise ConfigError(f"{annotation!r} cannot be decoded: {error}") from None
         options = list(alternatives(self._plan.root))
         self._annotation = annotation
-        self._nullable = any(isinstance(option, types.NoneType) for option in options)
-        self.classes = tuple(o.cls for o in options if isinstance(o, types.StructType))
+        self.nullable = any(isinstance(option, types.NoneType) for option in options)
+        self.members: tuple[Any, ...] = tuple(
+            o.cls for o in options if isinstance(o, types.StructType)
+        )
+        self.classes: tuple[type[msgspec.Struct], ...] = tuple(
+            get_origin(m) or m for m in self.members
+        )
         self.pins: Mapping[str, list[Any]] = self._plan.pins
-        self.name = " | ".join([c.__name__ for c in self.classes] + ["None"] * self._nullable)
-        if only_messages and len(self.classes) + self._nullable != len(options):
+        self.name = " | ".join([c.__name__ for c in self.classes] + ["None"] * self.nullable)
+        if only_messages and len(self.classes) + self.nullable != len(options):
             raise ConfigError(f"{annotation!r} is not a Message, a union of Messages or None.")
 
     def json_schema(self) -> dict[str, Any]:
@@ -116,7 +121,7 @@ class Schema(Generic[T]):
     def _encode(self, message: object, subject: str) -> bytes:
         if isinstance(message, msgspec.Raw):
             return bytes(message)
-        if not (isinstance(message, self.classes) or (message is None and self._nullable)):
+        if not (isinstance(message, self.classes) or (message is None and self.nullable)):
             raise SchemaViolation(
                 f"{subject} is of type {type(message).__name__}, but the boundary declares "
                 f"{self.name}. Send that type or change the boundary."

@@ -18,12 +18,12 @@ from ._call import Call, running_call
 from ._checks import require_amount, require_count, require_loop
 from ._context import Context
 from ._dependencies import Dependencies
-from ._errors import ActorDown, CallCycle, Cancelled, Closed, Overloaded, WeirError, text_of
-from ._events import Crashed, EventStream, TurnEnded
+from ._errors import ActorDown, Cancelled, Closed, Overloaded, WeirError
+from ._events import Crashed, EventStream
 from ._home import Home
 from ._mailbox import Mailbox, Ticket
 from ._state import BusState, Frame, SessionState
-from ._tasks import GRACE_S, Tasks, logger
+from ._tasks import GRACE_S, Tasks
 from ._turn import Turn
 
 T = TypeVar("T")
@@ -80,7 +80,7 @@ class Session:
 
     @property
     def pins(self) -> Mapping[str, Any]:
-        return dict(self._state.pins)
+        return {**self._state.default_pins, **self._state.pins}
 
     @property
     def spent(self) -> Mapping[str, float]:
@@ -111,9 +111,16 @@ class Session:
         call = Call(self._open_turn(pins, budget), actor, Context, timeout=timeout, answering=True)
         if outer := running_call():
             call.held, call.depth = outer.held, outer.depth + 1
-        call.send(request, queue=self._turn_queue)
-        reply: Reply = await self._run(call)
-        return reply
+        turn: Turn[Reply] = self._launch(call, request, None)
+        try:
+            await turn._ended.wait()
+        except BaseException:
+            # Passed on this way, asyncio's one-off cancellation is as lasting as our own.
+            turn.cancel()
+            with anyio.move_on_after(GRACE_S, shield=True):
+                await turn._ended.wait()
+            raise
+        return await turn.result()
 
     def start(
         self,
@@ -130,23 +137,10 @@ class Session:
         events = self._reader(buffer, frame.turn)
         try:
             call = Call(frame, actor, Context, timeout=timeout, answering=True)
-            call.send(request, queue=self._turn_queue)
+            return self._launch(call, request, events)
         except WeirError:
             events.close()
             raise
-        turn: Turn[Reply] = Turn(call, events)
-
-        async def run() -> None:
-            try:
-                turn._finish(await self._run(call), None)
-            except WeirError as error:
-                turn._finish(None, error)
-            except BaseException:
-                turn._finish(None, Cancelled("The turn's task was stopped from outside the bus."))
-                raise
-
-        self._state.home.tasks.spawn(run(), call.frame.path)
-        return turn
 
     async def tell(self, actor: Actor[Request, Any], message: Request) -> None:
         """As `Context.tell`. It does not wait behind turns."""
@@ -165,16 +159,12 @@ class Session:
     async def close(self, *, timeout: float | None = None) -> None:
         """Take no more turns, let work finish for `timeout` seconds, cancel the rest, clean up.
 
-        Cancelling this wait does not stop the closing.
+        Cancelling this wait does not stop the closing. The session's own handlers do not wait.
         """
         require_loop(self._state.loop)
-        if (call := running_call()) and call.frame.session is self._state:
-            raise CallCycle(
-                f"{call.frame.path} cannot wait for its own session to close, since closing waits "
-                "for it. Reply, and let the code that holds the session close it."
-            )
         self._begin_closing(timeout)
-        if self._closer and not self._closer.done():
+        inside = (call := running_call()) and call.frame.session is self._state
+        if self._closer and not (inside or self._closer.done()):
             await asyncio.wait([self._closer])
 
     async def __aenter__(self) -> Self:
@@ -210,21 +200,18 @@ class Session:
         self._turns += 1
         return Frame(state, topology.host, self._turns, str(self._turns), meters, checked)
 
-    async def _run(self, call: Call) -> Any:
-        try:
-            reply = await call.run()
-        except BaseException as error:
-            call.frame.emit(TurnEnded("failed", text_of(error) or "The caller was cancelled."))
-            raise
-        call.frame.emit(TurnEnded("done"))
-        return reply
+    def _launch(self, call: Call, request: object, events: EventStream | None) -> Turn[Any]:
+        call.send(request, queue=self._turn_queue)
+        turn: Turn[Any] = Turn(call, events or EventStream(1, []), self._turn_queue)
+        self._state.tasks.spawn(turn._run(), call.frame.path)
+        return turn
 
     def _reader(self, buffer: int, turn: int | None) -> EventStream:
         require_count("buffer", buffer)
         readers = WeakSet(reader for reader in self._state.readers or () if not reader._closed)
         if len(readers) >= MAX_READERS:
             raise Overloaded(f"Session {self.id} has {MAX_READERS} event readers. Close one.")
-        readers.add(stream := EventStream(buffer, turn))
+        readers.add(stream := EventStream(buffer, self._state.awaited_readers, turn))
         self._state.readers = readers
         return stream
 
@@ -282,8 +269,7 @@ class Session:
                 while state.calls:
                     self._idle = asyncio.Event()
                     await self._idle.wait()
-            for call in state.calls:
-                logger.warning("%s ignores its cancellation, so it is left", call.frame.path)
+            await state.tasks.join(0 if state.calls else GRACE_S)
             state.home.retire()
             await state.home.tasks.join()
             if state.deps:

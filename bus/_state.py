@@ -20,6 +20,7 @@ from ._errors import ConfigError
 from ._events import DeadLetter, Event, EventStream
 from ._home import Home
 from ._mailbox import Ticket
+from ._tasks import Tasks
 from ._topology import Sender, Topology
 
 if TYPE_CHECKING:
@@ -77,11 +78,14 @@ class SessionState:
     lasting: bool  # False for the session of one `bus.ask`
     on_idle: Callable[[], None] | None
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+    tasks: Tasks = field(default_factory=Tasks)  # one for each turn and told message
+    default_pins: dict[str, Any] = field(default_factory=dict)
     calls: set[Call] = field(default_factory=set)
     calls_made: int = 0
     stopped: bool = False
-    # Weak, so that a reader that is dropped stops costing anything.
+    # Weak, so that a reader that is dropped stops costing anything, unless a task waits on it.
     readers: WeakSet[EventStream] | None = None
+    awaited_readers: list[EventStream] = field(default_factory=list)
 
     def dep(self, kind: type[T]) -> T:
         own = self.deps.values if self.deps else None
@@ -115,7 +119,7 @@ class Frame:
         return self.call.held if self.call else ()
 
     def all_pins(self) -> dict[str, Any]:
-        return {**self.session.pins, **self.pins}
+        return {**self.session.default_pins, **self.session.pins, **self.pins}
 
     def child(self, name: str, *, new_lane: bool = False) -> Frame:
         """The next place called `name`. Its path does not depend on how siblings interleave."""

@@ -30,11 +30,11 @@ class Tasks:
         task.add_done_callback(self._forget)
         return task
 
-    async def join(self) -> None:
+    async def join(self, timeout: float = GRACE_S) -> None:
         if self._running:
-            _, stuck = await asyncio.wait(self._running, timeout=GRACE_S)
+            _, stuck = await asyncio.wait(self._running, timeout=timeout)
             for task in stuck:
-                logger.warning("%s did not end in %g s, so it is left", task.get_name(), GRACE_S)
+                logger.warning("%s does not end, so it is cancelled and left", task.get_name())
                 task.cancel()
 
     def _forget(self, task: asyncio.Task[None]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ._actor import Actor, Callee, Edge, Stateful, Topic
-from ._checks import HOST
+from ._checks import HOST, require_mapping
 from ._errors import ConfigError, text_of
 from ._message import Message
 from ._schema import Cap, Schema
@@ -92,6 +92,7 @@ class Topology:
 
     def checked_pins(self, pins: Mapping[str, Any]) -> dict[str, Any]:
         """Hold pins to their declared types, since a misspelt limit would be no limit."""
+        require_mapping("pins", pins)
         checked = {}
         for name, given in pins.items():
             if name not in self._pin_types:

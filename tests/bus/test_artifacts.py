@@ -73,7 +73,9 @@ async def test_the_store_is_bounded_and_only_evictable_artifacts_give_way():
         with pytest.raises(CapExceeded, match="max_artifact_bytes=4000"):
             store.put("x" * 1_500)
         assert [store.read(ref)[0] for ref in (kept, promoted, new)] == ["k", "p", "n"]
-        for gone in (old, Artifact("made-up", 1)):
+        store.drop(kept)
+        store.put("x" * 1_500)
+        for gone in (kept, old, Artifact("made-up", 1)):
             with pytest.raises(NotFound):
                 store.read(gone)
 

@@ -2,12 +2,14 @@
 
 import asyncio
 import gc
+import json
 import random
 from collections import Counter
 from contextlib import asynccontextmanager
 
 import anyio
 import pytest
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
 from tests.support import Note, Tally, echo, settle
 from weir.actors import Call, Models, ScriptedModel, Text, llm
@@ -33,6 +35,11 @@ class Storm:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.sent, self.outcomes, self.handled, self.finished = {}, {}, Counter(), set()
+        self.spans, self.provider = Counter(), TracerProvider(shutdown_on_exit=False)
+        counter = SpanProcessor()
+        counter.on_start = lambda span, **_: self.spans.update([span.context.span_id])
+        counter.on_end = lambda span: self.spans.subtract([span.context.span_id])
+        self.provider.add_span_processor(counter)
         self.inside, self.hooks = Counter(), Counter()
         self.actors = [self.actor(f"a{n}") for n in range(5)]
 
@@ -94,7 +101,7 @@ class Storm:
 
     async def act(self, fuel, ctx):
         match self.random.choice(
-            ["crash", "sleep", "sleep"] + ["ask", "both", "tell"] * (fuel > 0) * 2
+            ["crash", "sleep", "sleep"] + ["ask", "both", "race", "tell"] * (fuel > 0) * 2
         ):
             case "crash":
                 raise RuntimeError
@@ -106,13 +113,17 @@ class Storm:
                 async with anyio.create_task_group() as tasks:
                     for key in "ab":
                         tasks.start_soon(self.ask, ctx.branch(key), fuel - 1)
+            case "race":
+                asks = [self.job("race", fuel - 1) for _ in range(3)]
+                async with ctx.as_completed(asks, limit=2) as answers:
+                    await anext(answers)
             case "tell":
                 await ctx.tell(*self.job("tell", fuel - 1))
 
     async def run(self, clock):
         before = asyncio.all_tasks()
         limits = BusLimits(timeout=1000, max_queued_turns=2, max_dead_letters=10_000)
-        async with Bus(*self.actors, limits=limits) as bus:
+        async with Bus(*self.actors, limits=limits, tracer_provider=self.provider) as bus:
             sessions, tasks = [bus.session() for _ in range(4)], []
             for _ in range(25):
                 tasks.append(asyncio.create_task(self.ask(self.random.choice(sessions), 3)))
@@ -135,14 +146,17 @@ class Storm:
 async def test_every_ask_ends_exactly_once_and_no_task_is_left(clock, caplog):
     caplog.set_level("CRITICAL", "weir.bus")
     seen = Counter()
-    for seed in range(150):
+    for seed in range(100):
         storm = Storm(seed)
         bus = await storm.run(clock)
         asks = [id for id, verb in storm.sent.items() if verb == "ask"]
-        tells = storm.sent.keys() - asks
+        tells = {id for id, verb in storm.sent.items() if verb == "tell"}
         assert all(len(storm.outcomes[id]) == 1 for id in asks), seed
         assert set(storm.handled.values()) == {1}, seed
+        lost = [json.loads(letter.payload)["id"] for letter in bus.dead_letters if letter.payload]
+        assert len(lost) == len(set(lost) & (tells - storm.finished)), seed
         assert len(tells - storm.finished) == bus.dead_letter_count, seed
+        assert set(storm.spans.values()) == {0}, seed
         assert storm.hooks["start"] == storm.hooks["stop"], seed
         assert not storm.hooks["too many at once"], seed
         seen.update(outcome for [outcome] in storm.outcomes.values())

@@ -96,14 +96,18 @@ async def test_a_cycle_is_found_through_stateless_actors_and_parallel_branches()
     assert "could never end: top → top" in (await ask(top, Note())).text
 
 
-async def test_a_handler_that_asks_its_own_session_is_told_so():
+@pytest.mark.parametrize("started", [False, True])
+async def test_a_handler_that_waits_for_its_own_sessions_next_turn_is_told_so(started):
     async def reenter(note, ctx):
-        return await bus.find(ctx.session_id).ask(actor, note)
+        if note.text:
+            session = bus.find(ctx.session_id)
+            await (session.start(actor, Note()).result() if started else session.ask(actor, Note()))
+        return note
 
     actor = Actor("reenter", NOTES, reenter)
     async with Bus(actor) as bus:
-        with pytest.raises(CallCycle, match="session s → session s"):
-            await bus.session("s").ask(actor, Note())
+        with pytest.raises(CallCycle, match="could never end"):
+            await bus.session().ask(actor, Note("again"))
 
 
 async def test_a_wait_that_has_just_been_granted_is_not_mistaken_for_a_cycle():

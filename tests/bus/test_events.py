@@ -1,3 +1,4 @@
+import asyncio
 import gc
 
 import pytest
@@ -71,3 +72,17 @@ async def test_readers_are_bounded_and_closed_or_dropped_ones_do_not_count():
         gc.collect()
         readers += [session.events(), session.events()]
         await settle()
+
+
+async def test_a_reader_in_a_task_that_nobody_holds_still_gets_its_events():
+    async def read():
+        seen.extend([event async for event in session.events()])
+
+    seen = []
+    async with Bus(COUNTER) as bus, bus.session() as session:
+        asyncio.create_task(read())  # noqa: RUF006
+        await settle()
+        gc.collect()
+        await session.ask(COUNTER, Note())
+    await settle()
+    assert len(seen) == 103

@@ -10,7 +10,6 @@ from weir.bus import (
     ActorFailed,
     Bus,
     BusLimits,
-    CallCycle,
     Cancelled,
     Closed,
     ConfigError,
@@ -197,21 +196,47 @@ async def test_a_handler_that_ignores_cancellation_cannot_hang_shutdown(clock, c
         closing = asyncio.create_task(bus.close(timeout=0))
         await clock.advance(11)
         assert closing.done()
-        assert "1/stubborn ignores its cancellation" in caplog.text
+        assert "1/stubborn does not end" in caplog.text
     release.set()
     await asyncio.wait([asking])
     assert asking.exception()
 
 
 @pytest.mark.parametrize("what", ["session", "bus"])
-async def test_closing_from_inside_says_why_it_cannot_work(what):
+async def test_a_handler_can_begin_its_own_closing_and_still_reply(what):
     async def close(note, ctx):
-        await (bus if what == "bus" else bus.find(ctx.session_id)).close()
+        await (bus if what == "bus" else session).close()
+        return note
 
     closer = Actor("closer", NOTES, close)
     async with Bus(closer) as bus:
-        with pytest.raises(CallCycle, match=f"cannot wait for its own {what} to close"):
-            await bus.ask(closer, Note())
+        session = bus.session("s")
+        assert await session.ask(closer, Note("bye")) == Note("bye")
+        await settle()
+        assert (session.closed, bus.open_sessions) == (True, 0)
+
+
+async def test_the_id_of_a_session_that_is_still_closing_can_be_retried():
+    gate = Gate()
+    slow = Actor("slow", NOTES, gate)
+    async with Bus(slow) as bus:
+        bus.session("s").start(slow, Note())
+        closing = asyncio.create_task(bus.find("s").close())
+        await settle()
+        with pytest.raises(Overloaded, match="still closing"):
+            bus.session("s")
+        gate.open()
+        await closing
+        assert not bus.session("s").closed
+
+
+async def test_slips_in_arguments_are_weir_errors():
+    async with Bus(ECHO) as bus:
+        for slip in ({"budget": 5}, {"pins": ["a"]}, {"timeout": "1"}):
+            with pytest.raises(ConfigError):
+                await bus.ask(ECHO, Note(), **slip)
+        with pytest.raises(ConfigError, match="not a Topic"):
+            await bus.session().publish("news", Note())
 
 
 async def test_use_from_another_thread_or_before_opening_says_why_not():

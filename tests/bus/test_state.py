@@ -8,6 +8,7 @@ from weir.bus import (
     Actor,
     ActorDown,
     ActorFailed,
+    BudgetExceeded,
     Bus,
     Cancelled,
     ConfigError,
@@ -168,3 +169,26 @@ async def test_a_stop_hook_that_hangs_is_given_up_on(clock):
     assert not running.done()
     await clock.advance(1)
     assert running.done()
+
+
+async def test_one_sessions_spent_budget_does_not_take_a_shared_actor_down():
+    async def spend(note, ctx):
+        with ctx.reserve(searches=1):
+            return note
+
+    actor = Actor("a", NOTES, Stateful(lambda: spend, Restart(max_restarts=0)), shared=True)
+    async with Bus(actor) as bus:
+        with pytest.raises(BudgetExceeded):
+            await bus.ask(actor, Note(), budget={"searches": 0})
+        assert await bus.ask(actor, Note("up")) == Note("up")
+
+
+async def test_an_async_escalation_hook_is_awaited():
+    counter, told = tally(restart=Restart(max_restarts=0)), []
+
+    async def alert(crash):
+        told.append(crash.actor)
+
+    async with Bus(counter, on_escalate=alert) as bus:
+        await outcome(bus.session().start(counter, Note("crash")))
+    assert told == ["tally"]

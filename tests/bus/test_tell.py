@@ -66,7 +66,7 @@ async def test_a_tell_and_a_publish_are_checked_like_an_ask(message, error):
             await session.tell(actor, message)
         with pytest.raises(error, match="user → news"):
             await session.publish(NEWS, message)
-    assert not heard
+    assert (heard, bus.dead_letter_count) == ([], 2)
 
 
 async def test_each_subscriber_gets_the_message_and_ones_trouble_is_its_own(tracing):

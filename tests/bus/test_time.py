@@ -70,7 +70,7 @@ def tree(gate):
 
 
 @pytest.mark.parametrize("how", ["asyncio", "anyio", "turn"])
-@pytest.mark.parametrize("ticks", range(12))
+@pytest.mark.parametrize("ticks", range(16))
 async def test_cancelling_at_any_point_ends_the_whole_tree(how, ticks, tracing):
     started = []
     tracing.provider._active_span_processor.on_start = lambda span, **_: started.append(span)
@@ -95,7 +95,7 @@ async def test_cancelling_at_any_point_ends_the_whole_tree(how, ticks, tracing):
             assert await outcome(caller) is Cancelled
         else:
             assert (caller.cancelled(), bus.open_sessions) == (how == "asyncio", 0)
-    assert ticks < 11 or gate.entered == ["0", "1"]
+    assert ticks < 15 or gate.entered == ["0", "1"]
 
 
 async def test_an_ask_left_running_ends_with_the_handler_that_made_it():
@@ -127,3 +127,49 @@ async def test_a_loop_that_swallows_refusals_can_still_be_cancelled():
 
     with pytest.raises(DeadlineExceeded):
         await ask(Actor("insist", NOTES, insist), Note(), timeout=0.01)
+
+
+async def test_an_ask_under_a_shield_keeps_the_deadline(clock):
+    gate = Gate()
+    slow = Actor("slow", NOTES, gate)
+
+    async def shielded(note, ctx):
+        with anyio.CancelScope(shield=True):
+            return await ctx.ask(slow, note)
+
+    actor = Actor("shielded", NOTES, shielded, calls=[slow])
+    async with Bus(actor) as bus:
+        turn = bus.session().start(actor, Note("x"), timeout=1)
+        await clock.advance(1)
+        assert (type(turn.error), gate.cancelled) == (DeadlineExceeded, ["x"])
+
+
+async def test_after_asyncios_cancellation_a_handler_cannot_start_more_work():
+    first, second = Gate(), Gate()
+    actors = Actor("first", NOTES, first), Actor("second", NOTES, second)
+
+    async def persist(note, ctx):
+        try:
+            await ctx.ask(actors[0], note)
+        finally:
+            await ctx.ask(actors[1], note)
+
+    caller = asyncio.create_task(ask(Actor("persist", NOTES, persist, calls=actors), Note("x")))
+    await settle()
+    caller.cancel()
+    await settle()
+    assert (caller.cancelled(), first.cancelled, second.entered) == (True, ["x"], [])
+
+
+async def test_a_single_question_does_not_drain_past_its_deadline(clock):
+    slow = Actor("slow", NOTES, Gate())
+
+    async def tell(note, ctx):
+        await ctx.tell(slow, note)
+        return note
+
+    teller = Actor("teller", NOTES, tell, calls=[slow])
+    async with Bus(teller) as bus:
+        caller = asyncio.create_task(bus.ask(teller, Note(), timeout=1))
+        await clock.advance(1)
+        assert (caller.done(), bus.dead_letter_count) == (True, 1)
