@@ -4,7 +4,8 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 EDITABLE := --no-build-isolation --config-settings editable_mode=strict -e
-FOLDERS := $(dir $(wildcard */py.typed))
+PACKAGES := $(dir $(wildcard */py.typed))
+FOLDERS := $(PACKAGES) $(dir $(wildcard $(PACKAGES:=*/__init__.py)))
 
 .PHONY: run test check format constraints clean
 

@@ -1,41 +1,71 @@
 """LLM agents as actors, the patterns built from them, and their models."""
 
-from ._intake import with_intake
+from ._events import AgentEnded, ModelCall, PlanChanged, Retracted, Token, ToolCall
+from ._functions import Dep
 from ._limits import AgentLimits, AgentStopped, budget
 from ._llm import llm
-from ._messages import AgentEnded, ModelCall, PlanChanged, Retracted, Text, Token, ToolCall
 from ._models import Models, Price, Throttle
-from ._planner import Outcome, Report, Step, planner
+from ._patterns.dag import dag
+from ._patterns.dag_plan import PlanOutcome
+from ._patterns.graph import GraphStopped, graph
+from ._patterns.graph_nodes import Node
+from ._patterns.intake import with_intake
+from ._patterns.loop import loop
+from ._patterns.planner import Step, planner
+from ._patterns.router import Escalation, HandBack, Routed, router
+from ._patterns.router_score import score_router
+from ._patterns.supervisor import supervisor
+from ._patterns.swarm import Baton, HandOver, Peer, swarm
 from ._providers import open_model
 from ._read_artifact import read_artifact
+from ._replies import GiveUp, Outcome, Report, Text, as_text, succeeded
 from ._scripted import Call, Prompt, ScriptedModel
-from ._tools import Dep, tool
+from ._tools import tool
 
 __all__ = [
     "AgentEnded",
     "AgentLimits",
     "AgentStopped",
+    "Baton",
     "Call",
     "Dep",
+    "Escalation",
+    "GiveUp",
+    "GraphStopped",
+    "HandBack",
+    "HandOver",
     "ModelCall",
     "Models",
+    "Node",
     "Outcome",
+    "Peer",
     "PlanChanged",
+    "PlanOutcome",
     "Price",
     "Prompt",
     "Report",
     "Retracted",
+    "Routed",
     "ScriptedModel",
     "Step",
     "Text",
     "Throttle",
     "Token",
     "ToolCall",
+    "as_text",
     "budget",
+    "dag",
+    "graph",
     "llm",
+    "loop",
     "open_model",
     "planner",
     "read_artifact",
+    "router",
+    "score_router",
+    "succeeded",
+    "supervisor",
+    "swarm",
     "tool",
     "with_intake",
 ]

@@ -1,8 +1,8 @@
-"""The plain-text message, and the events that agents emit."""
+"""The events that agents emit."""
 
 from typing import Literal
 
-from weir.bus import Event, Message
+from weir.bus import Event
 
 StopReason = Literal[
     "turn_limit",
@@ -16,12 +16,6 @@ StopReason = Literal[
     "cut_stream",
     "model_error",
 ]
-
-
-class Text(Message):
-    """Plain text. A model reads it, and writes it, as prose."""
-
-    text: str
 
 
 class Token(Event):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from weir.bus import BudgetExceeded, Cancelled, Closed, ConfigError, MissingPin, WeirError
 
-from ._messages import StopReason
+from ._events import StopReason
 
 FATAL = (BudgetExceeded, Cancelled, Closed, ConfigError, MissingPin)
 """Errors that no model can mend, so they end its run instead of becoming text for it."""

@@ -1,7 +1,7 @@
 """The LLM actor: a fresh Strands Agent for each message, between our two seams."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -15,15 +15,16 @@ from strands.models import Model
 
 from weir.bus import Actor, Boundary, ConfigError, Context, Schema, Stateful
 
+from ._events import AgentEnded
 from ._limits import AgentLimits, AgentStopped
-from ._messages import AgentEnded, Text
 from ._model_seam import ModelSeam
 from ._models import cast_model, require_model
 from ._read_artifact import read_artifact
+from ._replies import Text, as_request, as_text
 from ._run import Replies, Run
 from ._tool_schema import tool_schema
 from ._tool_seam import RUN, Executor, ToolSeam, record_exchange
-from ._tools import Tool, ToolLike, as_text, tool
+from ._tools import Tool, ToolLike, tool
 from ._transcript import Transcript
 
 Request = TypeVar("Request")
@@ -46,12 +47,14 @@ def llm(
     limits: AgentLimits | None = None,
     description: str = "",
     conversation: bool = False,
+    check: Callable[[Request, Reply, Context], Awaitable[str | None]] | None = None,
 ) -> Actor[Request, Reply]:
     """An agent that works on each request until it has a reply that the boundary takes.
 
     If it ends without one, its caller gets `AgentStopped`. Whatever `Models` the bus provides
     comes before `model`. With `conversation`, it remembers the session's earlier requests and
     takes them one at a time; one that fails leaves only the record of its irreversible actions.
+    `check(request, reply, ctx)` returns what is wrong with a reply, to go back to the model.
     """
     if model is not None:
         require_model(model)
@@ -60,8 +63,8 @@ def llm(
         made.append(read_artifact)
     replies = Replies.of(Schema(boundary.reply, only_messages=True))
     seams = [ToolSeam(t.name, t.description, t.schema) for t in made]
-    for reply_name, reply_type in replies.tools.items():
-        schema = tool_schema(Schema(reply_type))
+    for reply_name, reply_schema in replies.tools.items():
+        schema = tool_schema(reply_schema)
         meaning = schema.pop("description", "")
         seams.append(
             ToolSeam(reply_name, f"End your work with this reply. {meaning}".strip(), schema)
@@ -80,6 +83,7 @@ def llm(
         seams,
         model,
         limits or AgentLimits(),
+        check,
     )
     return Actor(
         name,
@@ -99,12 +103,13 @@ class _Definition:
     seams: list[ToolSeam]
     model: Model | None
     limits: AgentLimits
+    check: Callable[[Any, Any, Context], Awaitable[str | None]] | None
 
     async def answer(self, request: object, ctx: Context) -> Any:
         return await self.finish(self.begin(request, ctx, Transcript()))
 
     def begin(self, request: object, ctx: Context, transcript: Transcript) -> Run:
-        task = [as_text(request).strip() or "(no text)"]
+        task = [as_request(request).strip() or "(no text)"]
         if ctx.pins:
             task.append(f"Fixed constraints, which you cannot change: {as_text(ctx.pins)}")
         transcript.begin(*task)
@@ -117,6 +122,7 @@ class _Definition:
             self.replies,
             transcript,
             self.limits.context_chars,
+            partial(self.check, request) if self.check else None,
         )
 
     async def finish(self, run: Run) -> Any:
@@ -142,7 +148,7 @@ class _Definition:
                     limits={"turns": _TURNS_PER_INVOCATION},
                 )
                 if not (run.ended or run.response.requests):
-                    self._take_prose(run)
+                    await self._take_prose(run)
         finally:
             otel.detach(token)
             if run.failure or not run.ended:
@@ -154,18 +160,20 @@ class _Definition:
         run.ctx.emit(AgentEnded("replied", run.turns, run.tokens))
         return run.reply
 
-    def _take_prose(self, run: Run) -> None:
+    async def _take_prose(self, run: Run) -> None:
         text = run.response.text.strip()
         run.transcript.say("assistant", text or "(nothing)")
         problem: str | None
         if self.replies.text:
             problem = (
-                run.offer(Text(text)) if text else run.reject("The reply is empty. Write one.")
+                await run.offer(Text(text))
+                if text
+                else run.reject("The reply is empty. Write one.")
             )
         elif not self.replies.tools:
-            problem = run.offer(None)
+            problem = await run.offer(None)
         elif text.startswith("{"):  # weaker models write the JSON instead of calling the tool
-            problem = run.offer(msgspec.Raw(text.encode()))
+            problem = await run.offer(msgspec.Raw(text.encode()))
         else:
             problem = run.reject(f"Prose is not a reply. Call {' or '.join(self.replies.tools)}.")
         if problem:
@@ -182,7 +190,7 @@ class _Conversation:
         try:
             reply = await self._definition.finish(run)
         except BaseException:
-            self._transcript.irreversible.update(run.irreversible)
+            self._transcript.earlier_irreversible.update(run.irreversible)
             raise
         self._transcript = run.transcript
         return reply

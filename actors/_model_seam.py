@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import anyio
+from anyio.lowlevel import checkpoint_if_cancelled
 from opentelemetry import context as otel
 from opentelemetry import trace
 from strands.models import Model
@@ -17,7 +18,7 @@ from strands.types.tools import ToolSpec
 from weir.bus import Context, WeirError, clip
 
 from . import _failures, _response
-from ._messages import ModelCall, StopReason
+from ._events import ModelCall, StopReason
 from ._response import CutStream, Response, printable
 from ._run import Run
 from ._transcript import size_of
@@ -95,6 +96,8 @@ class ModelSeam(BareModel):
         if response.stop not in _FINISHED:
             unknown = ("model_error", f"The model gave the stop reason {response.stop[:40]!r}.")
             raise run.stopped(*_STOPS.get(response.stop, unknown))  # type: ignore[arg-type]
+        if response.requests:
+            run.retract()
         self._vet(response)
         return response
 
@@ -164,23 +167,28 @@ class ModelSeam(BareModel):
             )
         tokens = estimate + RESERVED_OUTPUT_TOKENS
         dollars = price.of(estimate, RESERVED_OUTPUT_TOKENS) if price else None
-        async with casting.throttle._admit(tokens) if casting.throttle else nullcontext():
-            with ctx.reserve(model_calls=1, tokens=tokens, dollars=dollars) as reservation:
+        with ctx.reserve(model_calls=1, tokens=tokens, dollars=dollars) as reservation:
+
+            def charge(calls: int, tokens: int, dollars: float | None) -> None:
+                priced = {"dollars": dollars or 0.0} if price else {}
+                reservation.settle(model_calls=calls, tokens=tokens, **priced)
+
+            charge(0, 0, 0)  # until the throttle lets it through
+            async with casting.throttle._admit(tokens) if casting.throttle else nullcontext():
+                await checkpoint_if_cancelled()
+                charge(1, tokens, dollars)  # a call that is cut or cancelled may have been billed
                 try:
                     with anyio.fail_after(run.limits.model_timeout):
                         stream = casting.model.stream(messages, specs, instructions)
                         response = await _response.read(stream, run.show)
                 except BaseException as error:
-                    # An error status costs nothing. Anything else may have been billed.
                     if _failures.classify(error).unbilled:
-                        reservation.settle(tokens=0, **({"dollars": 0} if price else {}))
+                        charge(1, 0, 0)
                     ctx.emit(ModelCall(casting.name, type(error).__name__, *sizes))
                     raise
-                used = (response.input_tokens, response.output_tokens)
-                reservation.settle(tokens=sum(used))
-                if price:
-                    cached = (response.cache_read_tokens, response.cache_write_tokens)
-                    reservation.settle(dollars=(dollars := price.of(*used, *cached)))
+            used = (response.input_tokens, response.output_tokens)
+            cached = (response.cache_read_tokens, response.cache_write_tokens)
+            charge(1, sum(used), dollars := price.of(*used, *cached) if price else None)
         run.tokens += sum(used)
         ctx.emit(ModelCall(casting.name, response.stop, *sizes, *used, dollars))
         trace.get_current_span().set_attributes(

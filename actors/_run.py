@@ -1,42 +1,47 @@
 """What the two seams into Strands share while an agent works on one message."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
-import msgspec
 from opentelemetry.context import Context as TraceContext
 
-from weir.bus import CapExceeded, ConfigError, Context, MissingPin, Schema, SchemaViolation
+from weir.bus import CapExceeded, ConfigError, Context, MissingPin, Schema, SchemaViolation, clip
 
+from ._events import Retracted, StopReason, Token
 from ._limits import AgentLimits, AgentStopped
-from ._messages import Retracted, StopReason, Text, Token
 from ._models import Casting
-from ._response import Response
+from ._replies import Text
+from ._response import Response, printable
 from ._tools import Tool
 from ._transcript import Transcript
+
+Check: TypeAlias = Callable[[Any, Context], Awaitable[str | None]]
 
 
 @dataclass(frozen=True)
 class Replies:
     """How a model gives each type of reply: as prose, or by calling a tool named after it."""
 
-    tools: Mapping[str, type[msgspec.Struct]]
-    text: bool
+    classes: tuple[type, ...]
+    tools: Mapping[str, Schema[Any]]
 
     @classmethod
     def of(cls, schema: Schema[Any]) -> "Replies":
-        if schema.classes and schema.name.endswith("| None"):
+        if schema.classes and schema.nullable:
             raise ConfigError(
                 f"A model cannot choose the None of {schema.name}. Use a tagged Message for it."
             )
-        typed = [member for member in schema.classes if member is not Text]
-        names = ["reply_" + re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", t.__name__) for t in typed]
-        tools = dict(
-            zip(["reply"] if len(typed) == 1 else map(str.lower, names), typed, strict=True)
-        )
-        return cls(tools, Text in schema.classes)
+        typed = [Schema(member) for member in schema.members if member is not Text]
+        if len(schema.classes) == 1:
+            return cls(schema.classes, {"reply": typed[0]} if typed else {})
+        words = (re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", member.name).lower() for member in typed)
+        return cls(schema.classes, {f"reply_{w}": t for w, t in zip(words, typed, strict=True)})
+
+    @property
+    def text(self) -> bool:
+        return Text in self.classes
 
 
 @dataclass(eq=False)
@@ -49,6 +54,7 @@ class Run:
     replies: Replies
     transcript: Transcript
     context_budget: int
+    check: Check | None
     turns: int = 0
     tokens: int = 0
     bad_replies: int = 0
@@ -68,10 +74,10 @@ class Run:
         done = f"It had already done: {'; '.join(self.irreversible)}. " * bool(self.irreversible)
         return AgentStopped(f"{self.ctx.actor} stopped ({reason}). {done}{detail}", reason)
 
-    def offer(self, reply: object) -> str | None:
-        """End the run with `reply` if the boundary would take it. Otherwise, say why not."""
+    async def offer(self, reply: object) -> str | None:
+        """End the run with `reply` if the boundary and the check take it, or say why not."""
         try:
-            self.ctx.check_reply(reply)
+            arrives = self.ctx.check_reply(reply)
         except MissingPin as error:
             self.fail(error)
             return str(error)
@@ -80,6 +86,12 @@ class Run:
             return self.reject(f"{over} Send a shorter one.")
         except SchemaViolation as error:
             return self.reject(f"The reply is {str(error).partition(' is ')[2]}")
+        try:
+            if self.check and (problem := await self.check(arrives, self.ctx)):
+                return self.reject(clip(printable(problem), 2_000))
+        except Exception as error:
+            self.fail(error)
+            return "The reply could not be checked."
         self.ended, self.reply = True, reply
         return None
 

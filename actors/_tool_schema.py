@@ -28,6 +28,12 @@ def tool_schema(schema: Schema[Any]) -> dict[str, Any]:
     return {**root, "$defs": definitions} if definitions else root
 
 
+def tagged(schema: Schema[Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """Put back the tag that `tool_schema` left out."""
+    config = schema.classes[0].__struct_config__
+    return {**arguments, config.tag_field: config.tag} if config.tag_field else arguments
+
+
 def spell_out_types(definition: dict[str, Any]) -> None:
     """Strands calls any untyped property a string, which would corrupt enums and `Any`."""
     for member in definition.get("properties", {}).values():

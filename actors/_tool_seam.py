@@ -9,27 +9,30 @@ from typing import Any
 import anyio
 import msgspec
 from opentelemetry import context as otel
-from opentelemetry import trace
 from strands import Agent
 from strands.hooks import AfterToolsEvent
 from strands.middleware import ToolResultEvent, TypedEvent
 from strands.tools.executors import SequentialToolExecutor
 from strands.types.tools import AgentTool, ToolResult, ToolSpec, ToolUse
 
-from weir.bus import CapExceeded, Context, WeirError, clip
+from weir.bus import CapExceeded, clip
 
+from ._events import ToolCall
 from ._limits import FATAL
-from ._messages import ToolCall
 from ._read_artifact import read_artifact
+from ._replies import Text, as_text, succeeded
 from ._response import ToolRequest, printable
 from ._run import Run
-from ._tools import Tool, ToolFailed, as_text, tagged
+from ._tool_schema import tagged
+from ._tools import Tool, ToolFailed, text_of_failure, text_of_result
 from ._transcript import LINE_BYTES, Action, first_line, note_of
 
 logger = logging.getLogger("weir.actors")
 
 RUN = "weir_run"
 """The key of the `Run` in Strands' invocation state."""
+
+_NOT_ALONE = "Not run: a reply must be the only call of its turn. Read the results, then reply."
 
 
 class ToolSeam(AgentTool):
@@ -67,7 +70,7 @@ class ToolSeam(AgentTool):
             elif tool := run.tools.get(self.tool_name):
                 ok, text = await _call(run, tool, request, tool_use, invocation_state)
             else:
-                problem = _reply(run, request, tool_use)
+                problem = await _reply(run, request, tool_use)
                 ok, text = problem is None, problem or "Reply sent."
         finally:
             otel.detach(token)
@@ -129,7 +132,7 @@ def record_exchange(event: AfterToolsEvent) -> None:
     actions = []
     for use in (block["toolUse"] for block in said if "toolUse" in block):
         if result := results.get(use["toolUseId"]):
-            text = "\n".join(as_text(b.get("text", b.get("json"))) for b in result["content"])
+            text = text_of_result(result)
             ok, tool = result["status"] == "success", run.tools.get(use["name"])
             supersedes = tool.supersedes if tool and ok else None
             irreversible = _request_of(run, use["toolUseId"]).irreversible
@@ -141,13 +144,13 @@ def _request_of(run: Run, id: str) -> ToolRequest:
     return next(request for request in run.response.requests if request.id == id)
 
 
-def _reply(run: Run, request: ToolRequest, use: ToolUse) -> str | None:
+async def _reply(run: Run, request: ToolRequest, use: ToolUse) -> str | None:
     if len(run.response.requests) > 1:
-        return "Not sent: a reply must be the only call of its turn. Read the results, then reply."
+        return _NOT_ALONE
     if request.problem:
         return run.reject(request.problem)
     arguments = tagged(run.replies.tools[use["name"]], use["input"])
-    return run.offer(msgspec.Raw(msgspec.json.encode(arguments)))
+    return await run.offer(msgspec.Raw(msgspec.json.encode(arguments)))
 
 
 async def _call(
@@ -156,30 +159,17 @@ async def _call(
     ctx = run.ctx.branch(request.key) if request.parallel else run.ctx
     before = ctx.irreversible_steps
     ok, text = False, "It was interrupted, and may or may not have taken effect."
-
-    async def step(ctx: Context) -> None:
-        nonlocal ok, text
-        span = trace.get_current_span()
-        span.update_name(f"execute_tool {tool.name}")
-        span.set_attributes(
-            {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool.name}
-        )
-        ok, text = True, as_text(await work(ctx))
-
     try:
-        if request.problem:
-            raise ToolFailed(request.problem)
-        work = await tool.prepare(use, state, ctx)
-        effect = tool.effect(use["input"]) if callable(tool.effect) else tool.effect
-        await ctx.step(f"tool {request.key}", step, effect=effect)
-    except FATAL as error:
-        run.fail(error)
-        text = str(error)
-    except (ToolFailed, WeirError) as error:
-        text = str(error)
+        if request.problem or (tool.final and len(run.response.requests) > 1):
+            raise ToolFailed(request.problem or _NOT_ALONE)
+        run.answer_shown |= tool.final and run.ctx.answering  # by the actor, as it works
+        result = await tool.invoke(use, state, ctx, request.key)
+        ok, text = succeeded(result), tool.present(result, ctx) if tool.present else as_text(result)
     except (Exception, SystemExit) as error:  # a tool that wraps a command line may exit
         logger.info("%s failed at %s", tool.name, ctx.path, exc_info=True)
-        text = f"{type(error).__name__}: {error}"
+        text = text_of_failure(error)
+        if isinstance(error, FATAL):
+            run.fail(error)
     finally:
         text = _capped(run, tool, printable(text) if text.strip() else "(no output)")
         line = first_line(text)
@@ -187,6 +177,10 @@ async def _call(
             request.irreversible = True
             run.irreversible.append(note_of(tool.name, use["input"], line))
         ctx.emit(ToolCall(tool.name, clip(as_text(use["input"]), LINE_BYTES), line, ok))
+    if ok and tool.final:
+        as_it_is = isinstance(result, run.replies.classes) or not run.replies.text
+        if problem := await run.offer(result if as_it_is else Text(as_text(result))):
+            text += f"\nThat is done, but could not be passed on as your reply. {problem}"
     return ok, text
 
 

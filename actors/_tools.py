@@ -1,50 +1,52 @@
-"""Functions, Strands tools and actors, each presented to a model as a tool."""
+"""Functions, Strands tools and actors, each in the one form that agents and plans call."""
 
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import (
-    Annotated,
-    Any,
-    TypeAlias,
-    TypedDict,
-    TypeVar,
-    Unpack,
-    get_args,
-    get_type_hints,
-    overload,
-)
+from typing import Any, NamedTuple, TypeAlias, TypedDict, Unpack, get_args, get_type_hints, overload
 
-import anyio
 import msgspec
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
+from opentelemetry import trace
 from referencing import Registry
 from strands.middleware import ToolResultEvent
 from strands.types.tools import AgentTool, ToolUse
 
-from weir.bus import Actor, ConfigError, Context, Edge, Effect, Message, Schema, SchemaViolation
+from weir.bus import (
+    Actor,
+    ConfigError,
+    Context,
+    Edge,
+    Effect,
+    Message,
+    Schema,
+    SchemaViolation,
+    WeirError,
+)
 
+from ._functions import Function
 from ._limits import require_positive
-from ._messages import Text
-from ._tool_schema import spell_out_types, tool_schema
-
-T = TypeVar("T")
-
-_DEP = object()
-Dep: TypeAlias = Annotated[T, _DEP]
-"""A tool's parameter that is filled from `ctx.dep`. The model never hears of it."""
+from ._replies import as_text
+from ._response import printable
+from ._tool_schema import spell_out_types, tagged, tool_schema
 
 Work: TypeAlias = Callable[[Context], Awaitable[object]]
-Prepare: TypeAlias = Callable[[ToolUse, dict[str, Any], Context], Awaitable[Work]]
 ToolLike: TypeAlias = "Tool | Callable[..., Any] | AgentTool | Actor[Any, Any] | Edge"
 
 
 class ToolFailed(Exception):
-    """A Strands tool returned an error, already worded for the model."""
+    """A call failed, for a reason that is already worded for the model."""
+
+
+class Invocation(NamedTuple):
+    use: ToolUse
+    strands_state: dict[str, Any]
+    answer: bool
 
 
 @dataclass(frozen=True)
@@ -54,13 +56,29 @@ class Tool:
     name: str
     description: str
     schema: dict[str, Any]
-    prepare: Prepare
+    prepare: Callable[[Invocation, Context], Awaitable[Work]]
+    returns: Any = str
     pins: Mapping[str, Any] = field(default_factory=dict)
     callee: Actor[Any, Any] | Edge | None = None
+    present: Callable[[object, Context], str] | None = None
     effect: Effect | Callable[[Mapping[str, Any]], Effect | None] | None = None
     supersedes: str | None = None
     max_bytes: int = 16_000
     spill: bool = False
+    final: bool = False
+
+    async def invoke(self, use: ToolUse, state: dict[str, Any], ctx: Context, key: str) -> object:
+        work = await self.prepare(Invocation(use, state, self.final), ctx)
+
+        async def step(ctx: Context) -> object:
+            span = trace.get_current_span()
+            span.update_name(f"execute_tool {self.name}")
+            span.set_attribute("gen_ai.operation.name", "execute_tool")
+            span.set_attribute("gen_ai.tool.name", self.name)
+            return await work(ctx)
+
+        effect = self.effect(use["input"]) if callable(self.effect) else self.effect
+        return await ctx.step(f"tool {key}", step, effect=effect)
 
 
 class ToolOptions(TypedDict, total=False):
@@ -70,6 +88,7 @@ class ToolOptions(TypedDict, total=False):
     supersedes: str
     max_bytes: int
     spill: bool
+    final: bool
 
 
 @overload
@@ -85,6 +104,7 @@ def tool(
     one of those. The record of an irreversible call is never dropped from the model's context.
     Of the results that share a `supersedes` name, such as "page", only the newest is shown.
     A result over `max_bytes` is clipped; with `spill`, the model can read the rest as an artifact.
+    The result of a `final` tool, if it succeeds, is the agent's reply, with no further model call.
     """
     if target is None:
         return lambda target: tool(target, **options)
@@ -103,6 +123,21 @@ def tool(
     return made
 
 
+def actor_of(callee: Actor[Any, Any] | Edge) -> Actor[Any, Any]:
+    if not isinstance(callee, Actor | Edge):
+        raise ConfigError(f"{callee!r} is not an Actor.")
+    return callee.actor if isinstance(callee, Edge) else callee
+
+
+def short_name(callee: Actor[Any, Any] | Edge) -> str:
+    """An actor's name without the prefix of its pattern."""
+    return actor_of(callee).name.rpartition(".")[2]
+
+
+def validator_for(schema: dict[str, Any]) -> Draft202012Validator:
+    return Draft202012Validator(schema, registry=Registry())  # which fetches no remote $ref
+
+
 def _convert(target: ToolLike) -> Tool:
     if isinstance(target, Tool):
         return target
@@ -111,95 +146,70 @@ def _convert(target: ToolLike) -> Tool:
     if isinstance(target, AgentTool):
         return _from_strands(target)
     if inspect.isroutine(target):
-        return _from_function(target)
+        return _from_function(Function(target))
     raise ConfigError(f"{target!r} is not a tool. Use a function, a Strands tool or an Actor.")
 
 
-def _from_function(function: Callable[..., Any]) -> Tool:
-    name = function.__name__
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise ConfigError(f"{name} is a generator. A tool returns its result.")
-    try:
-        hints = get_type_hints(function, include_extras=True)
-    except NameError as error:
-        raise ConfigError(f"{name}: {error}. Define its types at module level.") from None
-    fields: list[Any] = []
-    supplied: dict[str, Any] = {}
-    for key, parameter in inspect.signature(function).parameters.items():
-        by_name = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
-        if key not in hints or not by_name:
-            raise ConfigError(f"{name}: make {key!r} a named parameter with a type annotation.")
-        hint = hints[key]
-        if hint is Context or any(m is _DEP for m in getattr(hint, "__metadata__", ())):
-            supplied[key] = hint if hint is Context else get_args(hint)[0]
-        else:
-            required = parameter.default is parameter.empty
-            fields.append((key, hint) if required else (key, hint, parameter.default))
-    try:
-        struct = msgspec.defstruct(f"{name}_arguments", fields, bases=(Message,), kw_only=True)
-        schema: Schema[Any] = Schema(struct)
-    except (ConfigError, TypeError) as error:
-        raise ConfigError(f"{name}: {error} For a live object, write Dep[ItsClass].") from None
+def _from_function(function: Function) -> Tool:
+    name, schema = function.name, function.schema
 
-    async def prepare(use: ToolUse, state: dict[str, Any], ctx: Context) -> Work:
-        data = msgspec.json.encode(use["input"])
-        given = msgspec.structs.asdict(schema.parse(data, ctx.pins, f"{name}: the input"))
-
-        async def work(ctx: Context) -> object:
-            own = {key: ctx if kind is Context else ctx.dep(kind) for key, kind in supplied.items()}
-            call = partial(function, **given, **own)
-            if inspect.iscoroutinefunction(function):
-                return await call()
-            # A limiter of its own, so that slow tools hold up neither other sessions nor the host.
-            result = await anyio.to_thread.run_sync(call, limiter=anyio.CapacityLimiter(1))
-            return await result if inspect.isawaitable(result) else result
-
-        return work
+    async def prepare(call: Invocation, ctx: Context) -> Work:
+        data = msgspec.json.encode(call.use["input"])
+        return partial(function, schema.parse(data, ctx.pins, f"{name}: the input"))
 
     pins = {pin: annotations[0] for pin, annotations in schema.pins.items()}
-    return Tool(name, inspect.getdoc(function) or name, tool_schema(schema), prepare, pins)
+    description = function.description or name
+    return Tool(name, description, tool_schema(schema), prepare, function.returns, pins)
 
 
 def _from_actor(callee: Actor[Any, Any] | Edge) -> Tool:
-    actor = callee.actor if isinstance(callee, Edge) else callee
+    actor = actor_of(callee)
     schema = taken = Schema(actor.boundary.request)
-    single = len(schema.classes) == 1 and schema.name == schema.classes[0].__name__
+    single = len(taken.classes) == 1 and not taken.nullable
     if not single:  # providers want an object at the root, so a union goes inside one
         fields = [("request", actor.boundary.request)]
-        schema = Schema(msgspec.defstruct("Arguments", fields, bases=(Message,)))
+        schema = Schema(msgspec.defstruct("Inputs", fields, bases=(Message,)))
 
-    async def prepare(use: ToolUse, state: dict[str, Any], ctx: Context) -> Work:
-        request = tagged(schema.classes[0], use["input"]) if single else use["input"].get("request")
-        data = msgspec.json.encode(request)
+    async def prepare(call: Invocation, ctx: Context) -> Work:
+        given = call.use["input"]
+        data = msgspec.json.encode(tagged(taken, given) if single else given.get("request"))
         try:
             taken.parse(data, ctx.pins)
         except SchemaViolation:
             await ctx.ask(actor, msgspec.Raw(data))  # so that the refusal is a traced crossing
             raise
-        return lambda ctx: ctx.ask(actor, msgspec.Raw(data))
+        return lambda ctx: ctx.ask(actor, msgspec.Raw(data), answer=call.answer)
 
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", actor.name.rpartition(".")[2])
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", short_name(actor))
     description = actor.description or f"Ask {actor.name}."
-    return Tool(name, description, tool_schema(schema), prepare, callee=callee)
+    return Tool(
+        name, description, tool_schema(schema), prepare, actor.boundary.reply, callee=callee
+    )
 
 
 def _from_strands(inner: AgentTool) -> Tool:
+    if _declares_a_pin(getattr(inner, "__wrapped__", None)):
+        raise ConfigError(
+            f"{inner.tool_name} has a Pinned parameter, which Strands would let the model fill. "
+            "Pass the plain function, without @strands.tool."
+        )
     spec = inner.tool_spec
     schema = deepcopy(spec["inputSchema"].get("json", spec["inputSchema"]))
     spell_out_types(schema)
-    validator = Draft202012Validator(schema, registry=Registry())  # which fetches no $ref
+    validator = validator_for(schema)
 
-    async def prepare(use: ToolUse, state: dict[str, Any], ctx: Context) -> Work:
-        if error := best_match(validator.iter_errors(use["input"])):
+    async def prepare(call: Invocation, ctx: Context) -> Work:
+        if error := best_match(validator.iter_errors(call.use["input"])):
             raise SchemaViolation(f"input is not valid: {error.message} at `{error.json_path}`.")
 
         async def work(ctx: Context) -> object:
             last: Any = None
-            async for event in inner.stream({**use, "name": inner.tool_name}, state):
+            use: ToolUse = {**call.use, "name": inner.tool_name}
+            async for event in inner.stream(use, call.strands_state):
                 last = event.tool_result if isinstance(event, ToolResultEvent) else event
             if not (isinstance(last, dict) and "content" in last):
                 raise ToolFailed("The tool ended without a result.")
-            text = "\n".join(map(_text_of_block, last["content"]))
+            text = text_of_result(last)
             if last.get("status") == "error":
                 raise ToolFailed(text)
             return text
@@ -209,28 +219,21 @@ def _from_strands(inner: AgentTool) -> Tool:
     return Tool(inner.tool_name, spec["description"], schema, prepare)
 
 
-def tagged(cls: type[msgspec.Struct], arguments: dict[str, Any]) -> dict[str, Any]:
-    config = cls.__struct_config__
-    return {**arguments, config.tag_field: config.tag} if config.tag_field else arguments
+def _declares_a_pin(function: object) -> bool:
+    for hint in get_type_hints(function, include_extras=True).values() if function else ():
+        with suppress(ConfigError, TypeError):  # a type that only Strands knows
+            if Schema(msgspec.defstruct("Parameter", [("value", hint)])).pins:
+                return True
+    return False
 
 
-def as_text(value: object) -> str:
-    """How a model is shown a message or a tool's result."""
-    if isinstance(value, Text):
-        return value.text
-    if isinstance(value, str):
-        return value
-    try:
-        return msgspec.json.encode(value, enc_hook=_as_data).decode()
-    except Exception:  # the tool has run, and must not seem to have failed
-        return ascii(value)
+def text_of_result(result: Mapping[str, Any]) -> str:
+    return "\n".join(
+        as_text(block.get("text", block.get("json", f"[{', '.join(block)} left out]")))
+        for block in result["content"]
+    )
 
 
-def _as_data(value: Any) -> Any:
-    return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
-
-
-def _text_of_block(block: dict[str, Any]) -> str:
-    if "text" in block or "json" in block:
-        return as_text(block.get("text", block.get("json")))
-    return f"[{', '.join(block)} left out]"
+def text_of_failure(error: BaseException) -> str:
+    worded = isinstance(error, ToolFailed | WeirError)
+    return printable(str(error) if worded else f"{type(error).__name__}: {error}")

@@ -119,6 +119,7 @@ class Transcript:
     entries: list[Said | Exchange] = field(default_factory=list)
     task: Said | None = None
     irreversible: Counter[str] = field(default_factory=Counter)
+    earlier_irreversible: Counter[str] = field(default_factory=Counter)
     folded_actions: Counter[str] = field(default_factory=Counter)
     folded_messages: int = 0
 
@@ -127,10 +128,13 @@ class Transcript:
             self,
             entries=list(self.entries),
             irreversible=self.irreversible.copy(),
+            earlier_irreversible=self.earlier_irreversible.copy(),
             folded_actions=self.folded_actions.copy(),
         )
 
     def begin(self, *task: str) -> None:
+        self.earlier_irreversible += self.irreversible
+        self.irreversible.clear()
         self.task = Said("user", task)
         self.entries.append(self.task)
 
@@ -177,11 +181,13 @@ class Transcript:
             self.entries[-1] = latest.clipped(room)
 
     def _fold(self, entry: Said | Exchange) -> None:
-        del self.entries[next(i for i, e in enumerate(self.entries) if e is entry)]
+        index = next(i for i, e in enumerate(self.entries) if e is entry)
+        earlier = any(later is self.task for later in self.entries[index:])
+        del self.entries[index]
         self.folded_messages += not entry.actions
         for action in entry.actions:
             if action.irreversible:
-                self.irreversible[action.note] += 1
+                (self.earlier_irreversible if earlier else self.irreversible)[action.note] += 1
             else:
                 self.folded_actions[action.use["name"]] += 1
 
@@ -192,9 +198,12 @@ class Transcript:
         if self.folded_actions:
             counts = ", ".join(f"{name} ×{n}" for name, n in self.folded_actions.most_common(20))
             lines.append(f"{self.folded_actions.total()} earlier actions, not shown: {counts}.")
-        if self.irreversible:
-            lines.append("Irreversible actions already taken. Do not repeat them:")
-            lines += (f"- {note}" + f" (×{n})" * (n > 1) for note, n in self.irreversible.items())
+        for heading, notes in (
+            ("Irreversible actions taken for earlier requests:", self.earlier_irreversible),
+            ("Irreversible actions taken for this task. Do not repeat them:", self.irreversible),
+        ):
+            lines += [heading] * bool(notes)
+            lines += (f"- {note}" + f" (×{n})" * (n > 1) for note, n in notes.items())
         return "\n".join(lines)
 
     def _render(self) -> Messages:

@@ -13,7 +13,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from typing import Annotated
 
-import msgspec
 from fastapi import Body, Depends, FastAPI, Request
 from fastapi.responses import JSONResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
@@ -109,7 +108,7 @@ def create_app(model: Model | None = None, max_chats: int = 10_000) -> FastAPI:
                     yield ServerSentEvent(event="reset", data="")
         if turn.error:
             yield ServerSentEvent(event="error", data=str(turn.error))
-        else:
-            yield ServerSentEvent(event="reply", data=msgspec.to_builtins(turn.reply))
+        elif turn.reply:
+            yield ServerSentEvent(event="reply", data=turn.reply.text)
 
     return app

@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from weir.bus import Actor, ConfigError, Context, Schema, Stateful
+from weir.bus import Actor, ConfigError, Context, Schema
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
@@ -22,19 +22,9 @@ def with_intake(
     if schema.pins or len(schema.classes) != 1:
         raise ConfigError(f"{intake.name} must reply with one Message of plain, unpinned fields.")
 
-    class Gatekeeper:
-        def __init__(self) -> None:
-            self.stated: dict[str, Any] = {}
+    async def run(request: Request, ctx: Context) -> Reply:
+        found = msgspec.structs.asdict(await ctx.ask(intake, request))
+        ctx.pin_defaults(**{name: value for name, value in found.items() if value is not None})
+        return await ctx.ask(actor, request, answer=True)
 
-        async def __call__(self, request: Request, ctx: Context) -> Reply:
-            found = msgspec.structs.asdict(await ctx.ask(intake, request))
-            self.stated |= {key: value for key, value in found.items() if value is not None}
-            return await ctx.ask(actor, request, pins={**self.stated, **ctx.pins}, answer=True)
-
-    return Actor(
-        name,
-        actor.boundary,
-        Stateful(Gatekeeper, restart=None),
-        calls=[intake, actor],
-        description=actor.description,
-    )
+    return Actor(name, actor.boundary, run, calls=[intake, actor], description=actor.description)

@@ -17,10 +17,12 @@ from weir.bus import (
     clip,
 )
 
-from ._limits import FATAL, AgentLimits, AgentStopped, require_positive
-from ._llm import llm
-from ._messages import PlanChanged, StopReason, Text
-from ._tools import ToolLike
+from .._events import PlanChanged, StopReason
+from .._limits import FATAL, AgentLimits, AgentStopped, require_positive
+from .._llm import llm
+from .._replies import GiveUp, Outcome, Report, Text
+from .._tools import ToolLike
+from .steps import Done, already_done, cut_to
 
 _TASK_BYTES = 4_000
 _STEP_BYTES = 1_000
@@ -35,36 +37,11 @@ class Step(Message):
     position: Clippable = ""
 
 
-class Report(Message):
-    """What happened, with every fact that the planner needs for later steps."""
-
-    ok: bool
-    summary: str
-
-
-class Outcome(Message):
-    status: Literal["done", "gave_up", "step_budget", "bad_reply", "failed_verification"]
-    summary: Clippable
-    steps: int
-
-
 class NextStep(Message, tag=True):
     """Have an executor reach `goal`. `later` lists the steps that you expect after it."""
 
     goal: Annotated[str, Meta(min_length=1, max_length=400)]
     later: tuple[str, ...] = ()
-
-
-class Done(Message, tag=True):
-    """The reports show that the task is complete. `summary` is the answer for the user."""
-
-    summary: str
-
-
-class GiveUp(Message, tag=True):
-    """The task cannot be done as asked. `reason` tells the user why."""
-
-    reason: str
 
 
 class Attempt(Message, omit_defaults=True):
@@ -155,9 +132,7 @@ def planner(
             raise
         except WeirError as error:
             stop, text = error.reason if isinstance(error, AgentStopped) else "error", str(error)
-        if len(text) > report_chars:
-            text = text[: report_chars - 1] + "…"
-        return Attempt(goal, stop, text, ctx.irreversible_steps - before)
+        return Attempt(goal, stop, cut_to(text, report_chars), ctx.irreversible_steps - before)
 
     async def run(task: Text, ctx: Context) -> Outcome:
         done: tuple[Attempt, ...] = ()
@@ -198,6 +173,4 @@ def planner(
 
 
 def _already(done: Sequence[Attempt]) -> str:
-    """What a caller must know before trying again."""
-    reports = [attempt.report for attempt in done if attempt.irreversible_actions]
-    return f"Irreversible steps already taken: {' '.join(reports)} " if reports else ""
+    return already_done(attempt.report for attempt in done if attempt.irreversible_actions)

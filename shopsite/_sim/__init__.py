@@ -10,10 +10,10 @@ from typing import Any
 
 from weir.actors import Call, Prompt, ScriptedModel
 
-from ._catalog import money
-from ._shop import describe
-from ._sim_browsing import ADDED, PLACED, Finding, basket, browse, left_to_spend
-from ._tasks import EXAMPLES, Task, cents_in, understand
+from .._catalog import money
+from .._shop import describe
+from .browsing import ADDED, PLACED, Finding, basket, browse, left_to_spend
+from .tasks import EXAMPLES, Task, cents_in, understand
 
 NOT_UNDERSTOOD = f"The simulated shopper does not understand this task. Try {EXAMPLES}."
 

@@ -8,8 +8,8 @@ from urllib.parse import quote_plus
 
 from weir.actors import Call
 
-from ._catalog import money
-from ._tasks import Task, Want, cents_in
+from .._catalog import money
+from .tasks import Task, Want, cents_in
 
 _PRICE = r"\$[\d,]+\.\d\d"
 ADDED = re.compile(rf"Added (\d+) × (\S+) at ({_PRICE}) each")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
-from ._catalog import money
+from .._catalog import money
 
 EXAMPLES = "'Buy 2 mugs and a kettle under $70', 'Compare headphones' or 'List my orders'"
 

@@ -138,3 +138,17 @@ async def test_one_sessions_retry_after_holds_back_the_others(clock):
         assert len(model.prompts) == 1
         await clock.advance(1)
         assert await outcome(turn) == "ok"
+
+
+async def test_a_call_over_budget_neither_waits_for_the_throttle_nor_uses_it(clock):
+    models = Models(ScriptedModel(then="ok"), throttle=Throttle(requests_per_minute=1))
+    async with Bus(WORKER).provide(models) as bus:
+        turns = [
+            bus.session(budget=budget(model_calls=calls)).start(WORKER, Text("go"))
+            for calls in (0, 0, 1, 1)
+        ]
+        await settle()
+        assert [turn.status for turn in turns] == ["failed", "failed", "done", "running"]
+        turns[3].cancel()
+        await outcome(turns[3])
+    assert turns[3].spent == {"model_calls": 0, "tokens": 0}

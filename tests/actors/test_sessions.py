@@ -1,11 +1,15 @@
 """Agents over many turns: conversations, pins, artifacts, live tokens and cancellation."""
 
+import asyncio
 import json
 import re
 import threading
+from typing import Annotated
 
 import anyio
 import pytest
+import strands
+from msgspec import Meta
 
 from tests.support import TEXTS, ask, of_type, outcome, relay, settle, watch
 from weir.actors import (
@@ -24,7 +28,7 @@ from weir.actors import (
     tool,
     with_intake,
 )
-from weir.bus import Actor, Boundary, Bus, Cancelled, Message, MissingPin, Pinned
+from weir.bus import Actor, Boundary, Bus, Cancelled, ConfigError, Message, MissingPin, Pinned
 
 
 @tool(effect="irreversible")
@@ -227,10 +231,36 @@ async def test_a_sync_tool_finishes_despite_cancellation_and_its_result_is_recor
     agent = llm("a", TEXTS, "", tools=[wire], conversation=True, model=model)
     async with Bus(agent) as bus:
         session = bus.session()
-        turn = session.start(agent, Text("Pay"))
+        caller = asyncio.create_task(session.ask(agent, Text("Pay")))
         await began.wait()
-        turn.cancel()
+        caller.cancel()
+        await settle()
+        assert not caller.done()
         release.set()
-        assert await outcome(turn) is Cancelled
         await session.ask(agent, Text("Did it?"))
     assert "Wired $45" in model.prompts[1]
+
+
+async def test_code_below_an_intake_can_still_tighten_its_pin_and_a_bad_value_is_not_kept():
+    async def tighten(text, ctx):
+        if text.text == "tighten":
+            ctx.pin(max_price=45)
+        return Text(str(ctx.pins.get("max_price")))
+
+    said = (Call("reply", {"max_price": price}) for price in (-1, None, 500, 500))
+    intake = llm("intake", Boundary(Text, Stated), "", model=ScriptedModel(*said))
+    positive = Annotated[float, Meta(gt=0)]
+    app = with_intake("desk", intake, Actor("a", TEXTS, tighten, pins={"max_price": positive}))
+    async with Bus(app) as bus:
+        session = bus.session()
+        replies = [await outcome(session.start(app, Text(t))) for t in ("a", "b", "c", "tighten")]
+    assert replies == [ConfigError, "None", "500.0", "45.0"]
+
+
+def test_a_strands_tool_cannot_declare_a_pin():
+    @strands.tool
+    def refund(limit: Pinned[float]) -> None:
+        """Refund."""
+
+    with pytest.raises(ConfigError, match="Pass the plain function"):
+        tool(refund)

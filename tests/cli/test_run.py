@@ -44,7 +44,7 @@ def test_json_is_one_object_with_the_shops_real_orders(weir):
         "from": "user",
         "to": "shop",
         "type": "Text",
-        "bytes": len('{"text":"Buy headphones under $50"}'),
+        "bytes": len('{"type":"Text","text":"Buy headphones under $50"}'),
         "cap": 4000,
         "verdict": "passed",
         "path": "1/shop",
@@ -60,7 +60,7 @@ def test_the_report_shows_outcome_orders_crossings_and_context(weir):
         "Orders in the shop:",
         "1001: 1 × hp-100, total $45.00",
     ]
-    assert "user shop Text 35 / 4,000 passed" in lines
+    assert "user shop Text 49 / 4,000 passed" in lines
     assert any(line.startswith("shop.executor 8 ") for line in lines)
     assert "simulated" in result.out
 
@@ -113,7 +113,7 @@ def test_a_mistake_gets_one_message_and_exit_2(weir, arguments, problem):
 
 def test_an_app_with_a_typed_request_takes_json_and_its_prints_stay_out_of_ours(weir):
     result = weir("run", '{"a": 6, "b": 2}', "--app", "myapp:divide", "--json")
-    assert result.json["reply"] == {"text": "3"}
+    assert result.json["reply"] == {"type": "Text", "text": "3"}
     assert "orders" not in result.json
     crash = weir("run", '{"a": 6, "b": 0}', "--app", "myapp:divide", "--json")
     assert (crash.status, crash.json["error"]["type"]) == (1, "ActorFailed")
@@ -132,7 +132,7 @@ def test_a_key_comes_from_dotenv_when_the_environment_has_it_blank(weir, monkeyp
     )
     with wire_server(Says("Once upon a time")) as server:
         result = weir("run", "hi", "--app", "myapp:writer", *on(server), "--json")
-    assert (result.json["reply"], result.json["simulated"]) == ({"text": "Once upon a time"}, False)
+    assert (result.json["reply"]["text"], result.json["simulated"]) == ("Once upon a time", False)
     assert server.headers[0]["Authorization"] == "Bearer from-file"
 
 

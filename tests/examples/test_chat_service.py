@@ -44,7 +44,7 @@ async def test_a_chat_lasts_over_many_requests_and_streams_its_answer():
         await say(client, theirs, "Hello")
         *tokens, last = await say(client, mine, "Who am I?")
     answer = "(simulated) That is message 2. The first was: My name is Ada"
-    assert last == ("reply", {"text": answer})
+    assert last == ("reply", answer)
     assert len(tokens) > 1
     assert "".join(text for _, text in tokens) == answer
 

@@ -1,0 +1,266 @@
+"""A model plans a graph of calls, code runs them in parallel, and the model reflects."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+from typing_extensions import TypeForm, TypeVar
+
+from weir.bus import Actor, Boundary, ConfigError, Context, clip
+
+from .._events import PlanChanged, ToolCall
+from .._limits import FATAL, AgentLimits, AgentStopped, require_positive
+from .._llm import llm
+from .._replies import GiveUp, Status, Text, as_data, as_text, succeeded
+from .._response import printable
+from .._tools import Tool, ToolFailed, ToolLike, text_of_failure, tool
+from .._transcript import LINE_BYTES, first_line
+from .dag_plan import (
+    Continue,
+    Plan,
+    PlanOutcome,
+    PlanStep,
+    Situation,
+    StepResult,
+    new_steps,
+    problems,
+)
+from .dag_references import INPUT, resolve
+from .steps import Done, already_done, by_name, cut_to, open_jobs
+
+Request = TypeVar("Request", default=Text)
+
+_INPUT_BYTES = 8_000
+_PLAN_BYTES = 16_000
+
+_PLANNER = """\
+You plan calls, and code runs them, as many at once as their dependencies allow. In `params`, \
+{{step.field.0}} stands for part of an earlier step's result, and {{input.field}} for part of the \
+input. A reference makes the step wait, and on its own it keeps its type. Later you are shown each \
+step's status and report. Then continue, send a new plan, or finish. A step that is done never \
+runs again, and a new plan can still refer to it.
+
+The targets:"""
+
+
+@dataclass(frozen=True)
+class _Terms:
+    planner: Actor[Situation, Plan | Continue | Done | GiveUp]
+    targets: Mapping[str, Tool]
+    in_batches: bool
+    max_parallel: int
+    max_steps: int
+    max_plan_revisions: int
+    report_chars: int
+
+
+def dag(
+    name: str,
+    instructions: str,
+    *,
+    targets: Sequence[ToolLike],
+    request: TypeForm[Request] = Text,  # type: ignore[assignment]
+    answerer: Actor[Text, Any] | None = None,
+    reflect: Literal["batch", "end"] = "batch",
+    max_parallel: int = 8,
+    max_steps: int = 20,
+    max_plan_revisions: int = 3,
+    report_chars: int = 300,
+    limits: AgentLimits | None = None,
+    description: str = "",
+) -> Actor[Request, PlanOutcome]:
+    """Plan calls to `targets`, which are actors or tools, and run each when its inputs are ready.
+
+    The planner, `<name>.planner`, reflects after each batch of ready steps. With `reflect="end"`
+    there is no barrier, and it reflects only after a failure and at the end. A step with the
+    target `ask` puts a question to `answerer`.
+    """
+    require_positive("max_parallel", max_parallel)
+    require_positive("max_steps", max_steps)
+    require_positive("max_plan_revisions + 1", max_plan_revisions + 1)
+    require_positive("report_chars", report_chars)
+    if reflect not in ("batch", "end"):
+        raise ConfigError(f"{name}: reflect is {reflect!r}. Use 'batch' or 'end'.")
+    made = [tool(target) for target in targets]
+    if answerer:
+        about = f"Put a question, in `text`, to {answerer.description or answerer.name}."
+        made.append(tool(answerer, name="ask", description=about))
+    named = by_name(name, "target", ((target.name, target) for target in made))
+
+    async def check(now: Situation, decision: object, ctx: Context) -> str | None:
+        if isinstance(decision, Continue) and all(s.status != "pending" for s in now.steps):
+            return "No step is pending. Send a plan, or finish."
+        if isinstance(decision, Plan) and not _limit_reached(now):
+            return " ".join(dict.fromkeys(islice(problems(decision, now, named), 8)))
+        return None
+
+    history_bytes = (max_plan_revisions + 1) * (_PLAN_BYTES + max_steps * (6 * report_chars + 100))
+    decisions: Boundary[Situation, Plan | Continue | Done | GiveUp] = Boundary(
+        Situation,
+        Plan | Continue | Done | GiveUp,
+        max_request_bytes=_INPUT_BYTES + history_bytes,
+        max_reply_bytes=_PLAN_BYTES,
+    )
+    menu = "\n".join(map(_describe, made))
+    planner = llm(
+        f"{name}.planner",
+        decisions,
+        f"{_PLANNER}\n{menu}\n\n{instructions}",
+        limits=limits,
+        check=check,
+    )
+    terms = _Terms(
+        planner,
+        named,
+        reflect == "batch",
+        max_parallel,
+        max_steps,
+        max_plan_revisions,
+        report_chars,
+    )
+
+    async def run(task: Request, ctx: Context) -> PlanOutcome:
+        return await _Execution(terms, task, ctx).run()
+
+    results_bytes = max_steps * (max(target.max_bytes for target in made) + 2)
+    reply_bytes = _PLAN_BYTES + 2 * history_bytes + results_bytes
+    return Actor(
+        name,
+        Boundary(request, PlanOutcome, max_request_bytes=_INPUT_BYTES, max_reply_bytes=reply_bytes),
+        run,
+        calls=[planner, *(target.callee for target in made if target.callee)],
+        pins={pin: annotation for target in made for pin, annotation in target.pins.items()},
+        description=description,
+    )
+
+
+def _describe(target: Tool) -> str:
+    lines = [f"- {target.name}: {target.description}", f"  params: {as_text(target.schema)}"]
+    with suppress(TypeError, NameError):  # a function can return what has no schema
+        lines.append(f"  result: {as_text(msgspec.json.schema(target.returns))}")
+    return "\n".join(lines)
+
+
+def _limit_reached(now: Situation) -> Status | None:
+    if now.steps and not now.revisions_left:
+        return "revision_limit"
+    return None if now.steps_left else "step_budget"
+
+
+class _Execution:
+    def __init__(self, terms: _Terms, task: object, ctx: Context) -> None:
+        self._terms = terms
+        self._ctx = ctx
+        self._plans: list[Plan] = []
+        self._results: dict[str, Any] = {INPUT: as_data(task)}  # of the steps that are done
+        self._pending: dict[str, PlanStep] = {}
+        self._ended: list[StepResult] = []
+        self._started = 0
+
+    async def run(self) -> PlanOutcome:
+        while True:
+            now = self._situation()
+            try:
+                decision = await self._ctx.ask(self._terms.planner, now)
+            except AgentStopped as stop:
+                if stop.reason != "bad_reply":
+                    raise AgentStopped(self._warning() + str(stop), stop.reason) from None
+                return self._outcome("bad_reply", str(stop))
+            match decision:
+                case Done(summary):
+                    return self._outcome("done", summary)
+                case GiveUp(reason):
+                    return self._outcome("gave_up", reason)
+                case Plan() if limit := _limit_reached(now):
+                    setting = "max_steps" if limit == "step_budget" else "max_plan_revisions"
+                    bound = getattr(self._terms, setting)
+                    return self._outcome(limit, f"Not done within {setting}={bound}.")
+                case Plan():
+                    self._adopt(decision)
+            await self._execute()
+
+    def _situation(self) -> Situation:
+        reports = (replace(ended, result=None) for ended in self._ended)
+        return Situation(
+            self._results[INPUT],
+            (*reports, *(StepResult(step, "pending") for step in self._pending.values())),
+            self._terms.max_steps - self._started,
+            self._terms.max_plan_revisions - max(len(self._plans) - 1, 0),
+        )
+
+    def _adopt(self, plan: Plan) -> None:
+        finished = {ended.step.id: ended for ended in self._ended if ended.status == "done"}
+        self._plans.append(plan)
+        self._pending = {step.id: step for step in new_steps(plan, finished)}
+        shown = (f"{s.id}: {s.target} {as_text(s.params)}" for s in self._pending.values())
+        self._ctx.emit(PlanChanged(tuple(clip(line, LINE_BYTES) for line in shown)))
+
+    def _ready(self) -> list[PlanStep]:
+        return [step for step in self._pending.values() if step.needs <= self._results.keys()]
+
+    async def _execute(self) -> None:
+        """Run steps until it is time to reflect. Those in flight always finish first."""
+        terms, queue, failed = self._terms, self._ready(), False
+        async with open_jobs() as jobs:
+            while queue or jobs.running:
+                while queue and jobs.running < terms.max_parallel:
+                    self._started += 1
+                    jobs.start(partial(self._run_step, self._pending.pop(queue.pop(0).id)))
+                ended = await jobs.next()
+                self._ended.append(ended)
+                if ended.status == "done":
+                    self._results[ended.step.id] = ended.result
+                else:
+                    self._skip_dependents(ended.step.id)
+                if not terms.in_batches:
+                    failed |= ended.status != "done"
+                    queue = [] if failed else self._ready()
+
+    def _skip_dependents(self, failed: str) -> None:
+        for step in [step for step in self._pending.values() if failed in step.needs]:
+            if self._pending.pop(step.id, None):
+                self._ended.append(StepResult(step, "skipped", f"It needed {failed}."))
+                self._skip_dependents(step.id)
+
+    async def _run_step(self, step: PlanStep) -> StepResult:
+        terms, target = self._terms, self._terms.targets[step.target]
+        ctx = self._ctx.branch(step.id) if terms.max_parallel > 1 else self._ctx
+        before, params, result = ctx.irreversible_steps, step.params, None
+        try:
+            params = resolve(step.params, self._results)
+            use: Any = {"toolUseId": step.id, "name": target.name, "input": params}
+            value = await target.invoke(use, {}, ctx, step.id)
+            ok, text, result = succeeded(value), printable(as_text(value)), _capped(value, target)
+        except FATAL:
+            raise
+        except (Exception, SystemExit) as error:
+            ok, text = False, text_of_failure(error)
+        ctx.emit(ToolCall(target.name, clip(as_text(params), LINE_BYTES), first_line(text), ok))
+        report, irreversible = cut_to(text, terms.report_chars), ctx.irreversible_steps > before
+        return StepResult(step, "done" if ok else "failed", report, irreversible, result)
+
+    def _warning(self) -> str:
+        return already_done(ended.report for ended in self._ended if ended.irreversible)
+
+    def _outcome(self, status: Status, summary: str) -> PlanOutcome:
+        results = (*self._ended, *(StepResult(step, "pending") for step in self._pending.values()))
+        summary = summary if status == "done" else self._warning() + summary
+        return PlanOutcome(status, summary, self._started, tuple(self._plans), results)
+
+
+def _capped(value: object, target: Tool) -> Any:
+    """Text is clipped. Other data is no use in part, so it fails the step."""
+    data = as_data(value)
+    if isinstance(data, str):
+        return clip(data, target.max_bytes)
+    if (size := len(msgspec.json.encode(data))) > target.max_bytes:
+        raise ToolFailed(
+            f"It ran, but its result is {size:,} bytes, over max_bytes={target.max_bytes}. "
+            "Ask it for less."
+        )
+    return data

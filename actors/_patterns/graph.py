@@ -1,0 +1,184 @@
+"""A workflow in code: nodes run as their inputs become ready, and no model picks the way."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import anyio
+
+from weir.bus import Actor, Boundary, Context, DeadlineExceeded, Edge, WeirError
+
+from .._limits import require_positive
+from .graph_nodes import Node, Vertex, classes_of, make_vertex, wire
+from .graph_shape import Cycle, Shape
+from .steps import Jobs, by_name, open_jobs
+
+Request = TypeVar("Request")
+Reply = TypeVar("Reply")
+
+_SKIPPED = object()
+
+
+class GraphStopped(WeirError):
+    """Every node has run or been skipped, and none gave the graph's reply."""
+
+
+def graph(
+    name: str,
+    boundary: Boundary[Request, Reply],
+    nodes: Sequence[Node | Actor[Any, Any] | Edge | Callable[..., Any]],
+    *,
+    timeout: float | None = None,
+    description: str = "",
+) -> Actor[Request, Reply]:
+    """Wire `nodes` by their types, and check the result.
+
+    A function's parameters, or the fields of an actor's request, name its inputs: `task` for the
+    graph's request, and other nodes for their outputs. A node runs if its inputs are of the types
+    that it asks for, and is skipped if not. An input from a node listed later is feedback.
+    An output that no node takes is the graph's reply, and cancels whatever still runs.
+    """
+    if timeout is not None:
+        require_positive(f"{name}: timeout", timeout, whole=False)
+    made = (make_vertex(name, node if isinstance(node, Node) else Node(node)) for node in nodes)
+    vertices = by_name(name, "node", ((vertex.name, vertex) for vertex in made))
+    for vertex in vertices.values():
+        wire(name, vertex, vertices, boundary.request)
+    shape = Shape(name, vertices, classes_of(boundary.reply))
+
+    async def run(task: Request, ctx: Context) -> Any:
+        return await _Walk(shape, task, ctx, timeout or math.inf).run()
+
+    calls = [vertex.callee for vertex in vertices.values()]
+    return Actor(name, boundary, run, calls=calls, description=description)
+
+
+class _Walk:
+    """One run of a graph."""
+
+    def __init__(self, shape: Shape, task: object, ctx: Context, timeout: float) -> None:
+        self._shape = shape
+        self._task = task
+        self._ctx = ctx
+        self._timeout = timeout
+        self._deadline = anyio.current_time() + timeout
+        self._lanes = {
+            lane: ctx.branch(lane) if lane else ctx for lane in dict.fromkeys(shape.lanes.values())
+        }
+        self._started: set[str] = set()
+        self._outputs: dict[str, object] = {}  # of the current round
+        self._previous: dict[str, object] = {}  # each node's own last output
+        self._feedback: dict[str, dict[str, object]] = {}
+        self._rounds: Counter[str] = Counter()
+        self._bounds_reached: dict[str, int] = {}
+
+    async def run(self) -> object:
+        async with open_jobs() as jobs:
+            self._advance(jobs)
+            while jobs.running:
+                name, output = await jobs.next()
+                if isinstance(output, self._shape.returns[name]):
+                    return output
+                self._outputs[name] = self._previous[name] = output
+                self._advance(jobs)
+        bounds = [f"{head} reached max_visits={n}" for head, n in self._bounds_reached.items()]
+        last = ", ".join(
+            f"{name} gave {type(output).__name__}"
+            for name, output in self._outputs.items()
+            if output is not _SKIPPED
+        )
+        raise GraphStopped(
+            f"{self._ctx.actor} ended with no reply: {'; '.join([*bounds, last])}. "
+            "Add a node for this case."
+        )
+
+    def _advance(self, jobs: Jobs[tuple[str, object]]) -> None:
+        """Start or skip all that is ready. Cycles turn first, so nothing sees a stale round."""
+        while True:
+            for cycle in self._shape.cycles:
+                self._turn(cycle)
+            ready = (
+                vertex
+                for name, vertex in self._shape.vertices.items()
+                if name not in self._started and self._shape.waits[name] <= self._outputs.keys()
+            )
+            if (vertex := next(ready, None)) is None:
+                return
+            self._started.add(vertex.name)
+            inputs = self._inputs(vertex)
+            if inputs is None or self._is_in_vain(vertex.name):
+                self._outputs[vertex.name] = _SKIPPED
+            else:
+                jobs.start(partial(self._visit, vertex, vertex.request(self._task, inputs)))
+
+    def _turn(self, cycle: Cycle) -> None:
+        if not cycle.tails <= self._outputs.keys():
+            return
+        feedback = self._taken(self._shape.vertices[cycle.head], sorted(cycle.tails))
+        if not feedback or self._at_bound(cycle):
+            return
+        rounds = self._rounds[cycle.head] + 1
+        for name in cycle.body:
+            self._started.discard(name)
+            self._outputs.pop(name, None)
+            self._feedback.pop(name, None)
+            self._rounds.pop(name, None)
+        self._feedback[cycle.head], self._rounds[cycle.head] = feedback, rounds
+
+    def _at_bound(self, cycle: Cycle) -> bool:
+        if self._rounds[cycle.head] + 1 < cycle.max_visits:
+            return False
+        self._bounds_reached[cycle.head] = cycle.max_visits
+        return True
+
+    def _is_in_vain(self, name: str) -> bool:
+        """Whether all that it could give is feedback for a cycle that will not turn again."""
+        return any(
+            name in cycle.tails
+            and self._shape.only_feeds_back(name, cycle.head)
+            and self._at_bound(cycle)
+            for cycle in self._shape.cycles
+        )
+
+    def _taken(self, vertex: Vertex, sources: Sequence[str]) -> dict[str, object]:
+        given = ((source, self._outputs[source]) for source in sources)
+        return {s: output for s, output in given if isinstance(output, vertex.inputs[s].takes)}
+
+    def _inputs(self, vertex: Vertex) -> dict[str, object] | None:
+        """`None` if the node lies on a branch that was not taken."""
+        name, earlier = vertex.name, self._shape.earlier[vertex.name]
+        inputs = self._taken(vertex, earlier)
+        missing = any(vertex.inputs[s].required and s not in inputs for s in earlier)
+        if missing or (earlier and not inputs):
+            return None
+        own = self._previous.get(name, _SKIPPED)
+        if name in vertex.inputs and isinstance(own, vertex.inputs[name].takes):
+            inputs[name] = own
+        return inputs | self._feedback.get(name, {})
+
+    async def _visit(self, vertex: Vertex, request: Any) -> tuple[str, object]:
+        ctx, node = self._lanes[self._shape.lanes[vertex.name]], vertex.node
+        left = self._deadline - anyio.current_time()
+        with anyio.move_on_after(min(left, node.timeout or math.inf)):
+            if not node.each:
+                last = self._shape.returns[vertex.name] == vertex.gives
+                return vertex.name, await ctx.ask(vertex.actor, request, answer=last)
+            replies: list[object] = [None] * len(request)
+            asks = [(vertex.actor, item) for item in request]
+            async with ctx.as_completed(asks, limit=node.limit) as answers:
+                async for answer in answers:
+                    if answer.error:
+                        raise answer.error
+                    replies[answer.index] = answer.reply
+            return vertex.name, replies
+        own = node.timeout is not None and node.timeout < left
+        limit = (
+            f"its timeout of {node.timeout:g}"
+            if own
+            else f"the graph's timeout of {self._timeout:g}"
+        )
+        raise DeadlineExceeded(
+            f"{self._ctx.actor}: {vertex.name} was still working at {limit} s. Raise it or do less."
+        )

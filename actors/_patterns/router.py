@@ -1,0 +1,180 @@
+"""One cheap call picks a label, and exactly one specialist gets the request."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from weir.bus import (
+    Actor,
+    Boundary,
+    Clippable,
+    ConfigError,
+    Context,
+    Edge,
+    Message,
+    Schema,
+    Stateful,
+    clip,
+)
+
+from .._limits import AgentLimits, AgentStopped, require_positive
+from .._llm import llm
+from .._replies import Outcome, Text, as_text
+from .._tools import actor_of, short_name
+from .steps import by_name, union_of
+
+_TEXT_BYTES = 4_000
+_BRIEF_TURNS = 3
+
+
+class Routed(Message):
+    """The user's words, and a brief of the turns before them."""
+
+    text: str
+    brief: Clippable = ""
+
+
+class HandBack(Message, tag=True):
+    """This request is outside your field, and should go to someone else."""
+
+
+class Escalation(Message):
+    """A request that no specialist took, for a person."""
+
+    text: str
+    why: str
+    brief: Clippable = ""
+
+
+@dataclass(frozen=True)
+class Router:
+    classifier: Actor[Text, Text]
+    routes: Mapping[str, Actor[Any, Any]]
+    sticky: set[str]  # only a specialist that is able to let go may hold on to a conversation
+    person: Actor[Escalation, Any] | None
+    brief_bytes: int
+
+    async def __call__(self, request: Text, ctx: Context) -> Any:
+        return await Desk(self)(request, ctx)
+
+    async def classify(self, request: Text, ctx: Context) -> tuple[str | None, str]:
+        """The route, if the model named one, and what it said."""
+        try:
+            said = (await ctx.ask(self.classifier, request)).text
+        except AgentStopped as stop:
+            if stop.reason in ("model_error", "cut_stream"):
+                raise
+            return None, f"nothing usable ({stop.reason})"
+        label = said.strip().removesuffix(".").strip("\"'`*“”‘’ ").removesuffix(".").casefold()
+        return (label if label in self.routes else None), repr(clip(said, 200))
+
+
+class Desk:
+    """One conversation: where it stands, and what was last said."""
+
+    def __init__(self, router: Router) -> None:
+        self.router = router
+        self._stuck: str | None = None
+        self._turns: deque[str] = deque(maxlen=_BRIEF_TURNS)
+
+    async def __call__(self, request: Text, ctx: Context) -> Any:
+        reply = await self._route(request, ctx)
+        limit = self.router.brief_bytes
+        said = f"User: {clip(request.text, limit // 4)}\nReply: {as_text(reply)}"
+        self._turns.append(clip(said, limit))
+        return reply
+
+    async def _route(self, request: Text, ctx: Context) -> Any:
+        declined = self._stuck
+        if declined and not isinstance(reply := await self._ask(declined, request, ctx), HandBack):
+            return reply
+        label, said = await self.router.classify(request, ctx)
+        if label is None:
+            return await self._escalate(request, f"the router answered {said}", ctx)
+        if label == declined or isinstance(reply := await self._ask(label, request, ctx), HandBack):
+            return await self._escalate(request, f"{label} handed it back", ctx)
+        return reply
+
+    async def _ask(self, label: str, request: Text, ctx: Context) -> Any:
+        specialist = self.router.routes[label]
+        briefed = specialist.boundary.request is Routed
+        message = Routed(request.text, self._brief()) if briefed else request
+        reply = await ctx.ask(specialist, message, answer=True)
+        self._stuck = (
+            label if label in self.router.sticky and not isinstance(reply, HandBack) else None
+        )
+        return reply
+
+    async def _escalate(self, request: Text, why: str, ctx: Context) -> Outcome:
+        if self.router.person:
+            await ctx.tell(self.router.person, Escalation(request.text, why, self._brief()))
+        return Outcome("escalated", f"This needs a person: {why}.", 0)
+
+    def _brief(self) -> str:
+        """As many of the latest turns as fit, whole."""
+        turns = list(self._turns)
+        while clip(brief := "\n".join(turns), self.router.brief_bytes) != brief:
+            del turns[0]
+        return brief
+
+
+def router(
+    name: str,
+    specialists: Sequence[Actor[Any, Any] | Edge],
+    *,
+    instructions: str = "",
+    person: Actor[Escalation, Any] | None = None,
+    conversation: bool = False,
+    brief_bytes: int = 1_000,
+    limits: AgentLimits | None = None,
+    description: str = "",
+) -> Actor[Text, Any]:
+    """Send each request to the specialist whose name a model picks from their descriptions.
+
+    The reply is the specialist's. For any other label it is `Outcome("escalated")`, no specialist
+    runs, and `person` is told. A specialist takes `Text`, or `Routed` to get a brief as well.
+
+    With `conversation`, a specialist that can reply `HandBack` keeps the session's later requests
+    until it does so. The model that picks is named `<name>.router`.
+    """
+    require_positive("brief_bytes", brief_bytes)
+    routes = by_name(
+        name, "specialist", ((short_name(s).casefold(), actor_of(s)) for s in specialists)
+    )
+    replies: list[Any] = []
+    sticky = set()
+    for label, specialist in routes.items():
+        if specialist.boundary.request not in (Text, Routed):
+            raise ConfigError(f"{name}: its specialist {specialist.name} must take Text or Routed.")
+        schema = Schema(specialist.boundary.reply)
+        replies += [m for m in schema.members if m is not HandBack] + [None] * schema.nullable
+        sticky |= {label} if HandBack in schema.classes else set()
+        if untagged := [c.__name__ for c in schema.classes if c.__struct_config__.tag is None]:
+            raise ConfigError(
+                f"{name} passes on {untagged[0]} among other replies, so it needs a tag: "
+                f"class {untagged[0]}(Message, tag=True)."
+            )
+    menu = "\n".join(f"- {label}: {actor.description or label}" for label, actor in routes.items())
+    classifier = llm(
+        f"{name}.router",
+        Boundary(Text, Text, max_request_bytes=_TEXT_BYTES, max_reply_bytes=500),
+        f"Route the user's request. Answer with one of these labels and nothing else.\n{menu}\n"
+        f"If none clearly fits, answer: none\n\n{instructions}",
+        limits=replace(limits or AgentLimits(), max_turns=1, max_bad_replies=1),
+    )
+    spec = Router(classifier, routes, sticky, person, brief_bytes)
+    widest = max(1_000, *(actor.boundary.max_reply_bytes for actor in routes.values()))
+    return Actor(
+        name,
+        Boundary(
+            Text,
+            union_of([Outcome, *replies]),
+            max_request_bytes=_TEXT_BYTES,
+            max_reply_bytes=widest,
+        ),
+        Stateful(partial(Desk, spec), restart=None) if conversation else spec,
+        calls=[classifier, *specialists, *filter(None, [person])],
+        description=description,
+    )

@@ -1,0 +1,180 @@
+"""Peers that pass control to each other, with a small typed note."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+import msgspec
+
+from weir.bus import (
+    Actor,
+    Boundary,
+    CapExceeded,
+    ConfigError,
+    Context,
+    Message,
+    UndeclaredCall,
+)
+
+from .._limits import AgentLimits, AgentStopped, require_positive
+from .._llm import llm
+from .._replies import GiveUp, Outcome, Status, Text, as_text, succeeded
+from .._tools import ToolLike
+from .steps import already_done, by_name
+
+Note = TypeVar("Note")
+
+_TASK_BYTES = 4_000
+_REPLY_BYTES = 8_000
+
+_PEER = """\
+You are {name}, one of several peers on a task. Do your own part. Then answer the user if the task \
+is complete, or hand over. The next peer sees only the task and your note. `trail` lists who has \
+had the task, and `irreversible` what must not be done again."""
+
+
+class Baton(Message, Generic[Note], omit_defaults=True):
+    """What a peer is given: the task, who has had it, and the last one's note."""
+
+    task: str
+    note: Note | None = None
+    trail: tuple[str, ...] = ()
+    irreversible: tuple[str, ...] = ()
+
+
+class HandOver(Message, Generic[Note], tag=True):
+    """Pass control to another peer, with all that it needs to know in `note`."""
+
+    to: str
+    note: Note
+
+
+@dataclass(frozen=True)
+class Peer:
+    """`agent` is instructions for an agent with `tools`, or an actor that takes a `Baton`."""
+
+    name: str
+    agent: str | Actor[Any, Any]
+    _: KW_ONLY
+    hands_to: Sequence[str] = ()
+    tools: Sequence[ToolLike] = ()
+    description: str = ""
+
+
+def swarm(
+    name: str,
+    peers: Sequence[Peer],
+    *,
+    note: Any = str,
+    max_note_bytes: int = 500,
+    max_handoffs: int = 10,
+    max_round_trips: int = 2,
+    limits: AgentLimits | None = None,
+    description: str = "",
+) -> Actor[Text, Outcome]:
+    """Start with the first peer, and follow handoffs until one of them answers.
+
+    `note` is the type of the notes. The run ends as `ping_pong` when a handoff repeats an earlier
+    one, note and all, or when two peers go back and forth more than `max_round_trips` times in a
+    row. It ends as `step_budget` past `max_handoffs`.
+    """
+    require_positive("max_note_bytes", max_note_bytes)
+    require_positive("max_handoffs", max_handoffs)
+    require_positive("max_round_trips", max_round_trips)
+    team = by_name(name, "peer", ((peer.name, peer) for peer in peers))
+    _check_edges(name, team)
+    batons: Any = Baton[note]
+    baton_bytes = _TASK_BYTES + (max_handoffs + 1) * (2 * max_note_bytes + 200)
+
+    async def too_long(baton: object, reply: object, ctx: Context) -> str | None:
+        size = len(msgspec.json.encode(reply.note)) if isinstance(reply, HandOver) else 0
+        over = f"The note is {size:,} bytes, over max_note_bytes={max_note_bytes}. Shorten it."
+        return over if size > max_note_bytes else None
+
+    def actor_for(peer: Peer) -> Actor[Any, Any]:
+        if not isinstance(peer.agent, str):
+            return peer.agent
+        replies: Any = Text | GiveUp
+        menu = "".join(f"\n- {to}: {team[to].description or to}" for to in peer.hands_to)
+        if peer.hands_to:
+            fields = [("to", Literal[tuple(peer.hands_to)]), ("note", note)]
+            doc = {"__doc__": f"{HandOver.__doc__}{menu}"}
+            replies |= msgspec.defstruct("HandOver", fields, bases=(HandOver,), namespace=doc)
+        reply_bytes = max(_REPLY_BYTES, max_note_bytes + 200)
+        return llm(
+            f"{name}.{peer.name}",
+            Boundary(batons, replies, max_request_bytes=baton_bytes, max_reply_bytes=reply_bytes),
+            f"{_PEER.format(name=peer.name)}\n\n{peer.agent}",
+            tools=peer.tools,
+            limits=limits,
+            check=too_long,
+        )
+
+    actors = {peer.name: actor_for(peer) for peer in peers}
+
+    async def run(task: Text, ctx: Context) -> Outcome:
+        baton: Baton[Any] = Baton(task.text)
+        holder, seen = peers[0].name, set()
+
+        def end(status: Status, why: str) -> Outcome:
+            return Outcome(status, already_done(irreversible) + why, len(trail))
+
+        while True:
+            before, trail, irreversible = (
+                ctx.irreversible_steps,
+                (*baton.trail, holder),
+                baton.irreversible,
+            )
+            try:
+                reply = await ctx.ask(actors[holder], baton, answer=True)
+            except AgentStopped as stop:
+                raise AgentStopped(already_done(irreversible) + str(stop), stop.reason) from None
+            if not isinstance(reply, HandOver):
+                if succeeded(reply):
+                    return Outcome("done", as_text(reply), len(trail))
+                return end("gave_up", as_text(reply))
+            edge, said = f"{holder} → {reply.to}", msgspec.json.encode(reply.note)
+            if ctx.irreversible_steps > before:
+                irreversible += (f"{holder}: {as_text(reply.note)}",)
+            if reply.to not in team[holder].hands_to:
+                raise UndeclaredCall(f"{edge}: this handoff is not declared. Add it to hands_to.")
+            if problem := await too_long(baton, reply, ctx):
+                raise CapExceeded(f"{edge}: {problem}", len(said), max_note_bytes)
+            route = (*trail, reply.to)
+            if (edge, said) in seen or _bounces(route) > 2 * max_round_trips:
+                return end("ping_pong", f"The peers go round in circles: {' → '.join(route)}.")
+            if len(trail) > max_handoffs:
+                why = f"Not done after max_handoffs={max_handoffs}: {' → '.join(trail)}."
+                return end("step_budget", why)
+            seen.add((edge, said))
+            baton, holder = Baton(task.text, reply.note, trail, irreversible), reply.to
+
+    boundary = Boundary(
+        Text, Outcome, max_request_bytes=_TASK_BYTES, max_reply_bytes=_REPLY_BYTES + 100
+    )
+    return Actor(name, boundary, run, calls=list(actors.values()), description=description)
+
+
+def _bounces(route: Sequence[str]) -> int:
+    """How many of the last handoffs were between the same two peers."""
+    count = 1
+    while count + 2 <= len(route) and route[-count] == route[-count - 2]:
+        count += 1
+    return count
+
+
+def _check_edges(name: str, team: dict[str, Peer]) -> None:
+    for peer in team.values():
+        if peer.tools and not isinstance(peer.agent, str):
+            raise ConfigError(f"{name}: {peer.name} has both tools and an actor. Give them to it.")
+        for to in peer.hands_to:
+            if to not in team or to == peer.name:
+                others = ", ".join(other for other in team if other != peer.name) or "none"
+                raise ConfigError(
+                    f"{name}: {peer.name} cannot hand to {to!r}. Its peers: {others}."
+                )
+    reached = [next(iter(team))]
+    for peer_name in reached:
+        reached += [to for to in team[peer_name].hands_to if to not in reached]
+    if unreached := [peer_name for peer_name in team if peer_name not in reached]:
+        raise ConfigError(f"{name}: no handoff leads to {unreached[0]}. Add one, or remove it.")

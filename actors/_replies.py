@@ -1,0 +1,84 @@
+"""The replies that patterns share, and how any reply reads to a model."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from weir.bus import Clippable, Message
+
+
+class Text(Message, tag=True):
+    """Plain text. A model reads it, and writes it, as prose."""
+
+    text: str
+
+
+class GiveUp(Message, tag=True):
+    """The task cannot be done as asked. `reason` tells the user why."""
+
+    reason: str
+
+
+class Report(Message):
+    """What happened, with every fact that later steps need."""
+
+    ok: bool
+    summary: str
+
+
+Status = Literal[
+    "done",
+    "gave_up",
+    "step_budget",
+    "bad_reply",
+    "failed_verification",
+    "revision_limit",
+    "escalated",
+    "ping_pong",
+]
+
+
+class Outcome(Message, tag=True):
+    """How a pattern's run ended, after how many `steps`."""
+
+    status: Status
+    summary: Clippable
+    steps: int
+
+
+def succeeded(reply: object) -> bool:
+    """False for a reply that says, in good order, that the work was not done."""
+    match reply:
+        case GiveUp() | Report(ok=False):
+            return False
+        case Outcome(status):
+            return status == "done"
+    return True
+
+
+def as_request(message: object) -> str:
+    """Prose for `Text`, and otherwise JSON, since every field of a request matters."""
+    return message.text if isinstance(message, Text) else msgspec.json.encode(message).decode()
+
+
+def as_text(value: object) -> str:
+    """The words of a reply that has some, and otherwise its JSON."""
+    match value:
+        case str(text) | Text(text) | GiveUp(text) | Outcome(summary=text) | Report(summary=text):
+            return text
+    try:
+        return msgspec.json.encode(value, enc_hook=_plain).decode()
+    except Exception:  # a tool that has run must not seem to have failed
+        return ascii(value)
+
+
+def as_data(value: object) -> Any:
+    """Plain JSON values, as far as `value` has them."""
+    try:
+        return msgspec.json.decode(msgspec.json.encode(value, enc_hook=_plain))
+    except Exception:
+        return ascii(value)
+
+
+def _plain(value: Any) -> Any:
+    return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
