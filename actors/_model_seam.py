@@ -127,7 +127,8 @@ class ModelSeam(BareModel):
             run.retract()
             if failure.kind == "overflow":
                 overflows += 1
-                run.context_budget = size // 2
+                known_to_fit = run.largest_accepted if run.largest_accepted < size else 0
+                run.context_budget = max(size // 2, known_to_fit)
                 messages = run.transcript.view(run.context_budget)
                 if overflows > MAX_OVERFLOWS or size_of(messages) >= size:
                     raise run.stopped(
@@ -190,6 +191,7 @@ class ModelSeam(BareModel):
             cached = (response.cache_read_tokens, response.cache_write_tokens)
             charge(1, sum(used), dollars := price.of(*used, *cached) if price else None)
         run.tokens += sum(used)
+        run.largest_accepted = max(run.largest_accepted, size)
         ctx.emit(ModelCall(casting.name, response.stop, *sizes, *used, dollars))
         trace.get_current_span().set_attributes(
             {

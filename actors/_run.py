@@ -58,6 +58,7 @@ class Run:
     turns: int = 0
     tokens: int = 0
     bad_replies: int = 0
+    largest_accepted: int = 0
     response: Response = field(default_factory=Response)
     irreversible: list[str] = field(default_factory=list)
     answer_shown: bool = False

@@ -23,7 +23,11 @@ app = typer.Typer(
 
 Pattern = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="The shop's app to use.", show_default="planner"),
+    typer.Option(
+        metavar="NAME",
+        help="The shop's app: loop, router, graph, planner, dag, supervisor or swarm.",
+        show_default="planner",
+    ),
 ]
 App = Annotated[
     str | None,
@@ -48,7 +52,8 @@ Pins = Annotated[
     typer.Option("--pin", metavar="NAME=VALUE", help="A hard constraint, such as max_price=50."),
 ]
 Timeout = Annotated[
-    float | None, typer.Option(metavar="SECONDS", help="The deadline.", show_default="600")
+    float | None,
+    typer.Option(metavar="SECONDS", help="The deadline of each task.", show_default="600"),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
@@ -77,6 +82,48 @@ def run(
     target = Target.choose(pattern, app, model, base_url)
     done = anyio.run(run_task, target, task, parse_pins(pins), timeout, json)
     raise typer.Exit(0 if done else EXIT_FAILED)
+
+
+@app.command()
+def chat(
+    pattern: Pattern = None,
+    app: App = None,
+    model: ModelSpec = None,
+    base_url: BaseUrl = None,
+    pins: Pins = None,
+    timeout: Timeout = None,
+    json: Json = False,
+) -> None:
+    """Hold a conversation with an app, one line a turn."""
+    from . import _chat
+    from ._target import Target, parse_pins
+
+    target = Target.choose(pattern, app, model, base_url)
+    raise typer.Exit(0 if _chat.chat(target, parse_pins(pins), timeout, json) else EXIT_FAILED)
+
+
+@app.command()
+def compare(
+    patterns: Annotated[
+        list[str] | None,
+        typer.Option("--pattern", metavar="NAME", help="Only this one. Repeat it for more."),
+    ] = None,
+    tasks: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--task", metavar="NAME", help="short, long, parallel, impossible or small-window."
+        ),
+    ] = None,
+    model: ModelSpec = None,
+    base_url: BaseUrl = None,
+    timeout: Timeout = None,
+    json: Json = False,
+) -> None:
+    """Run fixed shop tasks through every pattern, and through a plain Strands loop."""
+    from . import _compare
+
+    seconds, spec = 600.0 if timeout is None else timeout, "sim" if model is None else model
+    anyio.run(_compare.compare, patterns or (), tasks or (), spec, base_url, seconds, json)
 
 
 @app.command()

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from weir.actors import ModelCall, Outcome
+from weir.actors import ModelCall, succeeded
 from weir.bus import Crossing, DeadLetter, Event, Missed, WeirError
 
 
@@ -57,10 +57,7 @@ class Record:
 
     @property
     def done(self) -> bool:
-        """A pattern can reply, in good order, that it did not succeed."""
-        return not self.error and not (
-            isinstance(self.reply, Outcome) and self.reply.status != "done"
-        )
+        return not self.error and succeeded(self.reply)
 
     def as_json(self) -> dict[str, Any]:
         error = self.error and {"type": type(self.error).__name__, "message": str(self.error)}

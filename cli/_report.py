@@ -4,12 +4,11 @@ from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
-from weir import actors
-from weir.actors import AgentEnded, Outcome, PlanChanged, ToolCall
+from weir.actors import AgentEnded, Outcome, PlanChanged, ToolCall, as_text, succeeded
 from weir.bus import Crashed, Crossing, DeadLetter, Event
 
 from ._record import Record
-from ._terminal import as_json_text, console, one_line, plain
+from ._terminal import console, one_line, plain
 
 _VERDICT_STYLES = {"passed": "green", "clipped": "yellow", "spilled": "cyan", "refused": "red"}
 
@@ -17,7 +16,7 @@ _VERDICT_STYLES = {"passed": "green", "clipped": "yellow", "spilled": "cyan", "r
 def progress_line(event: Event) -> Text | None:
     match event:
         case PlanChanged(steps):
-            what = one_line(f"next: {steps[0]}" if steps else "nothing is left to do", "bold")
+            what = one_line(f"plan: {'; '.join(steps) or 'nothing is left to do'}", "bold")
         case ToolCall(tool, arguments, result, ok):
             what = one_line(f"{tool} {arguments} → {result}", "" if ok else "yellow")
         case AgentEnded(stop) if stop != "replied":
@@ -36,7 +35,7 @@ def progress_line(event: Event) -> Text | None:
 def show_report(record: Record, model_label: str | None) -> None:
     screen = console()
     screen.print()
-    screen.print(_headline(record), soft_wrap=True)
+    screen.print(headline(record), soft_wrap=True)
     if record.orders is not None:
         listed = "".join(f"\n  {line}" for line in record.order_lines) or " none"
         screen.print(Text.assemble(("Orders in the shop:", "bold"), plain(listed)))
@@ -59,16 +58,17 @@ def table(*headers: str, numbers: tuple[str, ...] = ()) -> Table:
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
 
 
-def _headline(record: Record) -> Text:
+def headline(record: Record, *, label_success: bool = True) -> Text:
+    label, text = "Done", as_text(record.reply)
     match record.reply:
         case _ if record.error:
             label, text = type(record.error).__name__, str(record.error)
-        case Outcome(status, summary):
-            label, text = status.replace("_", " ").capitalize(), summary
-        case actors.Text(text):
-            label = "Done"
-        case reply:
-            label, text = "Done", as_json_text(reply)
+        case Outcome(status):
+            label = status.replace("_", " ").capitalize()
+        case reply if not succeeded(reply):
+            label = "Gave up"
+    if record.done and not label_success:
+        return plain(text)
     return Text.assemble(
         plain(f"{label}: ", "bold green" if record.done else "bold red"), plain(text)
     )

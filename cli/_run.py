@@ -7,7 +7,6 @@ from contextlib import redirect_stdout
 import anyio
 
 from weir.bus import CapExceeded, ConfigError, Event, SchemaViolation, Session, WeirError
-from weir.shopsite import Shop
 
 from ._record import Record
 from ._report import progress_line, show_report
@@ -24,7 +23,7 @@ async def run_task(
     with redirect_stdout(sys.stderr):  # so that a print in the user's app cannot spoil --json
         async with target.open() as bus:
             session = bus.session(pins=pins)
-            record = Record(session.id, target.model, simulated=target.model == "sim")
+            record = target.new_record(session)
             if target.model_label:
                 console(stderr=True).print(plain(f"Model: {target.model_label}", "dim"))
             async with anyio.create_task_group() as tasks:
@@ -52,10 +51,7 @@ async def _take_turn(
     try:
         record.reply = await session.ask(target.actor, request, timeout=timeout)
     finally:
-        if target.is_shop:
-            orders = session.dep(Shop).orders
-            record.orders = [order.skus for order in orders]
-            record.order_lines = [f"{order.number}: {order}" for order in orders]
+        target.note_orders(session, record)
 
 
 async def _watch(events: AsyncIterable[Event], record: Record) -> None:

@@ -4,17 +4,26 @@ import importlib
 import os
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, redirect_stdout
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    nullcontext,
+    redirect_stdout,
+)
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, Self
 
 import msgspec
 from msgspec import inspect as types
+from strands.models import Model
 
 from weir.actors import Models, open_model
-from weir.bus import Actor, Bus, ConfigError, Schema
-from weir.shopsite import shop_bus, simulated_model
+from weir.bus import Actor, Bus, ConfigError, Schema, Session
+from weir.shopsite import Shop, shop_bus, simulated_model
+
+from ._record import Record
 
 SHOP_TASK = "Buy headphones under $50"
 SIMULATED = "sim (simulated: fixed rules, not an LLM)"
@@ -37,10 +46,7 @@ class Target:
     ) -> Self:
         if pattern is not None and app is not None:
             raise ConfigError("--pattern picks one of the shop's apps. Leave it out with --app.")
-        if base_url is not None and model in (None, "sim"):
-            raise ConfigError(
-                "--base-url needs a model to go with it, such as --model compat:NAME."
-            )
+        check_model(model, base_url)
         if app is not None:
             return cls(_import_app(app), False, model, base_url)
         bus = shop_bus("planner" if pattern is None else pattern)
@@ -57,12 +63,19 @@ class Target:
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Bus]:
         async with AsyncExitStack() as stack:
-            if self.model == "sim":
-                self.bus.provide(Models(simulated_model()))
-            elif self.model is not None:
-                opening = open_model(self.model, base_url=self.base_url)
-                self.bus.provide(Models(await stack.enter_async_context(opening)))
+            if self.model is not None:
+                model = await stack.enter_async_context(open_named_model(self.model, self.base_url))
+                self.bus.provide(Models(model))
             yield await stack.enter_async_context(self.bus)
+
+    def new_record(self, session: Session) -> Record:
+        return Record(session.id, self.model, simulated=self.model == "sim")
+
+    def note_orders(self, session: Session, record: Record) -> None:
+        if self.is_shop:
+            orders = session.dep(Shop).orders
+            record.orders = [order.skus for order in orders]
+            record.order_lines = [f"{order.number}: {order}" for order in orders]
 
     def request(self, task: str | None) -> object:
         """Text fills a request that needs one text field. Any other request is given as JSON."""
@@ -86,6 +99,15 @@ class Target:
             hint = f": '{{{shape}}}'" if fields else ", with its tag, or null for None"
             raise ConfigError(f"{self.actor.name} takes {name}. Give JSON{hint}.")
         return msgspec.Raw(data)
+
+
+def check_model(model: str | None, base_url: str | None) -> None:
+    if base_url is not None and model in (None, "sim"):
+        raise ConfigError("--base-url needs a model to go with it, such as --model compat:NAME.")
+
+
+def open_named_model(spec: str, base_url: str | None) -> AbstractAsyncContextManager[Model]:
+    return nullcontext(simulated_model()) if spec == "sim" else open_model(spec, base_url=base_url)
 
 
 def parse_pins(options: list[str] | None) -> dict[str, str]:

@@ -33,10 +33,6 @@ def complain(problem: str) -> None:
     console(stderr=True).print(Text("weir: ", "bold red") + plain(problem), soft_wrap=True)
 
 
-def as_json_text(value: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(value)).decode()
-
-
 def print_json(value: object) -> None:
     print(json.dumps(msgspec.to_builtins(value), indent=2))
 

@@ -5,7 +5,7 @@ from typing import Any
 from strands import Agent, tool
 from strands.models import Model
 
-from ._apps import SITE
+from ._apps.parts import SITE
 from ._browser import Tab
 from ._shop import Shop
 

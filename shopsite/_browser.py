@@ -50,7 +50,7 @@ class Tab:
             return self.open(page.url, f"Added {added}")
         if page.order_form:
             order = self._shop.place_order(page.order_form, max_price, path)
-            return self.open(f"/orders/{order.number}", f"Order {order.number} placed: {order}")
+            return self.open(f"/orders/{order.number}", order.placed)
         self._shop.remove(ref.removeprefix("remove-"))
         return self.open(page.url)
 
@@ -105,4 +105,13 @@ async def fill(ref: Short, text: Short, browser: Dep[Browser], ctx: Context) -> 
     return browser.tab(ctx.lane).fill(ref, text)
 
 
+@tool(name="click", supersedes="page")
+async def click_short_of_ordering(ref: Short, browser: Dep[Browser], ctx: Context) -> str:
+    """Click a link or button of the current page. `ref` is the name in its square brackets."""
+    if ref == "place-order":
+        raise ShopError("Placing the order is not your part.")
+    return browser.tab(ctx.lane).click(ref)
+
+
 BROWSER_TOOLS = (open_url, click, fill)
+CART_TOOLS = (open_url, click_short_of_ordering, fill)

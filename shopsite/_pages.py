@@ -68,6 +68,8 @@ def _results(url: str, query: str, max_dollars: str) -> Page:
     limit = int(max_dollars) * 100 if max_dollars.isdecimal() else None
     found = [p for p in search(query) if limit is None or p.cents <= limit]
     page = Page(url, f"Search: {len(found)} found for {query!r}")
+    if cheapest := min(found, key=lambda product: product.cents, default=None):
+        page.title += f", the cheapest {cheapest.sku} at {money(cheapest.cents)}"
     for product in found[:_MAX_LISTED]:
         page.link(product.sku, f"{product.name}, {money(product.cents)}", f"/product/{product.sku}")
     if len(found) > _MAX_LISTED:

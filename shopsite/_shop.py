@@ -25,6 +25,12 @@ class Order:
         """One for each unit."""
         return list(Counter(self.lines).elements())
 
+    @property
+    def placed(self) -> str:
+        """Short enough for a stub or a report, however many lines there are."""
+        what = describe(self.lines) if len(self.lines) <= 5 else f"{len(self.skus)} items"
+        return f"Order {self.number} placed: {what}, total {money(total(self.lines))}"
+
     def __str__(self) -> str:
         return f"{describe(self.lines)}, total {money(total(self.lines))}"
 
@@ -44,6 +50,8 @@ class Shop:
 
     def place_order(self, lines: Mapping[str, int], max_price: float | None, path: str) -> Order:
         """Like a real shop, it does not ask whether it has seen this order before."""
+        if unknown := lines.keys() - CATALOG.keys():
+            raise ShopError(f"Not ordered: the shop has no product {unknown.pop()[:40]!r}.")
         if max_price is not None and total(lines) / 100 > max_price:
             raise ShopError(
                 f"Not ordered: the total of {money(total(lines))} is over the user's limit of "

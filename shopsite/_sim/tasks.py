@@ -7,8 +7,12 @@ from typing import Literal
 
 from .._catalog import money
 
-EXAMPLES = "'Buy 2 mugs and a kettle under $70', 'Compare headphones' or 'List my orders'"
+NOT_UNDERSTOOD = (
+    "The simulated shopper does not understand this task. Try 'Buy 2 mugs and a kettle under $70', "
+    "'Compare headphones' or 'List my orders'."
+)
 
+_ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 _NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _AMOUNT = r"(?:\$\s?(\d{1,9}(?:\.\d\d?)?)|(\d{1,9}(?:\.\d\d?)?)(?: dollars|\$)?)"
 _LIMIT = re.compile(
@@ -23,6 +27,8 @@ _CHECK_OUT = re.compile(r"check out with: (.+)")
 _COMPARE = re.compile(
     r"(?:compare|how much (?:is|are)|what (?:is|are) the prices? of|which is cheaper[,:]?) (.+)"
 )
+_PICK = re.compile(rf"(?:yes,? )?(?:buy |i'll take )?the ({'|'.join(_ORDINALS)})(?: one)?")
+_NEW_LIMIT = re.compile(rf"(?:make it|my (?:limit|budget) is(?: now)?) {_AMOUNT}")
 _ORDERS = re.compile(
     r"(?:list|show|what are)(?: me)?(?: all)?(?: of)? (?:my |the )?(?:past |recent )?"
     r"(?:orders|order history)|(?:my )?order history|my orders|what (?:have i ordered|did i order)"
@@ -48,10 +54,19 @@ class Want:
 
 @dataclass(frozen=True)
 class Task:
-    kind: Literal["buy", "add", "check_out", "compare", "orders"]
+    kind: Literal["buy", "add", "check_out", "compare", "orders", "pick", "limit"]
     wants: tuple[Want, ...] = ()
     max_cents: int | None = None
     """For the whole order."""
+    position: int = 0
+
+    @property
+    def max_dollars(self) -> float | None:
+        """The most that the whole order may cost, if the task says."""
+        if self.max_cents is not None:
+            return self.max_cents / 100
+        limits = [want.max_cents for want in self.wants if want.max_cents is not None]
+        return sum(limits) / 100 if limits and len(limits) == len(self.wants) else None
 
 
 def understand(text: str) -> Task | None:
@@ -59,6 +74,10 @@ def understand(text: str) -> Task | None:
     text = text.removeprefix("please ").removesuffix("please").rstrip(", ")
     if _ORDERS.fullmatch(text):
         return Task("orders")
+    if pick := _PICK.fullmatch(text):
+        return Task("pick", position=_ORDINALS.index(pick[1]))
+    if limit := _NEW_LIMIT.fullmatch(text):
+        return Task("limit", max_cents=cents_in(limit[1] or limit[2]))
     kinds: dict[Literal["buy", "add", "check_out", "compare"], re.Pattern[str]] = {
         "buy": _BUY,
         "add": _ADD,

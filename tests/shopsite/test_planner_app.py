@@ -6,7 +6,7 @@ import pytest
 from weir.actors import Call, Models, Prompt, ScriptedModel, Text
 from weir.bus import Actor, Boundary, Bus
 from weir.shopsite import Shop, shop_bus, simulated_model
-from weir.shopsite._apps import planner_app
+from weir.shopsite._apps.planner import planner_app
 from weir.shopsite._baseline import plain_agent
 from weir.shopsite._browser import Browser, open_shop
 from weir.shopsite._sim import decide

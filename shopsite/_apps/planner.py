@@ -1,18 +1,13 @@
-"""The shop's app for each pattern."""
+"""A planner whose executors share one tab, and whose "done" is checked against the orders."""
 
 import re
-from collections.abc import Callable
 
 from weir.actors import Outcome, Text, planner
-from weir.bus import Actor, Bus, BusLimits, ConfigError, Context
+from weir.bus import Actor, Context
 
-from ._browser import BROWSER_TOOLS, Browser, open_shop
-from ._shop import Shop
-
-SITE = """\
-You work in a web shop. Each tool returns the whole page, whose first line says what happened and \
-where you are. Search by opening /search?q=WORDS. To buy: open the product, click add-to-cart, \
-open /cart, click checkout, then click place-order, exactly once. A second click orders again."""
+from .._browser import BROWSER_TOOLS, Browser
+from .._shop import Shop
+from .parts import LONG_TASKS, SITE
 
 _PLANNING = """\
 Your executors use a web shop, in one browser tab, with one cart. Give each product a step that \
@@ -45,14 +40,6 @@ def planner_app() -> Actor[Text, Outcome]:
         tools=BROWSER_TOOLS,
         locate=where_the_tab_is,
         verify=check_claim,
+        max_steps=40,
+        limits=LONG_TASKS,
     )
-
-
-APPS: dict[str, Callable[[], Actor[Text, Outcome]]] = {"planner": planner_app}
-
-
-def shop_bus(pattern: str = "planner", *, limits: BusLimits | None = None) -> Bus:
-    """A bus, not yet open and with no model, that gives each session a shop of its own."""
-    if pattern not in APPS:
-        raise ConfigError(f"The shop has no pattern {pattern!r}. Use one of: {', '.join(APPS)}.")
-    return Bus(APPS[pattern](), deps=open_shop, limits=limits)

@@ -1,0 +1,67 @@
+"""`weir compare`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from weir.bus import ConfigError
+from weir.shopsite import BASELINE, PATTERNS, TRIALS, run_trial
+
+from ._report import table
+from ._target import SIMULATED, check_model, open_named_model
+from ._terminal import console, one_line, plain, print_json
+
+_MECHANICS = "The model is simulated, so this measures mechanics and not an LLM's accuracy."
+_NUMBERS = ("duplicates", "over limit", "calls", "context chars", "peak", "seconds")
+
+
+async def compare(
+    patterns: Sequence[str],
+    trials: Sequence[str],
+    model: str,
+    base_url: str | None,
+    timeout: float,
+    as_json: bool,
+) -> None:
+    check_model(model, base_url)
+    if not 0 < timeout < float("inf"):
+        raise ConfigError(f"--timeout is {timeout}. Use a finite number of seconds, above zero.")
+    sides = dict.fromkeys([BASELINE, *_chosen("pattern", patterns, PATTERNS)])
+    names = _chosen("task", trials, tuple(TRIALS))
+    results, progress = [], console(stderr=True)
+    async with open_named_model(model, base_url) as opened:
+        for name in names:
+            for pattern in sides:
+                with progress.status(f"{name}: {pattern}"):
+                    results.append(await run_trial(name, pattern, opened, timeout))
+    simulated = model == "sim"
+    if as_json:
+        note = {"note": _MECHANICS} if simulated else {}
+        rows = [asdict(result) for result in results]
+        print_json({"model": model, "simulated": simulated, **note, "results": rows})
+        return
+    screen = console()
+    for name in names:
+        window = TRIALS[name].window_chars
+        narrowed = f" (in a window of {window:,} characters)" if window else ""
+        screen.print(plain(f"{name}: ", "bold") + plain(TRIALS[name].task + narrowed))
+        shown, failures = table("pattern", "success", *_NUMBERS, numbers=_NUMBERS), []
+        for r in (result for result in results if result.trial == name):
+            counts = (r.duplicate_orders, r.broken_limits, r.model_calls, r.context_chars)
+            shown.add_row(
+                r.pattern,
+                plain("yes", "green") if r.success else plain("no", "red"),
+                *(f"{count:,}" for count in (*counts, r.peak_context_chars)),
+                f"{r.seconds:.2f}",
+            )
+            failures += [] if r.success else [one_line(f"{r.pattern}: {r.said}", "dim")]
+        screen.print(shown, *failures, sep="\n")
+        screen.print()
+    screen.print(f"{BASELINE} is a plain Strands loop. Success is judged from the shop's orders.")
+    screen.print(plain(f"Model: {SIMULATED}. {_MECHANICS}" if simulated else f"Model: {model}"))
+
+
+def _chosen(kind: str, given: Sequence[str], known: Sequence[str]) -> list[str]:
+    for name in given:
+        if name not in known:
+            raise ConfigError(f"There is no {kind} {name!r}. Use one of: {', '.join(known)}.")
+    return list(dict.fromkeys(given or known))

@@ -1,0 +1,36 @@
+"""The shop's app for each pattern."""
+
+from collections.abc import Callable
+from typing import Any
+
+from weir.actors import GiveUp, Text, loop
+from weir.bus import Actor, Bus, BusLimits, ConfigError
+
+from .._browser import BROWSER_TOOLS, open_shop
+from .delegating import dag_app, router_app, supervisor_app, swarm_app
+from .graph import graph_app
+from .parts import LONG_TASKS, SITE
+from .planner import planner_app
+
+
+def loop_app() -> Actor[Text, Text | GiveUp]:
+    return loop("shop", SITE, tools=BROWSER_TOOLS, conversation=True, limits=LONG_TASKS)
+
+
+_APPS: dict[str, Callable[[], Actor[Text, Any]]] = {
+    "loop": loop_app,
+    "router": router_app,
+    "graph": graph_app,
+    "planner": planner_app,
+    "dag": dag_app,
+    "supervisor": supervisor_app,
+    "swarm": swarm_app,
+}
+PATTERNS = tuple(_APPS)
+
+
+def shop_bus(pattern: str = "planner", *, limits: BusLimits | None = None) -> Bus:
+    """A bus, not yet open and with no model, that gives each session a shop of its own."""
+    if pattern not in _APPS:
+        raise ConfigError(f"The shop has no pattern {pattern!r}. Use one of: {', '.join(_APPS)}.")
+    return Bus(_APPS[pattern](), deps=open_shop, limits=limits)
