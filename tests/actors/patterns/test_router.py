@@ -1,0 +1,157 @@
+import json
+
+import pytest
+
+from tests.support import NOTES, TEXTS, ask, echo, settle
+from weir.actors import (
+    AgentStopped,
+    Call,
+    Escalation,
+    HandBack,
+    Models,
+    Routed,
+    ScriptedModel,
+    Text,
+    llm,
+    router,
+    score_router,
+)
+from weir.bus import Actor, Boundary, Bus, ConfigError, Message
+
+
+def specialist(name, log):
+    """It hands back any request that begins with "not <its name>"."""
+
+    async def handle(request, ctx):
+        log.append((name, request))
+        return HandBack() if request.text.startswith(f"not {name}") else Text(f"{name} answers")
+
+    return Actor(name, Boundary(Routed, Text | HandBack), handle, description=f"All {name}.")
+
+
+@pytest.fixture
+def log():
+    return []
+
+
+@pytest.fixture
+def desk(log):
+    return lambda **options: router(
+        "desk", [specialist("refund", log), specialist("order", log)], **options
+    )
+
+
+@pytest.mark.parametrize("said", ["refund", "Refund.", ' "REFUND" ', "'refund'.", "“refund.”"])
+async def test_a_label_is_forgiven_its_case_quotes_and_full_stop(desk, log, said):
+    model = ScriptedModel(said)
+    assert await ask(desk(), Text("Money back"), model) == Text("refund answers")
+    assert log == [("refund", Routed("Money back"))]
+    [prompt] = model.prompts
+    assert (prompt.texts, prompt.tools) == (["Money back"], {})
+    assert "- refund: All refund." in prompt.instructions
+
+
+@pytest.mark.parametrize(
+    "said", ["refunds", "refund, order", "refund\norder", "none", " ", "x" * 900, Call("refund")]
+)
+async def test_anything_else_goes_to_a_person_after_one_call(desk, log, said):
+    async def take(escalation, ctx):
+        told.append(escalation)
+
+    told, model = [], ScriptedModel(then=said)
+    app = desk(person=Actor("person", Boundary(Escalation, None), take))
+    assert (await ask(app, Text("Hm"), model)).status == "escalated"
+    await settle()
+    assert ([e.text for e in told], log, len(model.prompts)) == (["Hm"], [], 1)
+
+
+async def test_a_providers_failure_is_an_error_and_not_an_escalation(desk):
+    with pytest.raises(AgentStopped, match="model_error"):
+        await ask(desk(), Text("Hm"), ScriptedModel(ValueError("bad key")))
+
+
+async def test_each_specialist_sees_only_its_own_tools():
+    def pay_back() -> str: ...
+    def track() -> str: ...
+
+    app = router(
+        "desk", [llm("refund", TEXTS, "", tools=[pay_back]), llm("order", TEXTS, "", tools=[track])]
+    )
+    model = ScriptedModel("order", "Tomorrow.")
+    await ask(app, Text("When?"), model)
+    assert [list(prompt.tools) for prompt in model.prompts] == [[], ["track"]]
+
+
+async def converse(app, model, *lines):
+    async with Bus(app).provide(Models(model)) as bus, bus.session() as session:
+        return [await session.ask(app, Text(line)) for line in lines]
+
+
+async def test_the_route_sticks_until_it_is_handed_back(desk, log):
+    model = ScriptedModel("refund", "order")
+    lines = "Money back", "yes, the second one", "not refund: where is it?", "thanks"
+    replies = await converse(desk(conversation=True), model, *lines)
+    assert [reply.text.split()[0] for reply in replies] == ["refund", "refund", "order", "order"]
+    assert [prompt.texts for prompt in model.prompts] == [[lines[0]], [lines[2]]]
+    assert log[1][1].brief == "User: Money back\nReply: refund answers"
+
+
+async def test_without_a_conversation_nothing_sticks_and_there_is_no_brief(desk, log):
+    await converse(desk(), ScriptedModel("refund", "order"), "one", "two")
+    assert log == [("refund", Routed("one")), ("order", Routed("two"))]
+
+
+async def test_a_request_is_not_given_again_to_the_one_who_handed_it_back(desk, log):
+    model = ScriptedModel(then="refund")
+    replies = await converse(desk(conversation=True), model, "Money back", "not refund")
+    assert (replies[1].status, len(log)) == ("escalated", 2)
+
+
+async def test_the_brief_is_capped_and_keeps_the_latest_turn(desk, log):
+    lines = [f"turn {n} " + "é" * 900 for n in range(6)]
+    await converse(desk(conversation=True, brief_bytes=200), ScriptedModel("order"), *lines)
+    briefs = [request.brief for _, request in log]
+    assert all(len(json.dumps(brief, ensure_ascii=False).encode()) <= 202 for brief in briefs)
+    assert "turn 4" in briefs[-1]
+
+
+async def test_the_score_counts_misroutes_for_each_specialist_and_runs_none(desk, log):
+    model = ScriptedModel(then=lambda prompt: prompt.texts[0].split()[0])
+    examples = [
+        ("refund me", "refund"),
+        ("order cancelled, pay me back", "refund"),
+        ("order status", "order"),
+        ("where is it", "order"),
+        ("hello", None),
+    ]
+    score = await score_router(desk(conversation=True), examples, Models(model))
+    assert str(score).splitlines() == [
+        "refund: missed 1 of 2, wrongly given 0",
+        "order: missed 1 of 2, wrongly given 1",
+        "(a person): missed 0 of 1, wrongly given 1",
+    ]
+    assert [m.text for m in score.misroutes] == ["order cancelled, pay me back", "where is it"]
+    assert log == []
+
+
+async def test_scoring_refuses_an_unknown_label_before_any_call(desk):
+    with pytest.raises(ConfigError, match="'sales' is not a label"):
+        await score_router(desk(), [("a", "order"), ("b", "sales")], Models(ScriptedModel()))
+
+
+class Untagged(Message):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("specialists", "problem"),
+    [
+        ([], "has no specialist"),
+        ([Actor("a", NOTES, echo)], "must take Text or Routed"),
+        ([Actor("x.a", TEXTS, echo), Actor("y.A", TEXTS, echo)], "two specialists named 'a'"),
+        ([Actor("a", Boundary(Text, Untagged), echo)], "needs a tag"),
+    ],
+)
+def test_a_wrong_router_is_refused(specialists, problem):
+    with pytest.raises(ConfigError, match=problem):
+        router("desk", specialists)
