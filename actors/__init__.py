@@ -4,7 +4,7 @@ from ._events import AgentEnded, ModelCall, PlanChanged, Retracted, Token, ToolC
 from ._functions import Dep
 from ._limits import AgentLimits, AgentStopped, budget
 from ._llm import llm
-from ._models import Models, Price, Throttle
+from ._models import Models, Throttle
 from ._patterns.dag import dag
 from ._patterns.dag_plan import PlanOutcome
 from ._patterns.graph import GraphStopped, graph
@@ -16,6 +16,7 @@ from ._patterns.router import Escalation, HandBack, Routed, router
 from ._patterns.router_score import score_router
 from ._patterns.supervisor import supervisor
 from ._patterns.swarm import Baton, HandOver, Peer, swarm
+from ._prices import Price
 from ._providers import open_model
 from ._read_artifact import read_artifact
 from ._replies import GiveUp, Outcome, Report, Text, as_text, succeeded

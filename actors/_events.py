@@ -30,7 +30,10 @@ class Retracted(Event):
 
 
 class ModelCall(Event):
-    """One request to a model. `context_chars` is `len(json.dumps(messages))`."""
+    """One request to a model. `context_chars` is `len(json.dumps(messages))`.
+
+    `cached_tokens` are among the `input_tokens`. `dollars` is `None` if the price is unknown.
+    """
 
     model: str
     stop: str
@@ -39,6 +42,7 @@ class ModelCall(Event):
     tool_chars: int
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
     dollars: float | None = None
 
 

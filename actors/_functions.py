@@ -2,13 +2,16 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_type_hints
 
 import anyio
 import msgspec
 
-from weir.bus import ConfigError, Context, Message, Schema
+from weir.bus import ConfigError, Context, Message, Schema, SchemaViolation
+
+from ._replies import as_text
 
 T = TypeVar("T")
 
@@ -32,6 +35,10 @@ class Function:
         except NameError as error:
             raise ConfigError(f"{name}: {error}. Define its types at module level.") from None
         self.returns: Any = hints.get("return", Any)
+        self._secret_result: Schema[Any] | None = None
+        with suppress(ConfigError, TypeError):  # a function can return what has no schema
+            returned: Schema[Any] = Schema(msgspec.defstruct("Result", [(name, self.returns)]))
+            self._secret_result = returned if returned.secret else None
         fields: list[Any] = []
         for key, parameter in inspect.signature(function).parameters.items():
             by_name = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
@@ -48,6 +55,7 @@ class Function:
                 "Inputs", fields, bases=(Message,), kw_only=True
             )
             self.schema: Schema[Any] = Schema(self.arguments)
+            self.pins = {pin: annotations[0] for pin, annotations in self.schema.pins.items()}
         except (ConfigError, TypeError) as error:
             raise ConfigError(f"{name}: {error} For a live object, write Dep[ItsClass].") from None
 
@@ -55,7 +63,11 @@ class Function:
         own = {key: ctx if cls is Context else ctx.dep(cls) for key, cls in self._supplied.items()}
         call = partial(self._function, **msgspec.structs.asdict(arguments), **own)
         if inspect.iscoroutinefunction(self._function):
-            return await call()
-        # A limiter of its own, so that slow functions hold up neither other sessions nor the host.
-        result = await anyio.to_thread.run_sync(call, limiter=anyio.CapacityLimiter(1))
-        return await result if inspect.isawaitable(result) else result
+            result = await call()
+        else:  # a limiter of its own, so that slow functions hold up no other session, nor the host
+            result = await anyio.to_thread.run_sync(call, limiter=anyio.CapacityLimiter(1))
+            result = await result if inspect.isawaitable(result) else result
+        if self._secret_result:
+            with suppress(SchemaViolation):  # by then the session knows its secrets
+                ctx.parse(self._secret_result, as_text({self.name: result}).encode())
+        return result

@@ -25,6 +25,7 @@ from ._run import Replies, Run
 from ._tool_schema import tool_schema
 from ._tool_seam import RUN, Executor, ToolSeam, record_exchange
 from ._tools import Tool, ToolLike, tool
+from ._tracing import UNSAMPLED, QuietMetrics
 from ._transcript import Transcript
 
 Request = TypeVar("Request")
@@ -32,9 +33,6 @@ Reply = TypeVar("Reply")
 
 # Strands recurses once a turn, and every event climbs back through all of those frames.
 _TURNS_PER_INVOCATION = 6
-
-# Under a parent that is not sampled, Strands' own spans, which hold prompts, are not recorded.
-_UNSAMPLED = trace.NonRecordingSpan(trace.SpanContext(1, 1, is_remote=False))
 
 
 def llm(
@@ -106,17 +104,17 @@ class _Definition:
     check: Callable[[Any, Any, Context], Awaitable[str | None]] | None
 
     async def answer(self, request: object, ctx: Context) -> Any:
-        return await self.finish(self.begin(request, ctx, Transcript()))
+        return await self.finish(await self.begin(request, ctx, Transcript()))
 
-    def begin(self, request: object, ctx: Context, transcript: Transcript) -> Run:
-        task = [as_request(request).strip() or "(no text)"]
+    async def begin(self, request: object, ctx: Context, transcript: Transcript) -> Run:
+        task = [ctx.redact(as_request(request)).strip() or "(no text)"]
         if ctx.pins:
             task.append(f"Fixed constraints, which you cannot change: {as_text(ctx.pins)}")
         transcript.begin(*task)
         return Run(
             ctx,
             otel.get_current(),
-            cast_model(ctx, self.model),
+            await cast_model(ctx, self.model),
             self.limits,
             self.tools,
             self.replies,
@@ -135,10 +133,11 @@ class _Definition:
             context_manager=False,
             retry_strategy=None,
         )
+        agent.event_loop_metrics = QuietMetrics()
         agent.hooks.add_callback(AfterToolsEvent, record_exchange)
         task = run.transcript.task
         assert task
-        token = otel.attach(trace.set_span_in_context(_UNSAMPLED))
+        token = otel.attach(trace.set_span_in_context(UNSAMPLED))
         try:
             while not run.ended:
                 agent.messages.clear()
@@ -153,12 +152,25 @@ class _Definition:
             otel.detach(token)
             if run.failure or not run.ended:
                 run.retract()
-        if isinstance(run.failure, AgentStopped):
-            run.ctx.emit(AgentEnded(run.failure.reason, run.turns, run.tokens))
+            self._report(run)
         if run.failure:
             raise run.failure
-        run.ctx.emit(AgentEnded("replied", run.turns, run.tokens))
         return run.reply
+
+    def _report(self, run: Run) -> None:
+        stop = run.failure.reason if isinstance(run.failure, AgentStopped) else None
+        if stop or (run.ended and not run.failure):
+            run.ctx.emit(AgentEnded(stop or "replied", run.turns, run.tokens))
+        run.ctx.annotate(
+            {
+                "gen_ai.operation.name": "invoke_agent",
+                "gen_ai.agent.name": run.ctx.actor,
+                "gen_ai.conversation.id": run.ctx.session_id,
+                "weir.tools": tuple(self.tools),
+                "weir.stop": stop,
+                "weir.oversize_replies": run.oversize_replies or None,
+            }
+        )
 
     async def _take_prose(self, run: Run) -> None:
         text = run.response.text.strip()
@@ -186,11 +198,11 @@ class _Conversation:
         self._transcript = Transcript()
 
     async def __call__(self, request: object, ctx: Context) -> Any:
-        run = self._definition.begin(request, ctx, self._transcript.copy())
+        run = await self._definition.begin(request, ctx, self._transcript.copy())
         try:
             reply = await self._definition.finish(run)
         except BaseException:
-            self._transcript.earlier_irreversible.update(run.irreversible)
+            self._transcript.earlier_irreversible.update(ctx.irreversible_steps)
             raise
         self._transcript = run.transcript
         return reply

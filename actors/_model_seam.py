@@ -2,22 +2,22 @@
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
 import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
 from opentelemetry import context as otel
-from opentelemetry import trace
+from opentelemetry.trace import SpanKind
 from strands.models import Model
 from strands.types.content import Messages
 from strands.types.streaming import StreamEvent
 from strands.types.tools import ToolSpec
 
-from weir.bus import Context, WeirError, clip
+from weir.bus import ConfigError, Context, WeirError, clip
 
-from . import _failures, _response
+from . import _failures, _response, _tracing
 from ._events import ModelCall, StopReason
 from ._response import CutStream, Response, printable
 from ._run import Run
@@ -91,7 +91,11 @@ class ModelSeam(BareModel):
         run.turns += 1
         run.retract()
         response = await run.ctx.step(
-            "model", partial(self._call_with_retries, specs, instructions), effect="read_only"
+            "model",
+            partial(self._call_with_retries, specs, instructions),
+            effect="read_only",
+            span_name=f"chat {run.casting.name}",
+            span_kind=SpanKind.CLIENT,
         )
         if response.stop not in _FINISHED:
             unknown = ("model_error", f"The model gave the stop reason {response.stop[:40]!r}.")
@@ -105,7 +109,6 @@ class ModelSeam(BareModel):
         self, specs: list[ToolSpec] | None, instructions: str | None, ctx: Context
     ) -> Response:
         run, limits = self._run, self._run.limits
-        trace.get_current_span().update_name(f"chat {run.casting.name}")
         attempts = overflows = 0
         messages = run.transcript.view(run.context_budget)
         while True:
@@ -116,8 +119,12 @@ class ModelSeam(BareModel):
                     f"The task and what must be kept take {size:,} characters, over "
                     f"context_chars={limits.context_chars}. Shorten the task or raise the limit.",
                 )
+            if ctx.recording:
+                self._note_request(ctx, messages, size, instructions)
             try:
-                return await self._call(messages, size, specs, instructions, ctx)
+                return await self._call(
+                    messages, size, specs, instructions, attempts + overflows + 1, ctx
+                )
             except WeirError:
                 raise
             except Exception as error:
@@ -155,6 +162,7 @@ class ModelSeam(BareModel):
         size: int,
         specs: list[ToolSpec] | None,
         instructions: str | None,
+        attempt: int,
         ctx: Context,
     ) -> Response:
         run, casting, price = self._run, self._run.casting, self._run.casting.price
@@ -168,7 +176,7 @@ class ModelSeam(BareModel):
             )
         tokens = estimate + RESERVED_OUTPUT_TOKENS
         dollars = price.of(estimate, RESERVED_OUTPUT_TOKENS) if price else None
-        with ctx.reserve(model_calls=1, tokens=tokens, dollars=dollars) as reservation:
+        with self._reserve(ctx, tokens, dollars) as reservation:
 
             def charge(calls: int, tokens: int, dollars: float | None) -> None:
                 priced = {"dollars": dollars or 0.0} if price else {}
@@ -177,6 +185,7 @@ class ModelSeam(BareModel):
             charge(0, 0, 0)  # until the throttle lets it through
             async with casting.throttle._admit(tokens) if casting.throttle else nullcontext():
                 await checkpoint_if_cancelled()
+                ctx.annotate({"weir.attempts": attempt})
                 charge(1, tokens, dollars)  # a call that is cut or cancelled may have been billed
                 try:
                     with anyio.fail_after(run.limits.model_timeout):
@@ -192,16 +201,40 @@ class ModelSeam(BareModel):
             charge(1, sum(used), dollars := price.of(*used, *cached) if price else None)
         run.tokens += sum(used)
         run.largest_accepted = max(run.largest_accepted, size)
-        ctx.emit(ModelCall(casting.name, response.stop, *sizes, *used, dollars))
-        trace.get_current_span().set_attributes(
+        call = ModelCall(casting.name, response.stop, *sizes, *used, cached[0], dollars)
+        ctx.emit(call)
+        _tracing.note_response(ctx, casting.provider, call, response)
+        return response
+
+    def _reserve(
+        self, ctx: Context, tokens: int, dollars: float | None
+    ) -> AbstractContextManager[Any]:
+        try:
+            return ctx.reserve(model_calls=1, tokens=tokens, dollars=dollars)
+        except ConfigError:
+            name = self._run.casting.name
+            raise ConfigError(
+                f"The price of {name} is unknown, so a budget of dollars cannot be kept. Give it "
+                f"with Models(prices={{{name!r}: Price(...)}}) or --price, or budget tokens."
+            ) from None
+
+    def _note_request(
+        self, ctx: Context, messages: Messages, size: int, instructions: str | None
+    ) -> None:
+        run = self._run
+        ctx.annotate(
             {
                 "gen_ai.operation.name": "chat",
-                "gen_ai.request.model": casting.name,
-                "gen_ai.usage.input_tokens": response.input_tokens,
-                "gen_ai.usage.output_tokens": response.output_tokens,
+                "gen_ai.provider.name": run.casting.provider,
+                "gen_ai.request.model": run.casting.name,
+                "gen_ai.agent.name": ctx.actor,
+                "gen_ai.conversation.id": ctx.session_id,
+                "weir.context_chars": size,
+                "weir.stale_chars": run.transcript.stale_chars(),
             }
         )
-        return response
+        if ctx.recording == "prompts":
+            _tracing.note_prompt(ctx, instructions, messages)
 
     def _vet(self, response: Response) -> None:
         """Bound the tool calls, and give each a usable name, a unique id and a stable key."""

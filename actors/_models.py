@@ -11,23 +11,7 @@ from strands.models import Model
 from weir.bus import ConfigError, Context, Overloaded
 
 from ._limits import require_positive
-
-
-@dataclass(frozen=True)
-class Price:
-    """Dollars for a million tokens. Cached tokens cost as much as input unless given."""
-
-    input: float
-    output: float
-    cache_read: float | None = None
-    cache_write: float | None = None
-
-    def of(self, input: int, output: int, cache_read: int = 0, cache_write: int = 0) -> float:
-        """`input` counts all of the prompt, cached parts included."""
-        rates = [self.input if r is None else r for r in (self.cache_read, self.cache_write)]
-        fresh = max(input - cache_read - cache_write, 0)
-        cached = cache_read * rates[0] + cache_write * rates[1]
-        return (fresh * self.input + cached + output * self.output) / 1e6
+from ._prices import ListPrice, Price, list_price, provider_name
 
 
 class Throttle:
@@ -87,7 +71,7 @@ class Models:
 
     An agent gets the model under its name in `roles`, else the one under the last part of its
     name (`planner` for `shop.planner`), else `default`, and only then its own. `prices` are by
-    model id. `throttle` is one for all models, or one for each.
+    model id, and replace the list prices. `throttle` is one for all models, or one for each.
     """
 
     default: Model | None = None
@@ -107,11 +91,12 @@ class Casting:
 
     model: Model
     name: str
-    price: Price | None
+    provider: str
+    price: Price | ListPrice | None
     throttle: Throttle | None
 
 
-def cast_model(ctx: Context, own: Model | None) -> Casting:
+async def cast_model(ctx: Context, own: Model | None) -> Casting:
     try:
         models = ctx.dep(Models)
     except ConfigError:
@@ -129,7 +114,8 @@ def cast_model(ctx: Context, own: Model | None) -> Casting:
     throttle = models.throttle
     if isinstance(throttle, Mapping):
         throttle = throttle.get(model)
-    return Casting(model, name, models.prices.get(name), throttle)
+    price = models.prices.get(name) or await list_price(model, name)
+    return Casting(model, name, provider_name(model), price, throttle)
 
 
 def require_model(model: object) -> None:

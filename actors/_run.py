@@ -58,9 +58,9 @@ class Run:
     turns: int = 0
     tokens: int = 0
     bad_replies: int = 0
+    oversize_replies: int = 0
     largest_accepted: int = 0
     response: Response = field(default_factory=Response)
-    irreversible: list[str] = field(default_factory=list)
     answer_shown: bool = False
     ended: bool = False
     reply: Any = None
@@ -71,9 +71,7 @@ class Run:
         self.ended, self.failure = True, self.failure or error
 
     def stopped(self, reason: StopReason, detail: str) -> AgentStopped:
-        # What cannot be undone comes first, since a cap may cut the rest.
-        done = f"It had already done: {'; '.join(self.irreversible)}. " * bool(self.irreversible)
-        return AgentStopped(f"{self.ctx.actor} stopped ({reason}). {done}{detail}", reason)
+        return AgentStopped(f"{self.ctx.actor} stopped ({reason}). {detail}", reason)
 
     async def offer(self, reply: object) -> str | None:
         """End the run with `reply` if the boundary and the check take it, or say why not."""
@@ -83,13 +81,14 @@ class Run:
             self.fail(error)
             return str(error)
         except CapExceeded as error:
+            self.oversize_replies += 1
             over = f"The reply is {error.size:,} bytes, and the limit is {error.cap:,}."
             return self.reject(f"{over} Send a shorter one.")
         except SchemaViolation as error:
             return self.reject(f"The reply is {str(error).partition(' is ')[2]}")
         try:
             if self.check and (problem := await self.check(arrives, self.ctx)):
-                return self.reject(clip(printable(problem), 2_000))
+                return self.reject(clip(self.ctx.redact(printable(problem)), 2_000))
         except Exception as error:
             self.fail(error)
             return "The reply could not be checked."

@@ -1,6 +1,7 @@
 """The one kind of tool that Strands ever runs. It owns argument checks, the step and the cap."""
 
 import logging
+import traceback
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from itertools import groupby
@@ -17,15 +18,14 @@ from strands.types.tools import AgentTool, ToolResult, ToolSpec, ToolUse
 
 from weir.bus import CapExceeded, clip
 
-from ._events import ToolCall
 from ._limits import FATAL
 from ._read_artifact import read_artifact
 from ._replies import Text, as_text, succeeded
-from ._response import ToolRequest, printable
+from ._response import ToolRequest
 from ._run import Run
 from ._tool_schema import tagged
-from ._tools import Tool, ToolFailed, text_of_failure, text_of_result
-from ._transcript import LINE_BYTES, Action, first_line, note_of
+from ._tools import INTERRUPTED, Tool, ToolFailed, announce, text_of_failure, text_of_result
+from ._transcript import LINE_BYTES, Action, first_line
 
 logger = logging.getLogger("weir.actors")
 
@@ -157,26 +157,26 @@ async def _call(
     run: Run, tool: Tool, request: ToolRequest, use: ToolUse, state: dict[str, Any]
 ) -> tuple[bool, str]:
     ctx = run.ctx.branch(request.key) if request.parallel else run.ctx
-    before = ctx.irreversible_steps
-    ok, text = False, "It was interrupted, and may or may not have taken effect."
+    before = len(ctx.irreversible_steps)
+    ok, text = False, INTERRUPTED
     try:
         if request.problem or (tool.final and len(run.response.requests) > 1):
             raise ToolFailed(request.problem or _NOT_ALONE)
         run.answer_shown |= tool.final and run.ctx.answering  # by the actor, as it works
-        result = await tool.invoke(use, state, ctx, request.key)
-        ok, text = succeeded(result), tool.present(result, ctx) if tool.present else as_text(result)
+        result, text = await tool.invoke(use, state, ctx, request.key)
+        ok = succeeded(result)
     except (Exception, SystemExit) as error:  # a tool that wraps a command line may exit
-        logger.info("%s failed at %s", tool.name, ctx.path, exc_info=True)
-        text = text_of_failure(error)
+        if logger.isEnabledFor(logging.INFO):
+            logger.info(
+                "%s failed at %s\n%s", tool.name, ctx.path, ctx.redact(traceback.format_exc())
+            )
+        text = text_of_failure(error, ctx)
         if isinstance(error, FATAL):
             run.fail(error)
     finally:
-        text = _capped(run, tool, printable(text) if text.strip() else "(no output)")
-        line = first_line(text)
-        if ctx.irreversible_steps > before:
-            request.irreversible = True
-            run.irreversible.append(note_of(tool.name, use["input"], line))
-        ctx.emit(ToolCall(tool.name, clip(as_text(use["input"]), LINE_BYTES), line, ok))
+        text = _capped(run, tool, text if text.strip() else "(no output)")
+        request.irreversible = len(ctx.irreversible_steps) > before
+        announce(ctx, tool, use["input"], text, ok)
     if ok and tool.final:
         as_it_is = isinstance(result, run.replies.classes) or not run.replies.text
         if problem := await run.offer(result if as_it_is else Text(as_text(result))):

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, TypeAlias, TypedDict, Unpack, get_args, get_
 import msgspec
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
-from opentelemetry import trace
 from referencing import Registry
 from strands.middleware import ToolResultEvent
 from strands.types.tools import AgentTool, ToolUse
@@ -27,13 +26,19 @@ from weir.bus import (
     Schema,
     SchemaViolation,
     WeirError,
+    clip,
 )
 
+from ._events import ToolCall
 from ._functions import Function
 from ._limits import require_positive
 from ._replies import as_text
 from ._response import printable
 from ._tool_schema import spell_out_types, tagged, tool_schema
+from ._tracing import note_tool_call
+from ._transcript import LINE_BYTES, first_line, note_of
+
+INTERRUPTED = "It was interrupted, and may or may not have taken effect."
 
 Work: TypeAlias = Callable[[Context], Awaitable[object]]
 ToolLike: TypeAlias = "Tool | Callable[..., Any] | AgentTool | Actor[Any, Any] | Edge"
@@ -67,18 +72,41 @@ class Tool:
     spill: bool = False
     final: bool = False
 
-    async def invoke(self, use: ToolUse, state: dict[str, Any], ctx: Context, key: str) -> object:
-        work = await self.prepare(Invocation(use, state, self.final), ctx)
+    def effect_of(self, arguments: Mapping[str, Any]) -> Effect | None:
+        return self.effect(arguments) if callable(self.effect) else self.effect
 
-        async def step(ctx: Context) -> object:
-            span = trace.get_current_span()
-            span.update_name(f"execute_tool {self.name}")
-            span.set_attribute("gen_ai.operation.name", "execute_tool")
-            span.set_attribute("gen_ai.tool.name", self.name)
-            return await work(ctx)
+    async def invoke(
+        self, use: ToolUse, state: dict[str, Any], ctx: Context, key: str
+    ) -> tuple[object, str]:
+        """The result, and its text for a model, with no secret in it but not yet capped."""
+        refusal: SchemaViolation | None = None
+        try:
+            work = await self.prepare(Invocation(use, state, self.final), ctx)
+        except SchemaViolation as error:
+            refusal = error  # raised inside the step, so that the trace shows it
+        effect = "read_only" if refusal else self.effect_of(use["input"])
 
-        effect = self.effect(use["input"]) if callable(self.effect) else self.effect
-        return await ctx.step(f"tool {key}", step, effect=effect)
+        async def step(ctx: Context) -> tuple[object, str]:
+            text = INTERRUPTED
+            try:
+                if refusal:
+                    raise refusal
+                result = await work(ctx)
+                text = self.present(result, ctx) if self.present else as_text(result)
+                return result, (text := ctx.redact(printable(text)))
+            except (Exception, SystemExit) as error:
+                text = f"It failed: {text_of_failure(error, ctx)}"
+                raise
+            finally:
+                if effect == "irreversible":
+                    arguments = ctx.redact(as_text(use["input"]))
+                    ctx.describe(note_of(self.name, arguments, first_line(text)))
+                if ctx.recording:
+                    note_tool_call(ctx, use, effect, text, self.max_bytes, self.spill)
+
+        return await ctx.step(
+            f"tool {key}", step, effect=effect, span_name=f"execute_tool {self.name}"
+        )
 
 
 class ToolOptions(TypedDict, total=False):
@@ -155,11 +183,10 @@ def _from_function(function: Function) -> Tool:
 
     async def prepare(call: Invocation, ctx: Context) -> Work:
         data = msgspec.json.encode(call.use["input"])
-        return partial(function, schema.parse(data, ctx.pins, f"{name}: the input"))
+        return partial(function, ctx.parse(schema, data, f"{name}: the input"))
 
-    pins = {pin: annotations[0] for pin, annotations in schema.pins.items()}
     description = function.description or name
-    return Tool(name, description, tool_schema(schema), prepare, function.returns, pins)
+    return Tool(name, description, tool_schema(schema), prepare, function.returns, function.pins)
 
 
 def _from_actor(callee: Actor[Any, Any] | Edge) -> Tool:
@@ -174,7 +201,7 @@ def _from_actor(callee: Actor[Any, Any] | Edge) -> Tool:
         given = call.use["input"]
         data = msgspec.json.encode(tagged(taken, given) if single else given.get("request"))
         try:
-            taken.parse(data, ctx.pins)
+            ctx.parse(taken, data)
         except SchemaViolation:
             await ctx.ask(actor, msgspec.Raw(data))  # so that the refusal is a traced crossing
             raise
@@ -188,9 +215,9 @@ def _from_actor(callee: Actor[Any, Any] | Edge) -> Tool:
 
 
 def _from_strands(inner: AgentTool) -> Tool:
-    if _declares_a_pin(getattr(inner, "__wrapped__", None)):
+    if _declares_a_mark(getattr(inner, "__wrapped__", None)):
         raise ConfigError(
-            f"{inner.tool_name} has a Pinned parameter, which Strands would let the model fill. "
+            f"{inner.tool_name} has a Pinned or Secret parameter, which Strands would not honour. "
             "Pass the plain function, without @strands.tool."
         )
     spec = inner.tool_spec
@@ -219,10 +246,11 @@ def _from_strands(inner: AgentTool) -> Tool:
     return Tool(inner.tool_name, spec["description"], schema, prepare)
 
 
-def _declares_a_pin(function: object) -> bool:
+def _declares_a_mark(function: object) -> bool:
     for hint in get_type_hints(function, include_extras=True).values() if function else ():
         with suppress(ConfigError, TypeError):  # a type that only Strands knows
-            if Schema(msgspec.defstruct("Parameter", [("value", hint)])).pins:
+            schema: Schema[Any] = Schema(msgspec.defstruct("Parameter", [("value", hint)]))
+            if schema.pins or schema.secret:
                 return True
     return False
 
@@ -234,6 +262,11 @@ def text_of_result(result: Mapping[str, Any]) -> str:
     )
 
 
-def text_of_failure(error: BaseException) -> str:
+def text_of_failure(error: BaseException, ctx: Context) -> str:
     worded = isinstance(error, ToolFailed | WeirError)
-    return printable(str(error) if worded else f"{type(error).__name__}: {error}")
+    return ctx.redact(printable(str(error) if worded else f"{type(error).__name__}: {error}"))
+
+
+def announce(ctx: Context, tool: Tool, arguments: object, result: str, ok: bool) -> None:
+    shown = clip(ctx.redact(as_text(arguments)), LINE_BYTES)
+    ctx.emit(ToolCall(tool.name, shown, first_line(result), ok))

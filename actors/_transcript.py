@@ -16,9 +16,12 @@ from strands.types.content import Messages
 
 from weir.bus import clip
 
+from ._replies import as_text
+
 LINE_BYTES = 160
 _MAX_STUBS = 24  # exchanges with nothing left but stubs; past this, all but the latest fold
 _LATEST = 6
+_FRESH = 3
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Action:
 
     @property
     def note(self) -> str:
-        return note_of(self.use["name"], self.use["input"], self.stub)
+        return note_of(self.use["name"], as_text(self.use["input"]), self.stub)
 
 
 @dataclass(frozen=True)
@@ -158,6 +161,11 @@ class Transcript:
             self._make_room(budget)
         return self._render()
 
+    def stale_chars(self) -> int:
+        """The size of the results that are still whole, three turns after they came."""
+        old = (action for entry in self.entries[:-_FRESH] for action in entry.actions)
+        return sum(len(action.result) for action in old if action.result != action.stub)
+
     def _older(self) -> list[Said | Exchange]:
         return [entry for entry in self.entries[:-1] if entry is not self.task]
 
@@ -231,8 +239,8 @@ def first_line(text: str) -> str:
     return clip(text.lstrip()[: LINE_BYTES * 2].partition("\n")[0], LINE_BYTES)
 
 
-def note_of(tool: str, arguments: object, result: str) -> str:
-    return f"{tool} {clip(json.dumps(arguments, ensure_ascii=False), LINE_BYTES)}: {result}"
+def note_of(tool: str, arguments: str, result: str) -> str:
+    return f"{tool} {clip(arguments, LINE_BYTES)}: {result}"
 
 
 def _brief(arguments: dict[str, Any]) -> dict[str, Any]:

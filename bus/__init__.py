@@ -22,7 +22,7 @@ from ._errors import (
 )
 from ._events import Crashed, Crossing, DeadLetter, Event, Missed, TurnEnded
 from ._fan_out import Answer
-from ._message import Artifact, Clippable, Message, Pinned, Spillable
+from ._message import Artifact, Clippable, Message, Pinned, Secret, Spillable
 from ._schema import Schema
 from ._session import Session
 from ._state import BusLimits
@@ -64,6 +64,7 @@ __all__ = [
     "Restart",
     "Schema",
     "SchemaViolation",
+    "Secret",
     "Session",
     "Spillable",
     "Stateful",

@@ -10,7 +10,8 @@ from typing import Any, Self, TypeVar
 
 import anyio
 import msgspec
-from opentelemetry import trace
+from opentelemetry.metrics import MeterProvider
+from opentelemetry.trace import TracerProvider
 
 from ._actor import Actor, Callee
 from ._call import running_call
@@ -20,6 +21,7 @@ from ._dependencies import Factory
 from ._errors import Closed, ConfigError, NotFound, Overloaded
 from ._events import Crashed, DeadLetter
 from ._home import Home
+from ._observer import Observer, Recording
 from ._session import Session
 from ._state import BusLimits, BusState
 from ._tasks import Tasks, logger
@@ -47,13 +49,12 @@ class Bus:
         deps: Factory | None = None,
         limits: BusLimits | None = None,
         on_escalate: Callable[[Crashed], object] | None = None,
-        tracer_provider: trace.TracerProvider | None = None,
     ) -> None:
         limits = limits or BusLimits()
         self._state = BusState(
             Topology(entries),
             limits,
-            trace.get_tracer("weir", tracer_provider=tracer_provider),
+            Observer(),
             deps,
             Home(self._crashed),
             deque(maxlen=limits.max_dead_letters),
@@ -89,6 +90,21 @@ class Bus:
     def provide(self, *objects: object) -> Self:
         """Share objects with every session, for `ctx.dep`. The latest of a class wins."""
         self._state.provided = (*reversed(objects), *self._state.provided)
+        return self
+
+    def observe(
+        self,
+        tracer_provider: TracerProvider | None = None,
+        meter_provider: MeterProvider | None = None,
+        *,
+        record: Recording = "payloads",
+    ) -> Self:
+        """Report to these providers, in place of OpenTelemetry's global ones.
+
+        Spans `record` each message's payload, only its digest, or with "prompts" also what models
+        and tools were sent and gave back.
+        """
+        self._state.observer = Observer(tracer_provider, meter_provider, record)
         return self
 
     def session(
@@ -205,6 +221,7 @@ class Bus:
     def _crashed(self, crash: Crashed, ctx: Context) -> None:
         ctx.emit(crash)
         if not crash.escalated:
+            ctx.count("weir.restarts", 1, "{restart}")
             return
         logger.error("%s has run out of restarts", ", ".join(crash.members))
         if self._on_escalate:

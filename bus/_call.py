@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
 from opentelemetry import context as otel
-from opentelemetry.trace import Span, SpanKind, set_span_in_context
+from opentelemetry.trace import INVALID_SPAN, SpanKind, set_span_in_context
 
-from . import _spans
+from . import _observer
 from ._actor import Actor, Stateful
 from ._checks import require_amount
 from ._errors import (
@@ -35,8 +35,8 @@ from ._home import Home
 from ._mailbox import Mailbox, Ticket
 from ._schema import Delivery, Verdict
 from ._state import Frame
-from ._tasks import logger
-from ._text import CUT, size_of
+from ._tasks import log_failure
+from ._text import size_of
 from ._topology import Gate, Route, Sender
 
 if TYPE_CHECKING:
@@ -95,8 +95,8 @@ class Call:
         frame.call, frame.sender = self, Sender(actor.name)
         if detached:
             frame.parent = None
-        verb = "tell" if detached else "ask"
-        self._span = _spans.start_span(frame, f"{verb} {actor.name}", SpanKind.CONSUMER)
+        self._verb = "tell" if detached else "ask"
+        frame.span = _observer.start_span(frame, f"{self._verb} {actor.name}", SpanKind.CONSUMER)
         self._children: set[Call] = set()
         self._tickets: list[Ticket] = []
         self._request: Delivery | None = None
@@ -139,14 +139,15 @@ class Call:
         self._scope = anyio.CancelScope(deadline=self.deadline)
 
     async def run(self) -> Any:
-        span_token = otel.attach(set_span_in_context(self._span))
+        span = self.frame.span
+        span_token = None if span is INVALID_SPAN else otel.attach(set_span_in_context(span))
         call_token = _running.set(self)
         try:
             with self._scope:
                 await self._wait_in_line()
                 reply = await self._handle()
             if self._scope.cancelled_caught:
-                raise self._why_cancelled()
+                raise self._warned(self._why_cancelled())
         except BaseException as error:
             self._end(error)
             raise
@@ -155,7 +156,8 @@ class Call:
             return reply
         finally:
             _running.reset(call_token)
-            otel.detach(span_token)
+            if span_token:
+                otel.detach(span_token)
 
     def abort(self, reason: WeirError) -> None:
         """Cancel the call and all below it. Its caller gets a copy of `reason`."""
@@ -212,7 +214,8 @@ class Call:
         # The reply of a one-question session must not refer to a store that is about to go.
         keeps = frame.session.lasting or kind == "request" or self.parent
         spill = frame.session.artifacts.put if keeps else None
-        return gate.schema._cross(message, gate.cap, pins, spill, f"{self._edge}: the {kind}")
+        subject = f"{self._edge}: the {kind}"
+        return gate.schema._cross(message, gate.cap, pins, frame.session.secrets, spill, subject)
 
     async def _wait_in_line(self) -> None:
         session = self.frame.session
@@ -229,7 +232,14 @@ class Call:
 
     async def _take_slot(self) -> None:
         if self._tickets and (ticket := self._tickets[-1]) not in self.held:
-            await (ticket.slot() if self._detached else ticket.release_sender(self.held))
+            metrics = None if ticket.granted else self.frame.session.bus.observer.metrics
+            if metrics:
+                metrics.depth.add(1, {"weir.actor": self._actor.name})
+            try:
+                await (ticket.slot() if self._detached else ticket.release_sender(self.held))
+            finally:
+                if metrics:
+                    metrics.depth.add(-1, {"weir.actor": self._actor.name})
             self.held = (*self.held, ticket)
 
     async def _handle(self) -> Any:
@@ -238,7 +248,7 @@ class Call:
             again = self._cross(self.route.request, self._request.value, "request")
             self._request = self._request._replace(value=again.value, payload=again.payload)
         self._delivered = True
-        self._report("request", self._span, self._type, self._request)
+        self._report("request", self._type, self._request)
         try:
             handler = self._home.handler(self._actor)
             reply = await handler(self._request.value, self._context(self.frame))
@@ -252,56 +262,67 @@ class Call:
 
     def _contain(self, raised: BaseException) -> WeirError:
         """Turn whatever a handler raised into an error that fits the boundary."""
+        secrets = self.frame.session.secrets
         if not isinstance(raised, WeirError):
-            logger.error("%s crashed at %s", self._actor.name, self.frame.path, exc_info=raised)
+            log_failure(f"{self._actor.name} crashed at {self.frame.path}", raised, secrets)
             kind = type(raised).__name__
             raised = ActorFailed(f"{self._actor.name} raised {kind}: {text_of(raised)}")
         if self._detached:
             return raised
-        error = capped_copy(raised, self.route.reply.cap.bytes)
+        error = self._for_the_caller(raised)
         text, size = text_of(error), size_of(text_of(raised))
-        verdict: Verdict = "clipped" if text.endswith(CUT) or not text else "passed"
-        self._report_reply(type(error).__name__, Delivery(error, text.encode(), verdict, size))
+        verdict: Verdict = "clipped" if size > self.route.reply.cap.bytes else "passed"
+        self._report("reply", type(error).__name__, Delivery(error, text.encode(), verdict, size))
         return error
+
+    def _for_the_caller(self, error: WeirError) -> WeirError:
+        done = self.frame.irreversible_steps
+        return capped_copy(error, self.route.reply.cap.bytes, self.frame.session.secrets.hide, done)
+
+    def _warned(self, error: WeirError) -> WeirError:
+        """The bus's own errors are short, and are copied only when there is something to add."""
+        return self._for_the_caller(error) if self.frame.irreversible else error
 
     def _reply(self, reply: object) -> Any:
         try:
             delivery = self.check_reply(reply)
         except WeirError as error:
-            self._report_reply(type(reply).__name__, error)
-            raise error.with_traceback(None) from None
-        self._report_reply(type(delivery.value).__name__, delivery)
+            self._report("reply", type(reply).__name__, error)
+            raise self._warned(error).with_traceback(None) from None
+        self._report("reply", type(delivery.value).__name__, delivery)
         return delivery.value
 
-    def _report_reply(self, type: str, outcome: Delivery | BaseException) -> None:
-        span = _spans.start_span(self.frame, f"reply {self._caller.name}", SpanKind.PRODUCER)
-        self._report("reply", span, type, outcome)
-        span.end()
-
     def _report(
-        self,
-        kind: Literal["request", "reply"],
-        span: Span,
-        type: str,
-        outcome: Delivery | BaseException,
+        self, kind: Literal["request", "reply"], type: str, outcome: Delivery | BaseException
     ) -> None:
         frame = self.frame
-        if not (frame.session.readers or span.is_recording()):
+        if not _observer.is_watched(frame):
             return
         ends = (self._caller.name, self._actor.name)
         gate, queued_s = self._gate, frame.session.loop.time() - self._sent_at
         if kind == "reply":
             gate, queued_s, ends = self.route.reply, 0.0, (ends[1], ends[0])
         cap = gate.cap.bytes if gate else 0
+        result: bytes | BaseException
         if isinstance(outcome, Delivery):
-            _, payload, verdict, before = outcome
-            size, reason = len(payload), ""
+            _, result, verdict, before = outcome
+            size, reason = len(result), ""
         else:
             crossed = len(self._request.payload) if self._request and kind == "request" else 0
             size = before = outcome.size if isinstance(outcome, CapExceeded) else crossed
-            payload, verdict, reason = None, "refused", _reason(outcome)
+            result, verdict, reason = outcome, "refused", self._why(outcome)
         crossing = Crossing(kind, *ends, type, size, cap, verdict, before, reason, queued_s)
-        _spans.report(crossing, payload, frame, span)
+        if kind == "request":
+            _observer.report(crossing, result, self._verb, frame, frame.span)
+        else:
+            span = _observer.start_span(frame, f"reply to {self._caller.name}", SpanKind.PRODUCER)
+            _observer.report(crossing, result, "reply", frame, span)
+            span.end()
+
+    def _why(self, error: BaseException) -> str:
+        if isinstance(error, Exception):
+            return self.frame.session.secrets.hide(text_of(error))[:1000]
+        return "The sender was cancelled."
 
     def _why_cancelled(self) -> WeirError:
         if self._abort:
@@ -321,14 +342,14 @@ class Call:
             ticket.mailbox.leave(ticket)
         if error:
             if not self._delivered:
-                self._report("request", self._span, self._type, error)
+                self._report("request", self._type, error)
             if self._detached:
                 payload = self._request.payload if self._request else b""
-                self.frame.dead_letter(self._caller.name, self._type, payload, _reason(error))
+                self.frame.dead_letter(self._caller.name, self._type, payload, self._why(error))
             if self.parent and not isinstance(error, Exception):
                 self.parent._stuck_in = self._stuck_in
-            _spans.mark_failed(self._span, error)
-        self._span.end()
+            _observer.mark_failed(self.frame, self.frame.span, error)
+        self.frame.span.end()
         self.frame.call = None  # ends the context, and with it a reference cycle
         if self.parent:
             self.parent._children.discard(self)
@@ -336,7 +357,3 @@ class Call:
             session.calls.remove(self)
             if not session.calls and session.on_idle:
                 session.on_idle()
-
-
-def _reason(error: BaseException) -> str:
-    return text_of(error)[:1000] if isinstance(error, Exception) else "The sender was cancelled."

@@ -8,9 +8,10 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 from anyio.lowlevel import checkpoint
-from opentelemetry.trace import use_span
+from opentelemetry.trace import SpanKind
+from opentelemetry.util.types import AttributeValue
 
-from . import _detached, _fan_out, _spans
+from . import _detached, _fan_out
 from ._actor import Actor, Topic
 from ._artifacts import Artifacts
 from ._budget import Reservation
@@ -18,13 +19,17 @@ from ._call import Call
 from ._errors import Closed, ConfigError, WeirError
 from ._events import Event
 from ._fan_out import Answer
+from ._observer import Recording, in_span
+from ._schema import Schema
 from ._state import Frame
+from ._text import clip
 
 T = TypeVar("T")
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
 
 Effect = Literal["read_only", "idempotent", "irreversible"]
+_DESCRIPTION_BYTES = 400
 
 
 class Context:
@@ -63,8 +68,8 @@ class Context:
         return self._call.answering
 
     @property
-    def irreversible_steps(self) -> int:
-        """How many irreversible steps have begun here, or in any actor asked from here."""
+    def irreversible_steps(self) -> tuple[str, ...]:
+        """A line for each irreversible step that has begun here, or in an actor asked from here."""
         return self._frame.irreversible_steps
 
     @property
@@ -80,6 +85,12 @@ class Context:
     def max_reply_bytes(self) -> int:
         """The cap that the reply must meet, which this caller may have tightened."""
         return self._call.route.reply.cap.bytes
+
+    @property
+    def recording(self) -> Recording | None:
+        """What this place's span takes, or `None` if it is not recorded."""
+        frame = self._frame
+        return frame.session.bus.observer.record if frame.span.is_recording() else None
 
     def dep(self, kind: type[T]) -> T:
         """The session's dependency of this class, or else the one provided to the bus."""
@@ -151,7 +162,13 @@ class Context:
         return Context(self._frame.child(f"[{key}]", new_lane=True))
 
     async def step(
-        self, name: str, work: Callable[[Context], Awaitable[T]], *, effect: Effect | None = None
+        self,
+        name: str,
+        work: Callable[[Context], Awaitable[T]],
+        *,
+        effect: Effect | None = None,
+        span_name: str | None = None,
+        span_kind: SpanKind = SpanKind.INTERNAL,
     ) -> T:
         """Do outside work, such as a model or tool call, under a path and a span of its own.
 
@@ -160,21 +177,28 @@ class Context:
         await checkpoint()
         self._call.check_deadline()
         frame = self._frame.child(name)
-        above: Frame | None = frame
-        while above and effect == "irreversible":
-            above.irreversible_steps += 1
-            above = above.parent
-        span = _spans.start_span(frame, f"step {name}")
-        with use_span(span, True, record_exception=False, set_status_on_exception=False):
-            try:
-                return await work(Context(frame))
-            except BaseException as error:
-                _spans.mark_failed(span, error)
-                raise
+        if effect == "irreversible":
+            frame.note_irreversible(name)
+        with in_span(frame, span_name or f"step {name}", span_kind):
+            return await work(Context(frame))
+
+    def describe(self, line: str) -> None:
+        """Inside an irreversible step, say what it did, for any error above it to pass on."""
+        self._frame.note_irreversible(clip(self.redact(line), _DESCRIPTION_BYTES))
 
     def check_reply(self, reply: object) -> Any:
         """Try `reply` against the boundary without sending it. Returns what would arrive."""
         return self._call.check_reply(reply).value
+
+    def parse(self, schema: Schema[T], data: bytes, subject: str = "The input") -> T:
+        """Decode untrusted JSON as a crossing would, pins and secrets included, but with no cap."""
+        pins, secrets = self.pins if schema.pins else {}, self._frame.session.secrets
+        value: T = schema._cross(msgspec.Raw(data), None, pins, secrets, None, subject).value
+        return value
+
+    def redact(self, text: str) -> str:
+        """Put placeholders in place of the secrets that this session has carried."""
+        return self._frame.session.secrets.hide(text)
 
     def pin(self, **pins: Any) -> None:
         """Set or replace pins for the rest of the session."""
@@ -198,6 +222,20 @@ class Context:
         if not isinstance(event, Event):
             raise ConfigError(f"emit takes a subclass of Event, not {type(event).__name__}.")
         self._frame.emit(event)
+
+    def annotate(self, attributes: Mapping[str, AttributeValue | None]) -> None:
+        """Add to the span of this handler or step. `None` is left out, and secrets are hidden."""
+        if self._frame.span.is_recording():
+            known = {key: value for key, value in attributes.items() if value is not None}
+            secrets = self._frame.session.secrets
+            self._frame.span.set_attributes(secrets.hide_in(known) if secrets.values else known)
+
+    def count(
+        self, name: str, amount: float, unit: str = "", labels: Mapping[str, str] | None = None
+    ) -> None:
+        """Add to a metric, labelled with this actor. Keep the values of `labels` few."""
+        if metrics := self._frame.session.bus.observer.metrics:
+            metrics.count(name, amount, unit, {"weir.actor": self.actor, **(labels or {})})
 
     @property
     def _call(self) -> Call:

@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from ._errors import ActorFailed, first_cause, text_of
+from ._secrets import Secrets
 from ._tasks import Tasks
 from ._text import shorten
 
@@ -13,9 +14,9 @@ Factory = Callable[[str], AbstractAsyncContextManager[Any]]
 
 
 class Dependencies:
-    def __init__(self, factory: Factory, session_id: str) -> None:
+    def __init__(self, factory: Factory, session_id: str, secrets: Secrets) -> None:
         self.values: tuple[object, ...] | None = None
-        self.tasks = Tasks()
+        self.tasks = Tasks(secrets)
         self._factory = factory
         self._session_id = session_id
         self._holder: asyncio.Task[None] | None = None

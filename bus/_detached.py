@@ -6,14 +6,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from opentelemetry.trace import SpanKind, use_span
+from opentelemetry.trace import SpanKind
 
 from ._actor import Actor, Topic
 from ._call import Call
 from ._errors import ConfigError, UndeclaredCall, WeirError, text_of
 from ._events import Crossing
 from ._mailbox import Ticket
-from ._spans import report, start_span
+from ._observer import in_span, report
 from ._state import Frame
 from ._topology import Route
 
@@ -51,8 +51,7 @@ async def publish(
     if not isinstance(topic, Topic):
         raise ConfigError(f"{topic!r} is not a Topic. Pass the topic, and then the message.")
     frame, name, kind = sender.child(topic.name), sender.sender.name, type(message).__name__
-    span = start_span(frame, f"publish {topic.name}", SpanKind.PRODUCER)
-    with use_span(span, end_on_exit=True, record_exception=False, set_status_on_exception=False):
+    with in_span(frame, f"publish {topic.name}", SpanKind.PRODUCER):
         channel = sender.sender.channels.get(topic)
         cap = channel.gate.cap.bytes if channel else 0
         try:
@@ -65,17 +64,18 @@ async def publish(
                 message,
                 channel.gate.cap,
                 frame.all_pins(),
+                frame.session.secrets,
                 frame.session.artifacts.put,
                 f"{name} → {topic.name}: the message",
             )
         except WeirError as error:
             size, why = getattr(error, "size", 0), text_of(error)
             refusal = Crossing("request", name, topic.name, kind, size, cap, "refused", size, why)
-            report(refusal, None, frame, span)
+            report(refusal, error, "publish", frame, frame.span)
             frame.dead_letter(name, kind, b"", why)
             raise
         crossing = Crossing("request", name, topic.name, kind, len(payload), cap, verdict, before)
-        report(crossing, payload, frame, span)
+        report(crossing, payload, "publish", frame, frame.span)
 
         unreached = list(channel.routes)
         reached = 0

@@ -1,6 +1,7 @@
 """Every error that Weir raises, and what is left of one after it crosses a boundary."""
 
 import asyncio
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -8,6 +9,8 @@ from ._text import clip, size_of
 
 _MAX_FACTS = 8
 _FACT_BYTES = 64
+_WARNING = " [Irreversible steps so far: "
+_WARNING_BYTES = 2_000
 
 
 class WeirError(Exception):
@@ -106,13 +109,24 @@ def text_of(error: BaseException) -> str:
         return "(its text cannot be printed)"
 
 
-def capped_copy(error: WeirError, cap: int) -> WeirError:
+def with_warning(text: str, irreversible: Sequence[str], cap: int) -> str:
+    """Say what cannot be undone, within `cap`, since whoever gets an error is likely to retry."""
+    if not irreversible:
+        return clip(text, cap)
+    warning = clip(_WARNING + "; ".join(irreversible), min(cap * 2 // 3, _WARNING_BYTES) - 1) + "]"
+    return clip(text.partition(_WARNING)[0], cap - size_of(warning)) + warning
+
+
+def capped_copy(
+    error: WeirError, cap: int, hide: Callable[[str], str], irreversible: Sequence[str]
+) -> WeirError:
     """A copy with no traceback, cause or bulky attribute, since each is a way round the cap.
 
     A class that cannot do without them gives way to the nearest base that can.
     """
-    text, facts, room = clip(text_of(error), cap), {}, _FACT_BYTES
+    text, facts, room = with_warning(hide(text_of(error)), irreversible, cap), {}, _FACT_BYTES
     for name, value in islice(vars(error).items(), _MAX_FACTS):
+        value = hide(value) if isinstance(value, str) else value
         small = isinstance(value, int | float | str) and len(ascii(value)) <= room
         room -= len(ascii(value)) if small else 0
         if not name.startswith("__"):
@@ -123,6 +137,6 @@ def capped_copy(error: WeirError, cap: int) -> WeirError:
                 copy = cls.__new__(cls)
                 copy.args = (text,)
                 vars(copy).update(facts)
-                if size_of(str(copy)) <= cap:
+                if size_of(str(copy)) <= cap and hide(str(copy)) == str(copy):
                     return copy
-    raise AssertionError("WeirError itself always fits")
+    return WeirError(text)

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import inspect as types
 
 from ._errors import ConfigError
-from ._message import MARK_KEY, Mark
+from ._message import MARK_KEY, Mark, holds_secret
 
 _Record = types.StructType | types.DataclassType | types.TypedDictType
 
@@ -39,13 +39,7 @@ class Plan:
 
 def compile_plan(annotation: Any, *, only_messages: bool) -> Plan:
     plan = Plan(types.type_info(annotation))
-    seen: set[int] = set()
-    pending = [plan.root]
-    while pending:
-        info = pending.pop()
-        if id(info) in seen:
-            continue
-        seen.add(id(info))
+    for info in _within(plan.root):
         _check(info, only_messages)
         if isinstance(info, types.Metadata) and (mark := _mark(info)):
             plan.marks.add(mark)
@@ -61,8 +55,17 @@ def compile_plan(annotation: Any, *, only_messages: bool) -> Plan:
             isinstance(info, types.DictType)
             and not isinstance(info.key_type, types.StrType | types.IntType)
         )
-        pending.extend(_parts(info))
     return plan
+
+
+def _within(root: types.Type) -> Iterator[types.Type]:
+    seen: set[int] = set()
+    pending = [root]
+    while pending:
+        if id(info := pending.pop()) not in seen:
+            seen.add(id(info))
+            yield info
+            pending.extend(_parts(info))
 
 
 def alternatives(info: types.Type) -> Iterator[types.Type]:
@@ -100,6 +103,11 @@ def _note_pins(record: _Record, plan: Plan) -> None:
         if _mark(member.type) == "pin":
             cls = get_origin(record.cls) or record.cls
             hint = get_type_hints(cls, include_extras=True)[member.name]
+            if holds_secret(hint) or any(_mark(part) == "secret" for part in _within(member.type)):
+                raise ConfigError(
+                    f"{member.name} is both Pinned and Secret, but models are shown the pins. "
+                    "Keep the secret in a dependency, or in an unpinned field."
+                )
             plan.pins.setdefault(member.name, []).append(hint)
             plan.pinned_keys.setdefault(record.cls, set()).add(member.encode_name)
 

@@ -13,6 +13,7 @@ from ._actor import Actor, Handler, Restart, Stateful
 from ._errors import ActorDown, WeirError, first_cause, is_crash
 from ._events import Crashed
 from ._mailbox import Mailbox
+from ._secrets import Secrets
 from ._tasks import GRACE_S, Tasks
 
 if TYPE_CHECKING:
@@ -27,8 +28,10 @@ MAX_BACKOFF_S = 30.0
 class Home:
     __slots__ = ("_groups", "_instances", "_mailboxes", "_on_crash", "tasks")
 
-    def __init__(self, on_crash: Callable[[Crashed, Context], None]) -> None:
-        self.tasks = Tasks()
+    def __init__(
+        self, on_crash: Callable[[Crashed, Context], None], secrets: Secrets | None = None
+    ) -> None:
+        self.tasks = Tasks(secrets)
         self._on_crash = on_crash
         self._mailboxes: dict[Actor[Any, Any], Mailbox] = {}
         self._instances: dict[Actor[Any, Any], Instance] = {}

@@ -1,19 +1,25 @@
 """Messages, and the marks that tell the bus how to treat a field."""
 
-from typing import Annotated, Literal, TypeAlias, TypeVar, dataclass_transform
+from copy import copy
+from functools import lru_cache
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar, dataclass_transform, get_args
 
 import msgspec
 
 T = TypeVar("T")
 
-Mark = Literal["pin", "clip", "spill"]
+S = TypeVar("S", bound=msgspec.Struct)
+
+Mark = Literal["pin", "clip", "spill", "secret"]
 MARK_KEY = "weir"
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 class Message(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # No docstring: msgspec would show it to a model as the description of each subclass.
-    pass
+
+    def __repr__(self) -> str:
+        return msgspec.Struct.__repr__(masked(self))
 
 
 class Artifact(Message):
@@ -34,3 +40,31 @@ Pinned: TypeAlias = Annotated[T, msgspec.Meta(extra={MARK_KEY: "pin"})]
 
 A default of `None` means "no limit". Without it, a missing pin refuses the crossing.
 """
+
+_SECRET = msgspec.Meta(extra={MARK_KEY: "secret"})
+Secret: TypeAlias = Annotated[str, _SECRET]
+"""Text that handlers get as it is, and that spans, events, logs, errors and models never do.
+
+They see a placeholder, which turns back into the secret when it is put in a `Secret` field.
+"""
+
+
+def masked(struct: S) -> S:
+    if secret_fields := _secret_fields(type(struct)):
+        struct = copy(struct)
+        for name in secret_fields:
+            msgspec.structs.force_setattr(struct, name, "<secret>")
+    return struct
+
+
+def holds_secret(hint: Any) -> bool:
+    """Whether `hint` itself spells out `Secret`, leaving aside the fields of any class in it."""
+    return hint is _SECRET or any(map(holds_secret, get_args(hint)))
+
+
+@lru_cache(maxsize=512)
+def _secret_fields(cls: type[msgspec.Struct]) -> tuple[str, ...]:
+    try:
+        return tuple(f.name for f in msgspec.structs.fields(cls) if holds_secret(f.type))
+    except NameError:  # such a class cannot cross, and a repr must not raise
+        return ()

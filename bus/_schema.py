@@ -11,6 +11,7 @@ from typing_extensions import TypeForm
 from ._errors import CapExceeded, ConfigError, MissingPin, SchemaViolation, WeirError, text_of
 from ._fields import alternatives, compile_plan
 from ._message import Artifact
+from ._secrets import Secrets
 from ._text import CUT, clip, fair_share, shorten, size_of
 from ._values import MAX_NESTING, check_classes, check_values
 
@@ -40,6 +41,7 @@ class Schema(Generic[T]):
 
     `pins` names its pinned fields, each with the types declared for it. `members` holds the struct
     that it is, or the structs of its union, and `classes` the same without type arguments.
+    `secret` says whether it has a `Secret` anywhere.
     """
 
     def __init__(self, annotation: TypeForm[T], *, only_messages: bool = False) -> None:
@@ -58,6 +60,7 @@ class Schema(Generic[T]):
             get_origin(m) or m for m in self.members
         )
         self.pins: Mapping[str, list[Any]] = self._plan.pins
+        self.secret = "secret" in self._plan.marks
         self.name = " | ".join([c.__name__ for c in self.classes] + ["None"] * self.nullable)
         if only_messages and len(self.classes) + self.nullable != len(options):
             raise ConfigError(f"{annotation!r} is not a Message, a union of Messages or None.")
@@ -74,16 +77,12 @@ class Schema(Generic[T]):
             definition["required"] = [key for key in required if key in definition["properties"]]
         return {**root, "$defs": definitions} if definitions else root
 
-    def parse(self, data: bytes, pins: Mapping[str, Any], subject: str = "The input") -> T:
-        """Decode untrusted JSON and write `pins` into it, or raise `SchemaViolation`."""
-        value: T = self._cross(msgspec.Raw(data), None, pins, None, subject).value
-        return value
-
     def _cross(
         self,
         message: object,
         cap: Cap | None,
         pins: Mapping[str, Any],
+        secrets: Secrets,
         spill: Spill | None,
         subject: str,
     ) -> Delivery:
@@ -91,9 +90,9 @@ class Schema(Generic[T]):
         try:
             untrusted = isinstance(message, msgspec.Raw)
             data = self._encode(message, subject)
-            if self.pins:
-                data = self._pin(data, pins, untrusted, subject)
-            if cap and len(data) > cap.bytes and not untrusted and self._plan.marks <= {"pin"}:
+            if self.pins or self.secret:
+                data = self._fill(data, pins, secrets, untrusted, subject)
+            if cap and len(data) > cap.bytes and not (untrusted or self._plan.marks & _CUTS):
                 raise _over(subject, len(data), cap)
             value = self._decoder.decode(data)
             if not untrusted and value != message:
@@ -114,7 +113,8 @@ class Schema(Generic[T]):
         except UnicodeEncodeError:
             problem = "it holds a lone surrogate, which is not Unicode text"
         except Exception as error:  # __post_init__ can raise anything
-            problem = shorten(text_of(error), max(min(cap.bytes, 160), 40) if cap else 160)
+            room = max(min(cap.bytes, 160), 40) if cap else 160
+            problem = shorten(secrets.hide(text_of(error)), room)
         # Raised out here, so that no chained exception holds on to the message.
         raise SchemaViolation(f"{subject} is not a valid {self.name}: {problem}. Correct it.")
 
@@ -131,9 +131,16 @@ class Schema(Generic[T]):
             check_values(message)
         return data
 
-    def _pin(self, data: bytes, pins: Mapping[str, Any], untrusted: bool, subject: str) -> bytes:
+    def _fill(
+        self, data: bytes, pins: Mapping[str, Any], secrets: Secrets, untrusted: bool, subject: str
+    ) -> bytes:
+        """Write the pins, and note the secrets before any error could quote them."""
         tree = decode(data)
         for mark, holder, key, field in self._plan.sites(tree):
+            if mark == "secret" and isinstance(
+                text := holder.get(key) if field else holder[key], str
+            ):
+                holder[key] = secrets.admit(field.name if field else "value", text)
             if mark != "pin" or field is None:
                 continue
             if field.name in pins:
@@ -153,7 +160,7 @@ class Schema(Generic[T]):
         texts = [
             (size_of(site.holder[site.key]), site)
             for site in self._plan.sites(tree)
-            if site.mark != "pin"
+            if site.mark in _CUTS
             and (site.field is None or site.key in site.holder)
             and isinstance(site.holder[site.key], str)
         ]
@@ -174,6 +181,7 @@ class Schema(Generic[T]):
         return encode(tree), "clipped"
 
 
+_CUTS = {"clip", "spill"}
 _REFERENCE_BYTES = 40  # about what an Artifact takes, so shorter text gains nothing by moving
 
 

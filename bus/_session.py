@@ -22,6 +22,7 @@ from ._errors import ActorDown, Cancelled, Closed, Overloaded, WeirError
 from ._events import Crashed, EventStream
 from ._home import Home
 from ._mailbox import Mailbox, Ticket
+from ._secrets import Secrets
 from ._state import BusState, Frame, SessionState
 from ._tasks import GRACE_S, Tasks
 from ._turn import Turn
@@ -49,14 +50,16 @@ class Session:
         on_closed: Callable[[str], object],
     ) -> None:
         self.id = id
+        secrets = Secrets()
         self._state = SessionState(
             id,
             bus,
-            Home(self._crashed),
+            secrets,
+            Home(self._crashed, secrets),
             bus.topology.checked_pins(pins or {}),
             Meters("session", budget),
             Artifacts(id, bus.limits.max_artifact_bytes),
-            Dependencies(bus.deps, id) if bus.deps else None,
+            Dependencies(bus.deps, id, secrets) if bus.deps else None,
             lasting,
             self._fell_idle,
         )
@@ -197,6 +200,7 @@ class Session:
         state, topology = self._state, self._state.bus.topology
         meters = (state.meters, Meters("turn", budget))
         checked = topology.checked_pins(pins) if pins else {}
+        state.bus.observer.find_global_providers()
         self._turns += 1
         return Frame(state, topology.host, self._turns, str(self._turns), meters, checked)
 

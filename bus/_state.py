@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakSet
 
 from msgspec.structs import replace
-from opentelemetry.trace import Tracer
+from opentelemetry.trace import INVALID_SPAN, Span
 
 from ._artifacts import Artifacts
 from ._budget import Meters
@@ -20,6 +20,8 @@ from ._errors import ConfigError
 from ._events import DeadLetter, Event, EventStream
 from ._home import Home
 from ._mailbox import Ticket
+from ._observer import Observer
+from ._secrets import Secrets
 from ._tasks import Tasks
 from ._topology import Sender, Topology
 
@@ -58,7 +60,7 @@ class BusLimits:
 class BusState:
     topology: Topology
     limits: BusLimits
-    tracer: Tracer
+    observer: Observer
     deps: Factory | None
     home: Home
     dead_letters: deque[DeadLetter]
@@ -70,6 +72,7 @@ class BusState:
 class SessionState:
     id: str
     bus: BusState
+    secrets: Secrets
     home: Home
     pins: dict[str, Any]
     meters: Meters
@@ -111,7 +114,8 @@ class Frame:
     parent: Frame | None = None
     call: Call | None = None
     lane: str = ""
-    irreversible_steps: int = 0
+    span: Span = INVALID_SPAN
+    irreversible: dict[str, str] | None = None  # a line for each such step here or below, by path
     counters: dict[str, int] | None = None
 
     @property
@@ -138,17 +142,31 @@ class Frame:
             self,
             self.call,
             lane,
+            self.span,
         )
+
+    @property
+    def irreversible_steps(self) -> tuple[str, ...]:
+        return tuple(self.irreversible.values()) if self.irreversible else ()
+
+    def note_irreversible(self, line: str) -> None:
+        above: Frame | None = self
+        while above:
+            above.irreversible = above.irreversible or {}
+            above.irreversible[self.path] = line
+            above = above.parent
 
     def emit(self, event: Event) -> None:
         if self.session.readers:
-            labelled = replace(event, actor=self.sender.name, path=self.path)
+            hidden = self.session.secrets.hide_in(event)
+            labelled = replace(hidden, actor=self.sender.name, path=self.path)
             for reader in self.session.readers:
                 reader._offer(labelled, self.turn)
 
     def dead_letter(self, sender: str, type: str, payload: bytes, reason: str) -> None:
+        hide = self.session.secrets.hide
         letter = DeadLetter(
-            self.session.id, sender, type, payload.decode(), reason,
+            self.session.id, sender, type, hide(payload.decode()), hide(reason),
             actor=self.sender.name, path=self.path,
         )  # fmt: skip
         self.session.bus.dead_letters.append(letter)

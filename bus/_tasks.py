@@ -6,8 +6,11 @@ from different tasks. So a session or bus owns its tasks in this set, and joins 
 
 import asyncio
 import logging
+import traceback
 from collections.abc import Coroutine
 from typing import Any
+
+from ._secrets import Secrets
 
 logger = logging.getLogger("weir.bus")
 
@@ -15,10 +18,18 @@ GRACE_S = 10.0
 """How long a stop hook, a dependency's exit or a cancelled handler is waited for."""
 
 
-class Tasks:
-    __slots__ = ("_running",)
+def log_failure(what: str, error: BaseException, secrets: Secrets | None) -> None:
+    if secrets and secrets.values:  # a log handler could dig them out of the exception itself
+        logger.error("%s\n%s", what, secrets.hide("".join(traceback.format_exception(error))))
+    else:
+        logger.error("%s", what, exc_info=error)
 
-    def __init__(self) -> None:
+
+class Tasks:
+    __slots__ = ("_running", "_secrets")
+
+    def __init__(self, secrets: Secrets | None = None) -> None:
+        self._secrets = secrets
         self._running: set[asyncio.Task[None]] = set()
 
     def __bool__(self) -> bool:
@@ -40,4 +51,4 @@ class Tasks:
     def _forget(self, task: asyncio.Task[None]) -> None:
         self._running.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            logger.error("%s failed", task.get_name(), exc_info=error)
+            log_failure(f"{task.get_name()} failed", error, self._secrets)

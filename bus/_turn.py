@@ -29,6 +29,12 @@ class Turn(Generic[Reply]):
     def spent(self) -> Mapping[str, float]:
         return dict(self._call.frame.meters[-1].spent)
 
+    @property
+    def trace_id(self) -> str | None:
+        """In hex, as Jaeger shows it, if the turn is traced."""
+        trace = self._call.frame.span.get_span_context()
+        return f"{trace.trace_id:032x}" if trace.trace_flags.sampled else None
+
     def cancel(self) -> None:
         """Stop the turn and all below it. Once the turn has ended, this does nothing."""
         self._call.abort(Cancelled("the turn was cancelled."))

@@ -25,7 +25,7 @@ async def compare(
     check_model(model, base_url)
     if not 0 < timeout < float("inf"):
         raise ConfigError(f"--timeout is {timeout}. Use a finite number of seconds, above zero.")
-    sides = dict.fromkeys([BASELINE, *_chosen("pattern", patterns, PATTERNS)])
+    sides = dict.fromkeys([BASELINE, *_chosen("pattern", patterns, (BASELINE, *PATTERNS))])
     names = _chosen("task", trials, tuple(TRIALS))
     results, progress = [], console(stderr=True)
     async with open_named_model(model, base_url) as opened:

@@ -103,6 +103,8 @@ async def run_trial(name: str, pattern: str, model: Model, timeout: float) -> Re
                 shop = session.dep(Shop)
                 said = as_text(await session.ask(bus.actors[0], Text(trial.task), timeout=timeout))
         ended = True
+    except TimeoutError:
+        said = f"No reply in {timeout:g} s."
     except Exception as error:
         said = f"{type(error).__name__}: {error}"
     orders = [sorted(order.skus) for order in shop.orders]

@@ -13,13 +13,12 @@ from typing_extensions import TypeForm, TypeVar
 
 from weir.bus import Actor, Boundary, ConfigError, Context, clip
 
-from .._events import PlanChanged, ToolCall
+from .._events import PlanChanged
 from .._limits import FATAL, AgentLimits, AgentStopped, require_positive
 from .._llm import llm
 from .._replies import GiveUp, Status, Text, as_data, as_text, succeeded
-from .._response import printable
-from .._tools import Tool, ToolFailed, ToolLike, text_of_failure, tool
-from .._transcript import LINE_BYTES, first_line
+from .._tools import Tool, ToolFailed, ToolLike, announce, text_of_failure, tool
+from .._transcript import LINE_BYTES
 from .dag_plan import (
     Continue,
     Plan,
@@ -31,11 +30,10 @@ from .dag_plan import (
     problems,
 )
 from .dag_references import INPUT, resolve
-from .steps import Done, already_done, by_name, cut_to, open_jobs
+from .steps import Done, by_name, conclude, cut_to, open_jobs
 
 Request = TypeVar("Request", default=Text)
 
-_INPUT_BYTES = 8_000
 _PLAN_BYTES = 16_000
 
 _PLANNER = """\
@@ -71,6 +69,7 @@ def dag(
     max_steps: int = 20,
     max_plan_revisions: int = 3,
     report_chars: int = 300,
+    max_request_bytes: int = 8_000,
     limits: AgentLimits | None = None,
     description: str = "",
 ) -> Actor[Request, PlanOutcome]:
@@ -82,7 +81,8 @@ def dag(
     """
     require_positive("max_parallel", max_parallel)
     require_positive("max_steps", max_steps)
-    require_positive("max_plan_revisions + 1", max_plan_revisions + 1)
+    if max_plan_revisions != 0:
+        require_positive("max_plan_revisions", max_plan_revisions)
     require_positive("report_chars", report_chars)
     if reflect not in ("batch", "end"):
         raise ConfigError(f"{name}: reflect is {reflect!r}. Use 'batch' or 'end'.")
@@ -103,7 +103,7 @@ def dag(
     decisions: Boundary[Situation, Plan | Continue | Done | GiveUp] = Boundary(
         Situation,
         Plan | Continue | Done | GiveUp,
-        max_request_bytes=_INPUT_BYTES + history_bytes,
+        max_request_bytes=max_request_bytes + history_bytes,
         max_reply_bytes=_PLAN_BYTES,
     )
     menu = "\n".join(map(_describe, made))
@@ -131,7 +131,9 @@ def dag(
     reply_bytes = _PLAN_BYTES + 2 * history_bytes + results_bytes
     return Actor(
         name,
-        Boundary(request, PlanOutcome, max_request_bytes=_INPUT_BYTES, max_reply_bytes=reply_bytes),
+        Boundary(
+            request, PlanOutcome, max_request_bytes=max_request_bytes, max_reply_bytes=reply_bytes
+        ),
         run,
         calls=[planner, *(target.callee for target in made if target.callee)],
         pins={pin: annotation for target in made for pin, annotation in target.pins.items()},
@@ -157,10 +159,11 @@ class _Execution:
         self._terms = terms
         self._ctx = ctx
         self._plans: list[Plan] = []
-        self._results: dict[str, Any] = {INPUT: as_data(task)}  # of the steps that are done
+        self._results: dict[str, Any] = {INPUT: _hidden(task, ctx)}  # of the steps that are done
         self._pending: dict[str, PlanStep] = {}
         self._ended: list[StepResult] = []
         self._started = 0
+        self._irreversible: dict[bytes, str] = {}  # the step that made each such call
 
     async def run(self) -> PlanOutcome:
         while True:
@@ -169,7 +172,7 @@ class _Execution:
                 decision = await self._ctx.ask(self._terms.planner, now)
             except AgentStopped as stop:
                 if stop.reason != "bad_reply":
-                    raise AgentStopped(self._warning() + str(stop), stop.reason) from None
+                    raise
                 return self._outcome("bad_reply", str(stop))
             match decision:
                 case Done(summary):
@@ -230,32 +233,47 @@ class _Execution:
     async def _run_step(self, step: PlanStep) -> StepResult:
         terms, target = self._terms, self._terms.targets[step.target]
         ctx = self._ctx.branch(step.id) if terms.max_parallel > 1 else self._ctx
-        before, params, result = ctx.irreversible_steps, step.params, None
+        before, params, result = len(ctx.irreversible_steps), step.params, None
         try:
             params = resolve(step.params, self._results)
+            call = _identity(target, params)
+            if earlier := self._irreversible.get(call):
+                raise ToolFailed(f"Not run: it repeats {earlier}, which cannot be undone.")
+            if target.effect == "irreversible":
+                self._irreversible[call] = step.id  # now, since its twin may start before it ends
             use: Any = {"toolUseId": step.id, "name": target.name, "input": params}
-            value = await target.invoke(use, {}, ctx, step.id)
-            ok, text, result = succeeded(value), printable(as_text(value)), _capped(value, target)
+            value, text = await target.invoke(use, {}, ctx, step.id)
+            ok, result = succeeded(value), _capped(_hidden(value, ctx), target)
         except FATAL:
             raise
         except (Exception, SystemExit) as error:
-            ok, text = False, text_of_failure(error)
-        ctx.emit(ToolCall(target.name, clip(as_text(params), LINE_BYTES), first_line(text), ok))
-        report, irreversible = cut_to(text, terms.report_chars), ctx.irreversible_steps > before
+            ok, text = False, text_of_failure(error, ctx)
+        announce(ctx, target, params, text, ok)
+        if irreversible := len(ctx.irreversible_steps) > before:
+            self._irreversible[call] = step.id
+        report = cut_to(text, terms.report_chars)
         return StepResult(step, "done" if ok else "failed", report, irreversible, result)
-
-    def _warning(self) -> str:
-        return already_done(ended.report for ended in self._ended if ended.irreversible)
 
     def _outcome(self, status: Status, summary: str) -> PlanOutcome:
         results = (*self._ended, *(StepResult(step, "pending") for step in self._pending.values()))
-        summary = summary if status == "done" else self._warning() + summary
+        summary = conclude(self._ctx, status, summary)
         return PlanOutcome(status, summary, self._started, tuple(self._plans), results)
 
 
-def _capped(value: object, target: Tool) -> Any:
+def _identity(target: Tool, params: Mapping[str, Any]) -> bytes:
+    """Equal for two calls that differ only in spelling out a default."""
+    properties = target.schema.get("properties", {})
+    defaults = {name: p["default"] for name, p in properties.items() if "default" in p}
+    return msgspec.json.encode([target.name, {**defaults, **params}], order="sorted")
+
+
+def _hidden(value: object, ctx: Context) -> Any:
+    """Plain data with placeholders, so that a reference can put a secret only in a secret field."""
+    return msgspec.json.decode(ctx.redact(as_text([as_data(value)])))[0]
+
+
+def _capped(data: Any, target: Tool) -> Any:
     """Text is clipped. Other data is no use in part, so it fails the step."""
-    data = as_data(value)
     if isinstance(data, str):
         return clip(data, target.max_bytes)
     if (size := len(msgspec.json.encode(data))) > target.max_bytes:

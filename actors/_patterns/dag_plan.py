@@ -86,7 +86,10 @@ def problems(plan: Plan, now: Situation, targets: Mapping[str, Tool]) -> Iterato
             if same and known.irreversible:
                 yield f"{step.id}: it repeats {known.step.id}, which cannot be undone."
         for unknown in sorted(step.needs - {*ids, *finished}):
-            yield f"{step.id}: {unknown!r} is neither a step of this plan nor one that is done."
+            yield (
+                f"{step.id}: {unknown!r} is neither a step of this plan nor one that is done. "
+                "A reference is written as {{step.field.0}}."
+            )
         for path in references(step.params):
             try:
                 if path.partition(".")[0] == INPUT:

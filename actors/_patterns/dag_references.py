@@ -9,7 +9,8 @@ from .._tools import ToolFailed
 
 INPUT = "input"
 
-_REFERENCE = re.compile(r"\{\{\s*([\w-]+(?:\.[^.{}\s]+)*)\s*\}\}")
+# Anything in double braces counts, so that a slip such as {{a[0]}} is refused and not passed on.
+_REFERENCE = re.compile(r"\{\{ {0,8}([^{}\s](?:[^{}\n]{0,200}[^{}\s])?) {0,8}\}\}")
 
 
 class MissingPath(ToolFailed):

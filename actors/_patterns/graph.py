@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 import anyio
 
-from weir.bus import Actor, Boundary, Context, DeadlineExceeded, Edge, WeirError
+from weir.bus import Actor, Boundary, Context, DeadlineExceeded, Edge, WeirError, clip
 
 from .._limits import require_positive
+from .._replies import Text
 from .graph_nodes import Node, Vertex, classes_of, make_vertex, wire
 from .graph_shape import Cycle, Shape
 from .steps import Jobs, by_name, open_jobs
@@ -85,9 +86,8 @@ class _Walk:
                 self._advance(jobs)
         bounds = [f"{head} reached max_visits={n}" for head, n in self._bounds_reached.items()]
         last = ", ".join(
-            f"{name} gave {type(output).__name__}"
+            f"{name} was skipped" if output is _SKIPPED else f"{name} gave {type(output).__name__}"
             for name, output in self._outputs.items()
-            if output is not _SKIPPED
         )
         raise GraphStopped(
             f"{self._ctx.actor} ended with no reply: {'; '.join([*bounds, last])}. "
@@ -97,8 +97,7 @@ class _Walk:
     def _advance(self, jobs: Jobs[tuple[str, object]]) -> None:
         """Start or skip all that is ready. Cycles turn first, so nothing sees a stale round."""
         while True:
-            for cycle in self._shape.cycles:
-                self._turn(cycle)
+            self._turn()
             ready = (
                 vertex
                 for name, vertex in self._shape.vertices.items()
@@ -113,24 +112,30 @@ class _Walk:
             else:
                 jobs.start(partial(self._visit, vertex, vertex.request(self._task, inputs)))
 
-    def _turn(self, cycle: Cycle) -> None:
-        if not cycle.tails <= self._outputs.keys():
-            return
-        feedback = self._taken(self._shape.vertices[cycle.head], sorted(cycle.tails))
-        if not feedback or self._at_bound(cycle):
-            return
-        rounds = self._rounds[cycle.head] + 1
-        for name in cycle.body:
+    def _turn(self) -> None:
+        """Heads that take the same output turn together, unless one lies inside the other."""
+        turning: dict[Cycle, dict[str, object]] = {}
+        for cycle in self._shape.cycles:
+            redone = {name for other in turning for name in other.body}
+            stale = cycle.tails & redone and any(other.head in cycle.body for other in turning)
+            if cycle.tails <= self._outputs.keys() and not stale:
+                feedback = self._taken(self._shape.vertices[cycle.head], sorted(cycle.tails))
+                if feedback and not self._at_bound(cycle):
+                    turning[cycle] = feedback
+        rounds = {cycle.head: self._rounds[cycle.head] + 1 for cycle in turning}
+        for name in (name for cycle in turning for name in cycle.body):
             self._started.discard(name)
             self._outputs.pop(name, None)
             self._feedback.pop(name, None)
             self._rounds.pop(name, None)
-        self._feedback[cycle.head], self._rounds[cycle.head] = feedback, rounds
+        self._feedback |= {cycle.head: feedback for cycle, feedback in turning.items()}
+        self._rounds.update(rounds)
 
     def _at_bound(self, cycle: Cycle) -> bool:
         if self._rounds[cycle.head] + 1 < cycle.max_visits:
             return False
         self._bounds_reached[cycle.head] = cycle.max_visits
+        self._ctx.annotate({"weir.stop": "max_visits"})
         return True
 
     def _is_in_vain(self, name: str) -> bool:
@@ -151,28 +156,26 @@ class _Walk:
         name, earlier = vertex.name, self._shape.earlier[vertex.name]
         inputs = self._taken(vertex, earlier)
         missing = any(vertex.inputs[s].required and s not in inputs for s in earlier)
-        if missing or (earlier and not inputs):
+        if missing or (earlier and not inputs and vertex.needs_an_input):
             return None
         own = self._previous.get(name, _SKIPPED)
         if name in vertex.inputs and isinstance(own, vertex.inputs[name].takes):
             inputs[name] = own
+            if vertex.actor.boundary.request is Text and (done := self._ctx.irreversible_steps):
+                inputs["irreversible steps so far"] = Text(clip("\n".join(done), 2_000))
         return inputs | self._feedback.get(name, {})
 
     async def _visit(self, vertex: Vertex, request: Any) -> tuple[str, object]:
         ctx, node = self._lanes[self._shape.lanes[vertex.name]], vertex.node
         left = self._deadline - anyio.current_time()
-        with anyio.move_on_after(min(left, node.timeout or math.inf)):
-            if not node.each:
+        with anyio.move_on_after(min(left, node.timeout or math.inf)) as scope:
+            if node.each:
+                output = await _ask_each(ctx, vertex, request)
+            else:
                 last = self._shape.returns[vertex.name] == vertex.gives
-                return vertex.name, await ctx.ask(vertex.actor, request, answer=last)
-            replies: list[object] = [None] * len(request)
-            asks = [(vertex.actor, item) for item in request]
-            async with ctx.as_completed(asks, limit=node.limit) as answers:
-                async for answer in answers:
-                    if answer.error:
-                        raise answer.error
-                    replies[answer.index] = answer.reply
-            return vertex.name, replies
+                output = await ctx.ask(vertex.actor, request, answer=last)
+        if not scope.cancel_called:  # a sync function ends in its own time, which may be too late
+            return vertex.name, output
         own = node.timeout is not None and node.timeout < left
         limit = (
             f"its timeout of {node.timeout:g}"
@@ -182,3 +185,14 @@ class _Walk:
         raise DeadlineExceeded(
             f"{self._ctx.actor}: {vertex.name} was still working at {limit} s. Raise it or do less."
         )
+
+
+async def _ask_each(ctx: Context, vertex: Vertex, items: Sequence[object]) -> list[object]:
+    replies: list[object] = [None] * len(items)
+    asks = [(vertex.actor, item) for item in items]
+    async with ctx.as_completed(asks, limit=vertex.node.limit) as answers:
+        async for answer in answers:
+            if answer.error:
+                raise answer.error
+            replies[answer.index] = answer.reply
+    return replies

@@ -7,13 +7,14 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 import msgspec
+from msgspec.json import encode
 
-from weir.bus import Actor, Boundary, ConfigError, Edge, Schema
+from weir.bus import Actor, Boundary, ConfigError, Context, Edge, Message, Schema
 
 from .._functions import Function
 from .._limits import require_positive
 from .._replies import Text, as_request
-from .._tools import actor_of, short_name
+from .._tools import Tool, actor_of, short_name
 
 TASK = "task"
 FUNCTION_CAP = 64_000
@@ -54,6 +55,8 @@ class Vertex:
     gives: tuple[type, ...]
     inputs: dict[str, Input] = field(default_factory=dict)
     takes_task: bool = False
+    needs_an_input: bool = True
+    """False if it can work from the task alone, when no branch that it takes from was taken."""
     request: Callable[[Any, Mapping[str, Any]], Any] = lambda task, outputs: task
 
     @property
@@ -68,8 +71,15 @@ def make_vertex(graph: str, node: Node) -> Vertex:
         if function.returns is Any:
             raise ConfigError(f"{graph}: give {function.name} a return type, a Message or None.")
         caps = {"max_request_bytes": FUNCTION_CAP, "max_reply_bytes": FUNCTION_CAP}
-        boundary = Boundary(function.arguments, function.returns, **caps)
-        callee = Actor(f"{graph}.{node.name or function.name}", boundary, function)
+        name = f"{graph}.{node.name or function.name}"
+        request, handler = (function.arguments, function)
+        if node.each or node.after:
+            request, handler = _taking_one(name, function)
+        callee = Actor(
+            name, Boundary(request, function.returns, **caps), handler, pins=function.pins
+        )
+    if isinstance(callee, Tool):
+        raise ConfigError(f"{graph}: {callee.name} is a tool. Pass the plain function as the node.")
     if not isinstance(callee, Actor | Edge):
         raise ConfigError(f"{graph}: {callee!r} cannot be a node. Use an Actor or a function.")
     name = node.name or short_name(callee)
@@ -80,6 +90,19 @@ def make_vertex(graph: str, node: Node) -> Vertex:
             require_positive(f"{graph}.{name}: {setting}", value, whole=setting != "timeout")
     gives = (list,) if node.each else classes_of(actor_of(callee).boundary.reply)
     return Vertex(name, node, callee, gives)
+
+
+def _taking_one(name: str, function: Function) -> tuple[Any, Any]:
+    """With `each` or `after`, a function is wired like an actor: its parameter is the request."""
+    fields = msgspec.structs.fields(function.arguments)
+    own = [member for member in fields if member.name not in function.pins]
+    if len(own) != 1 or not all(issubclass(cls, Message) for cls in classes_of(own[0].type)):
+        raise ConfigError(f"{name} has `each` or `after`, so it must take exactly one Message.")
+
+    async def handler(item: object, ctx: Context) -> Any:
+        return await function(ctx.parse(function.schema, encode({own[0].name: item})), ctx)
+
+    return own[0].type, handler
 
 
 def wire(graph: str, vertex: Vertex, vertices: Mapping[str, Vertex], task_type: Any) -> None:
@@ -117,11 +140,18 @@ class _Wiring:
         for member in msgspec.structs.fields(schema.members[0]):
             if member.name == TASK:
                 self._require_cover(member.type, classes_of(self.task_type), "the task")
-                self.vertex.takes_task = True
+                self.vertex.takes_task, self.vertex.needs_an_input = True, False
             elif member.name in schema.pins and member.name not in self.vertices:
                 absent |= {member.name: None} if member.required else {}  # the bus writes it
             else:
                 self._add(member.name, member.type, optional=not member.required)
+                names = list(self.vertices)
+                feedback = names.index(member.name) >= names.index(self.vertex.name)
+                if feedback and self.vertex.inputs[member.name].required:
+                    raise ConfigError(
+                        f"{self.who} takes {member.name}, which has not run at its first visit. "
+                        f"List {member.name} before it, or for feedback add `| None` to the type."
+                    )
                 absent |= {member.name: None} if member.required else {}
 
         def request(task: Any, outputs: Mapping[str, Any]) -> Any:
@@ -199,7 +229,7 @@ class _Wiring:
         takes = tuple(given for given in source.gives if issubclass(given, wanted))
         if not takes:
             raise ConfigError(f"{self.who} takes None from {name}, which never gives None.")
-        optional = optional or (NoneType in wanted and NoneType not in takes)
+        optional = optional or (NoneType in wanted and len(wanted) > 1)
         self.vertex.inputs[name] = Input(takes, required=not optional)
 
     def _source(self, name: str) -> Vertex:

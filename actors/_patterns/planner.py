@@ -20,11 +20,10 @@ from weir.bus import (
 from .._events import PlanChanged, StopReason
 from .._limits import FATAL, AgentLimits, AgentStopped, require_positive
 from .._llm import llm
-from .._replies import GiveUp, Outcome, Report, Text
+from .._replies import GiveUp, Outcome, Report, Status, Text
 from .._tools import ToolLike
-from .steps import Done, already_done, cut_to
+from .steps import Done, conclude, cut_to
 
-_TASK_BYTES = 4_000
 _STEP_BYTES = 1_000
 _DECISION_BYTES = 4_000
 _PROBLEM_BYTES = 500
@@ -82,6 +81,7 @@ def planner(
     max_steps: int = 12,
     max_false_claims: int = 3,
     report_chars: int = 300,
+    max_request_bytes: int = 4_000,
     limits: AgentLimits | None = None,
     description: str = "",
 ) -> Actor[Text, Outcome]:
@@ -112,7 +112,9 @@ def planner(
         )
     worker = executor
     attempt_bytes = _DECISION_BYTES + 6 * report_chars + 100
-    progress_bytes = _TASK_BYTES + _DECISION_BYTES + _PROBLEM_BYTES + max_steps * attempt_bytes
+    progress_bytes = (
+        max_request_bytes + _DECISION_BYTES + _PROBLEM_BYTES + max_steps * attempt_bytes
+    )
     decisions: Boundary[Progress, NextStep | Done | GiveUp] = Boundary(
         Progress,
         NextStep | Done | GiveUp,
@@ -122,7 +124,7 @@ def planner(
     decider = llm(f"{name}.planner", decisions, f"{_PLANNER}\n\n{instructions}", limits=limits)
 
     async def attempt(goal: str, last_report: str, ctx: Context) -> Attempt:
-        before = ctx.irreversible_steps
+        before = len(ctx.irreversible_steps)
         step = Step(goal, await locate(ctx) if locate else last_report)
         stop: Literal["done", "failed", "error"] | StopReason
         try:
@@ -132,45 +134,45 @@ def planner(
             raise
         except WeirError as error:
             stop, text = error.reason if isinstance(error, AgentStopped) else "error", str(error)
-        return Attempt(goal, stop, cut_to(text, report_chars), ctx.irreversible_steps - before)
+        taken = len(ctx.irreversible_steps) - before
+        return Attempt(goal, stop, cut_to(ctx.redact(text), report_chars), taken)
 
     async def run(task: Text, ctx: Context) -> Outcome:
         done: tuple[Attempt, ...] = ()
         later: tuple[str, ...] = ()
         false_claims, problem = 0, ""
+
+        def end(status: Status, summary: str) -> Outcome:
+            return Outcome(status, conclude(ctx, status, summary), len(done))
+
         while True:
             progress = Progress(task.text, max_steps - len(done), done, later, problem)
             try:
                 decision = await ctx.ask(decider, progress)
             except AgentStopped as stop:
-                why = _already(done) + str(stop)
                 if stop.reason != "bad_reply":
-                    raise AgentStopped(why, stop.reason) from None
-                return Outcome("bad_reply", why, len(done))
+                    raise
+                return end("bad_reply", str(stop))
             match decision:
                 case GiveUp(reason):
-                    return Outcome("gave_up", reason, len(done))
+                    return end("gave_up", reason)
                 case Done(claim):
                     found = await verify(task.text, claim, ctx) if verify else None
                     if not found:
-                        return Outcome("done", claim, len(done))
+                        return end("done", claim)
                     false_claims, problem = false_claims + 1, clip(found, _PROBLEM_BYTES)
                     if false_claims >= max_false_claims:
-                        return Outcome("failed_verification", _already(done) + problem, len(done))
+                        return end("failed_verification", problem)
                 case NextStep() if len(done) >= max_steps:
                     why = f"Not done after max_steps={max_steps}. Last report: {done[-1].report}"
-                    return Outcome("step_budget", _already(done) + why, len(done))
+                    return end("step_budget", why)
                 case NextStep(goal, later):
                     ctx.emit(PlanChanged((goal, *later)))
                     done += (await attempt(goal, done[-1].report if done else "", ctx),)
                     problem = ""
 
     boundary = Boundary(
-        Text, Outcome, max_request_bytes=_TASK_BYTES, max_reply_bytes=_DECISION_BYTES + 100
+        Text, Outcome, max_request_bytes=max_request_bytes, max_reply_bytes=_DECISION_BYTES + 100
     )
     edge = worker.capped(max_reply_bytes=min(report_bytes, worker.boundary.max_reply_bytes))
     return Actor(name, boundary, run, calls=[decider, edge], description=description)
-
-
-def _already(done: Sequence[Attempt]) -> str:
-    return already_done(attempt.report for attempt in done if attempt.irreversible_actions)

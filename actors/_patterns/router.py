@@ -23,9 +23,8 @@ from .._limits import AgentLimits, AgentStopped, require_positive
 from .._llm import llm
 from .._replies import Outcome, Text, as_text
 from .._tools import actor_of, short_name
-from .steps import by_name, union_of
+from .steps import by_name, conclude, require_request, union_of
 
-_TEXT_BYTES = 4_000
 _BRIEF_TURNS = 3
 
 
@@ -80,16 +79,25 @@ class Desk:
         self._turns: deque[str] = deque(maxlen=_BRIEF_TURNS)
 
     async def __call__(self, request: Text, ctx: Context) -> Any:
-        reply = await self._route(request, ctx)
-        limit = self.router.brief_bytes
-        said = f"User: {clip(request.text, limit // 4)}\nReply: {as_text(reply)}"
-        self._turns.append(clip(said, limit))
-        return reply
+        answer = None
+        try:
+            reply = await self._route(request, ctx)
+            answer = as_text(reply)
+            return reply
+        finally:
+            if answer is None and ctx.irreversible_steps:
+                answer = f"(none, but this was done: {'; '.join(ctx.irreversible_steps)})"
+            if answer is not None:
+                limit = self.router.brief_bytes
+                said = f"User: {clip(request.text, limit // 4)}\nReply: {ctx.redact(answer)}"
+                self._turns.append(clip(said, limit))
 
     async def _route(self, request: Text, ctx: Context) -> Any:
         declined = self._stuck
         if declined and not isinstance(reply := await self._ask(declined, request, ctx), HandBack):
             return reply
+        if ctx.irreversible_steps:  # the next specialist could do the same again
+            return await self._escalate(request, f"{declined} acted, and then handed it back", ctx)
         label, said = await self.router.classify(request, ctx)
         if label is None:
             return await self._escalate(request, f"the router answered {said}", ctx)
@@ -108,9 +116,10 @@ class Desk:
         return reply
 
     async def _escalate(self, request: Text, why: str, ctx: Context) -> Outcome:
+        summary = conclude(ctx, "escalated", f"This needs a person: {why}.")
         if self.router.person:
-            await ctx.tell(self.router.person, Escalation(request.text, why, self._brief()))
-        return Outcome("escalated", f"This needs a person: {why}.", 0)
+            await ctx.tell(self.router.person, Escalation(request.text, summary, self._brief()))
+        return Outcome("escalated", summary, 0)
 
     def _brief(self) -> str:
         """As many of the latest turns as fit, whole."""
@@ -128,6 +137,7 @@ def router(
     person: Actor[Escalation, Any] | None = None,
     conversation: bool = False,
     brief_bytes: int = 1_000,
+    max_request_bytes: int = 4_000,
     limits: AgentLimits | None = None,
     description: str = "",
 ) -> Actor[Text, Any]:
@@ -140,6 +150,8 @@ def router(
     until it does so. The model that picks is named `<name>.router`.
     """
     require_positive("brief_bytes", brief_bytes)
+    if person:
+        require_request(name, person, Escalation)
     routes = by_name(
         name, "specialist", ((short_name(s).casefold(), actor_of(s)) for s in specialists)
     )
@@ -159,7 +171,7 @@ def router(
     menu = "\n".join(f"- {label}: {actor.description or label}" for label, actor in routes.items())
     classifier = llm(
         f"{name}.router",
-        Boundary(Text, Text, max_request_bytes=_TEXT_BYTES, max_reply_bytes=500),
+        Boundary(Text, Text, max_request_bytes=max_request_bytes, max_reply_bytes=500),
         f"Route the user's request. Answer with one of these labels and nothing else.\n{menu}\n"
         f"If none clearly fits, answer: none\n\n{instructions}",
         limits=replace(limits or AgentLimits(), max_turns=1, max_bad_replies=1),
@@ -171,7 +183,7 @@ def router(
         Boundary(
             Text,
             union_of([Outcome, *replies]),
-            max_request_bytes=_TEXT_BYTES,
+            max_request_bytes=max_request_bytes,
             max_reply_bytes=widest,
         ),
         Stateful(partial(Desk, spec), restart=None) if conversation else spec,

@@ -9,7 +9,9 @@ from typing import Any, Generic, TypeVar
 import anyio
 from anyio.abc import TaskGroup
 
-from weir.bus import ConfigError, Message
+from weir.bus import Actor, ConfigError, Context, Message, Schema, clip
+
+from .._replies import Status
 
 T = TypeVar("T")
 
@@ -54,10 +56,17 @@ async def open_jobs() -> AsyncIterator[Jobs[Any]]:
         raise errors.exceptions[0] from None
 
 
-def already_done(reports: Iterable[str]) -> str:
-    """What a caller must know about a run that failed, before trying again."""
-    joined = " ".join(reports)
-    return f"Irreversible steps already taken: {joined} " if joined else ""
+def conclude(ctx: Context, status: Status, summary: str) -> str:
+    """The summary of a run. One that failed begins with what a caller must know before a retry."""
+    ctx.annotate({"weir.stop": status})
+    if status == "done" or not (done := ctx.irreversible_steps):
+        return summary
+    return f"[Irreversible steps so far: {clip('; '.join(done), 2_000)}] {summary}"
+
+
+def require_request(owner: str, actor: Actor[Any, Any], kind: type) -> None:
+    if not any(issubclass(cls, kind) for cls in Schema(actor.boundary.request).classes):
+        raise ConfigError(f"{owner}: {actor.name} must take {kind.__name__} as its request.")
 
 
 def cut_to(text: str, chars: int) -> str:

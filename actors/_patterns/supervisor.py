@@ -32,6 +32,7 @@ class Brief(Message, omit_defaults=True):
     status: Literal["done", "failed"]
     brief: str
     artifacts: tuple[Artifact, ...] = ()
+    irreversible: str = ""
 
 
 @tool(effect="read_only", supersedes="what is left")
@@ -78,13 +79,15 @@ def supervisor(
 
 
 def _brief(max_bytes: int, reply: object, ctx: Context) -> str:
-    text, references = as_text(reply), list(dict.fromkeys(_references(reply)))
+    text, references = ctx.redact(as_text(reply)), list(dict.fromkeys(_references(reply)))
     brief = clip(text, max_bytes)
     if brief != text:
         with suppress(CapExceeded):  # with the store full, the brief has to do
             references.insert(0, ctx.artifacts.put(text))
-    status: Literal["done", "failed"] = "done" if succeeded(reply) else "failed"
-    return as_text(Brief(status, brief, tuple(references[:_MAX_REFERENCES])))
+    kept = tuple(references[:_MAX_REFERENCES])
+    if succeeded(reply):
+        return as_text(Brief("done", brief, kept))
+    return as_text(Brief("failed", brief, kept, clip("; ".join(ctx.irreversible_steps), max_bytes)))
 
 
 def _references(value: object) -> Iterator[Artifact]:

@@ -14,17 +14,18 @@ from weir.bus import (
     Context,
     Message,
     UndeclaredCall,
+    clip,
 )
 
-from .._limits import AgentLimits, AgentStopped, require_positive
+from .._limits import AgentLimits, require_positive
 from .._llm import llm
 from .._replies import GiveUp, Outcome, Status, Text, as_text, succeeded
 from .._tools import ToolLike
-from .steps import already_done, by_name
+from .steps import by_name, conclude, require_request
 
 Note = TypeVar("Note")
 
-_TASK_BYTES = 4_000
+_IRREVERSIBLE_BYTES = 2_000
 _REPLY_BYTES = 8_000
 
 _PEER = """\
@@ -39,7 +40,7 @@ class Baton(Message, Generic[Note], omit_defaults=True):
     task: str
     note: Note | None = None
     trail: tuple[str, ...] = ()
-    irreversible: tuple[str, ...] = ()
+    irreversible: str = ""
 
 
 class HandOver(Message, Generic[Note], tag=True):
@@ -69,6 +70,7 @@ def swarm(
     max_note_bytes: int = 500,
     max_handoffs: int = 10,
     max_round_trips: int = 2,
+    max_request_bytes: int = 4_000,
     limits: AgentLimits | None = None,
     description: str = "",
 ) -> Actor[Text, Outcome]:
@@ -84,7 +86,9 @@ def swarm(
     team = by_name(name, "peer", ((peer.name, peer) for peer in peers))
     _check_edges(name, team)
     batons: Any = Baton[note]
-    baton_bytes = _TASK_BYTES + (max_handoffs + 1) * (2 * max_note_bytes + 200)
+    baton_bytes = (
+        max_request_bytes + max_note_bytes + _IRREVERSIBLE_BYTES + (max_handoffs + 2) * 100
+    )
 
     async def too_long(baton: object, reply: object, ctx: Context) -> str | None:
         size = len(msgspec.json.encode(reply.note)) if isinstance(reply, HandOver) else 0
@@ -93,6 +97,7 @@ def swarm(
 
     def actor_for(peer: Peer) -> Actor[Any, Any]:
         if not isinstance(peer.agent, str):
+            require_request(name, peer.agent, Baton)
             return peer.agent
         replies: Any = Text | GiveUp
         menu = "".join(f"\n- {to}: {team[to].description or to}" for to in peer.hands_to)
@@ -117,25 +122,14 @@ def swarm(
         holder, seen = peers[0].name, set()
 
         def end(status: Status, why: str) -> Outcome:
-            return Outcome(status, already_done(irreversible) + why, len(trail))
+            return Outcome(status, conclude(ctx, status, why), len(trail))
 
         while True:
-            before, trail, irreversible = (
-                ctx.irreversible_steps,
-                (*baton.trail, holder),
-                baton.irreversible,
-            )
-            try:
-                reply = await ctx.ask(actors[holder], baton, answer=True)
-            except AgentStopped as stop:
-                raise AgentStopped(already_done(irreversible) + str(stop), stop.reason) from None
+            trail = (*baton.trail, holder)
+            reply = await ctx.ask(actors[holder], baton, answer=True)
             if not isinstance(reply, HandOver):
-                if succeeded(reply):
-                    return Outcome("done", as_text(reply), len(trail))
-                return end("gave_up", as_text(reply))
+                return end("done" if succeeded(reply) else "gave_up", as_text(reply))
             edge, said = f"{holder} → {reply.to}", msgspec.json.encode(reply.note)
-            if ctx.irreversible_steps > before:
-                irreversible += (f"{holder}: {as_text(reply.note)}",)
             if reply.to not in team[holder].hands_to:
                 raise UndeclaredCall(f"{edge}: this handoff is not declared. Add it to hands_to.")
             if problem := await too_long(baton, reply, ctx):
@@ -147,11 +141,12 @@ def swarm(
                 why = f"Not done after max_handoffs={max_handoffs}: {' → '.join(trail)}."
                 return end("step_budget", why)
             seen.add((edge, said))
-            baton, holder = Baton(task.text, reply.note, trail, irreversible), reply.to
+            done = clip("; ".join(ctx.irreversible_steps), _IRREVERSIBLE_BYTES)
+            baton, holder = Baton(task.text, reply.note, trail, done), reply.to
 
-    boundary = Boundary(
-        Text, Outcome, max_request_bytes=_TASK_BYTES, max_reply_bytes=_REPLY_BYTES + 100
-    )
+    # A typed answer becomes JSON inside a string, where escapes can double it.
+    widest = 2 * max(actor.boundary.max_reply_bytes for actor in actors.values()) + 100
+    boundary = Boundary(Text, Outcome, max_request_bytes=max_request_bytes, max_reply_bytes=widest)
     return Actor(name, boundary, run, calls=list(actors.values()), description=description)
 
 
@@ -167,6 +162,8 @@ def _check_edges(name: str, team: dict[str, Peer]) -> None:
     for peer in team.values():
         if peer.tools and not isinstance(peer.agent, str):
             raise ConfigError(f"{name}: {peer.name} has both tools and an actor. Give them to it.")
+        if isinstance(peer.hands_to, str):
+            raise ConfigError(f"{name}: hands_to is a list. Write hands_to=[{peer.hands_to!r}].")
         for to in peer.hands_to:
             if to not in team or to == peer.name:
                 others = ", ".join(other for other in team if other != peer.name) or "none"

@@ -43,7 +43,9 @@ async def place_order(
     verify_cart: CartRight, shop: Dep[Shop], ctx: Context, max_price: Pinned[float | None] = None
 ) -> Text:
     async def order(ctx: Context) -> Text:
-        return Text(f"{shop.place_order(counted(verify_cart.lines), max_price, ctx.path).placed}.")
+        placed = shop.place_order(counted(verify_cart.lines), max_price, ctx.path).placed
+        ctx.describe(placed)
+        return Text(f"{placed}.")
 
     return await ctx.step("order", order, effect="irreversible")
 

@@ -109,7 +109,9 @@ def _is_search(page: str, want: Want) -> bool:
 def _offers(page: str) -> list[tuple[int, str, str]]:
     """Of a page that has shrunk to its first line, only the cheapest is left."""
     offers = sorted((cents_in(price), sku, name) for sku, name, price in _OFFER.findall(page))
-    return offers or [(cents_in(price), sku, "From") for sku, price in _CHEAPEST.findall(page)]
+    return offers or [
+        (cents_in(price), sku, "The cheapest match") for sku, price in _CHEAPEST.findall(page)
+    ]
 
 
 def _fill_cart(task: Task, seen: Sequence[str], page: str) -> Call | Finding:

@@ -91,7 +91,7 @@ async def test_a_cancelled_call_is_charged_its_reservation():
 
 async def test_a_dollar_budget_on_a_model_with_no_price_is_refused():
     model = ScriptedModel()
-    with pytest.raises(ConfigError, match="Give its price"):
+    with pytest.raises(ConfigError, match="The price of scripted is unknown"):
         await ask(WORKER, Text("go"), model, budget=budget(dollars=1))
     assert not model.prompts
 

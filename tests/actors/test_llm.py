@@ -192,5 +192,5 @@ assert all(span.parent == root.context and "private" not in span.to_json() for s
 print([span.name for span in (root, *children)])
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    names = ["ask a", "chat scripted", "execute_tool look", "chat scripted", "reply user"]
+    names = ["ask a", "chat scripted", "execute_tool look", "chat scripted", "reply to user"]
     assert (result.stdout.strip(), result.stderr) == (str(names), "")

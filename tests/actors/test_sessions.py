@@ -67,7 +67,7 @@ async def test_a_turn_that_fails_leaves_only_its_irreversible_actions():
         await turns[2].result()
     hello, again, record = model.prompts[-1].texts
     assert (hello, again) == ("Hi", "Well?")
-    assert 'buy {"item": "tea"}: Bought tea' in record
+    assert 'buy {"item":"tea"}: Bought tea' in record
 
 
 async def test_the_model_can_read_a_pin_but_is_not_asked_for_it_and_cannot_widen_it():
@@ -203,7 +203,7 @@ async def test_after_cancellation_there_is_no_further_model_call_and_every_span_
     inner = llm("inner", TEXTS, "", model=inner_model)
     outer_model = ScriptedModel(then=[Call("inner", {"text": text}) for text in "ab"])
     outer = llm("outer", TEXTS, "", tools=[inner], model=outer_model)
-    async with Bus(outer, tracer_provider=tracing.provider) as bus:
+    async with Bus(outer).observe(tracing.provider) as bus:
         turn = bus.session().start(outer, Text("go"))
         await settle()
         turn.cancel()

@@ -123,7 +123,7 @@ class Storm:
     async def run(self, clock):
         before = asyncio.all_tasks()
         limits = BusLimits(timeout=1000, max_queued_turns=2, max_dead_letters=10_000)
-        async with Bus(*self.actors, limits=limits, tracer_provider=self.provider) as bus:
+        async with Bus(*self.actors, limits=limits).observe(self.provider) as bus:
             sessions, tasks = [bus.session() for _ in range(4)], []
             for _ in range(25):
                 tasks.append(asyncio.create_task(self.ask(self.random.choice(sessions), 3)))

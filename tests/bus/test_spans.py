@@ -16,14 +16,14 @@ def facts(span):
 async def test_each_crossing_is_a_span_with_what_was_delivered(tracing):
     inner = Actor("inner", Boundary(Snippet, Snippet, max_reply_bytes=30), echo)
     outer = Actor("outer", Boundary(Snippet, Snippet), relay("_", inner).handler, calls=[inner])
-    async with Bus(outer, tracer_provider=tracing.provider) as bus:
+    async with Bus(outer).observe(tracing.provider) as bus:
         await bus.ask(outer, Snippet("x" * 50))
     first, second, back, last = tracing.spans
     assert [(span.name, *facts(span)) for span in tracing.spans] == [
         ("ask outer", "user", "Snippet", 8000, "passed"),
         ("ask inner", "outer", "Snippet", 8000, "passed"),
-        ("reply outer", "inner", "Snippet", 30, "clipped"),
-        ("reply user", "outer", "Snippet", 8000, "passed"),
+        ("reply to outer", "inner", "Snippet", 30, "clipped"),
+        ("reply to user", "outer", "Snippet", 8000, "passed"),
     ]
     assert [s.parent for s in tracing.spans] == [None, first.context, second.context, first.context]
     assert back.attributes["weir.payload"] == last.attributes["weir.payload"]
@@ -36,7 +36,7 @@ async def test_each_crossing_is_a_span_with_what_was_delivered(tracing):
     ("inner", "declared", "name", "reason"),
     [
         (Boundary(Note, Note, max_request_bytes=12), True, "ask inner", "max_request_bytes=12"),
-        (Boundary(Note, Note, max_reply_bytes=12), True, "reply outer", "max_reply_bytes=12"),
+        (Boundary(Note, Note, max_reply_bytes=12), True, "reply to outer", "max_reply_bytes=12"),
         (Boundary(Snippet, Note), True, "ask inner", "of type Note"),
         (NOTES, False, "ask inner", "not declared"),
     ],
@@ -46,7 +46,7 @@ async def test_a_refused_crossing_is_a_span_without_a_payload(
 ):
     inner = Actor("inner", inner, echo)
     outer = Actor("outer", NOTES, relay("_", inner).handler, calls=[inner] * declared)
-    async with Bus(outer, tracer_provider=tracing.provider) as bus:
+    async with Bus(outer).observe(tracing.provider) as bus:
         with pytest.raises(WeirError):
             await bus.ask(outer, Note("hello"))
     [span] = tracing.named(name)

@@ -46,7 +46,7 @@ async def test_a_tell_outlives_its_sender_and_belongs_to_the_session(tracing):
         return note
 
     teller = Actor("teller", NOTES, tell, calls=[slow])
-    async with Bus(teller, tracer_provider=tracing.provider) as bus, bus.session() as session:
+    async with Bus(teller).observe(tracing.provider) as bus, bus.session() as session:
         await session.ask(teller, Note("a"))
         await settle()
         assert (gate.entered, gate.finished, gate.cancelled) == (["a"], [], [])
@@ -73,7 +73,7 @@ async def test_each_subscriber_gets_the_message_and_ones_trouble_is_its_own(trac
     heard, root = [], publisher()
     tiny = listener("tiny", heard, Boundary(Note, None, max_request_bytes=5), subscribes=[NEWS])
     others = [listener(name, heard, subscribes=[NEWS]) for name in "ab"]
-    bus = Bus(root, tiny, *others, tracer_provider=tracing.provider)
+    bus = Bus(root, tiny, *others).observe(tracing.provider)
     turn, events = await watch(bus, root, Note("x"))
     assert (turn.reply, heard) == (Note("2"), [("a", "x"), ("b", "x")])
     assert [(c.sender, c.receiver, c.verdict) for c in of_type(events, Crossing)][1:3] == [

@@ -81,7 +81,7 @@ async def test_cancelling_at_any_point_ends_the_whole_tree(how, ticks, tracing):
         with scope:
             await bus.ask(top, Note())
 
-    async with Bus(top, tracer_provider=tracing.provider) as bus:
+    async with Bus(top).observe(tracing.provider) as bus:
         before = asyncio.all_tasks()
         caller = bus.session().start(top, Note()) if how == "turn" else asyncio.create_task(call())
         for _ in range(ticks):

@@ -47,7 +47,7 @@ def targets(ran):
         return text
 
     @tool(effect="irreversible")
-    async def pay(amount: int) -> str:
+    async def pay(amount: int, tip: int = 0) -> str:
         ran.append("pay")
         return f"Paid {amount}."
 
@@ -101,6 +101,7 @@ async def test_a_reference_that_does_not_fit_fails_its_step(play, ran, reference
         ([step("a", "double", "b", n=1), step("b", "double", n="{{a}}")], "wait for each other"),
         ([step("a", "triple", n=1)], "there is no target 'triple'"),
         ([step("a", "double", n="{{b}}")], "'b' is neither a step of this plan"),
+        ([step("a", "double", n=1), step("b", "say", text="{{a[0]}}")], "{{step.field.0}}"),
         ([step("a", "double", n="{{input.size}}")], "input has the fields count"),
         ([step("a", "double", n="one")], "is not of type 'integer'"),
         ([step("a", "double", m=1)], "'n' is a required property"),
@@ -137,6 +138,14 @@ async def test_a_revision_cannot_repeat_an_irreversible_step_under_a_new_id(play
     assert ran == ["pay"]
 
 
+@pytest.mark.parametrize("again", [{"amount": 4}, {"amount": "{{a}}"}, {"amount": 4, "tip": 0}])
+async def test_the_same_irreversible_call_in_another_spelling_does_not_run(play, ran, again):
+    steps = step("a", "double", n=2), step("b", "pay", amount=4), step("c", "pay", **again)
+    outcome, _ = await play(plan(*steps), DONE)
+    assert ran.count("pay") == 1
+    assert "it repeats b" in next(r.report for r in outcome.results if r.step.id == "c")
+
+
 async def test_the_planner_reads_capped_reports_and_the_caller_gets_whole_results(play):
     outcome, prompts = await play(plan(step("a", "find", name="lamp")), DONE, report_chars=40)
     [shown] = json.loads(prompts[1].texts[0])["steps"]
@@ -157,7 +166,7 @@ async def test_the_limits_are_hard_and_the_outcome_warns_of_what_was_done(
 
     outcome, _ = await play(then=one_more, **limit)
     assert (outcome.status, outcome.steps, len(ran)) == (status, steps, steps)
-    assert outcome.summary.startswith("Irreversible steps already taken: Paid 0. Paid 1.")
+    assert outcome.summary.startswith('[Irreversible steps so far: pay {"amount":0}: Paid 0.;')
 
 
 @pytest.mark.parametrize(
@@ -202,7 +211,7 @@ async def test_a_step_can_put_a_question_to_the_answerer(play):
 async def test_plans_and_revisions_show_in_events_and_spans(targets, tracing):
     app = dag("d", "", targets=targets)
     model = ScriptedModel(plan(step("a", "double", n=1)), plan(step("b", "double", n=2)), DONE)
-    bus = Bus(app, tracer_provider=tracing.provider).provide(Models(model))
+    bus = Bus(app).observe(tracing.provider).provide(Models(model))
     _, events = await watch(bus, app, Text("go"))
     shown = [event.steps for event in of_type(events, PlanChanged)]
     assert shown == [('a: double {"n":1}',), ('b: double {"n":2}',)]

@@ -1,3 +1,5 @@
+import threading
+
 import anyio
 import pytest
 
@@ -9,6 +11,7 @@ from weir.bus import (
     Boundary,
     Bus,
     ConfigError,
+    Context,
     DeadlineExceeded,
     Message,
     Pinned,
@@ -128,6 +131,72 @@ async def test_a_cycle_ends_at_its_bound():
     assert len(model.prompts) == 6
 
 
+async def test_two_nodes_that_take_the_same_feedback_both_get_it():
+    async def words(task: Note, review: Bad | None) -> Note:
+        return Note("new" if review else "old")
+
+    async def review(words: Note, art: Note) -> Good | Bad:
+        seen.append((words.text, art.text))
+        return (Bad if len(seen) == 1 else Good)("")
+
+    seen, heads = [], [Node(words, name=name, max_visits=3) for name in ("words", "art")]
+    await ask(graph("g", Boundary(Note, Good), [*heads, review]), Note())
+    assert seen == [("old", "old"), ("new", "new")]
+
+
+async def test_a_node_that_takes_the_task_runs_without_its_optional_inputs():
+    async def extra(judge: Good) -> Good | None:
+        return judge
+
+    async def last(task: Note, extra: Good | None) -> Note:
+        return Note(f"{task.text} {extra}")
+
+    async def other(judge: Bad) -> Bad:
+        return judge
+
+    async def end(last: Note, other: Bad | None) -> Note:
+        return last
+
+    flow = graph("g", NOTES, [judge, extra, other, last, end])
+    assert await ask(flow, Note("poor")) == Note("poor None")
+
+
+async def test_a_plain_function_can_run_for_each_item():
+    def upper(item: Note, suffix: Pinned[str]) -> Note:
+        return Note(item.text.upper() + suffix)
+
+    def join(upper: list[Note]) -> Note:
+        return Note(" ".join(note.text for note in upper))
+
+    flow = graph("g", NOTES, [split, Node(upper, each="split.notes"), join])
+    assert await ask(flow, Note("a b"), pins={"suffix": "!"}) == Note("A! B!")
+
+
+async def test_a_sync_function_that_ends_too_late_fails_and_the_error_says_what_was_done(clock):
+    entered, release = threading.Event(), threading.Event()
+
+    async def pay(task: Note, ctx: Context) -> Good:
+        async def work(ctx):
+            ctx.describe("Paid 5")
+
+        await ctx.step("pay", work, effect="irreversible")
+        return Good("")
+
+    def slow(pay: Good) -> Note:
+        entered.set()
+        release.wait(30)
+        return Note()
+
+    flow = graph("g", NOTES, [pay, Node(slow, timeout=1)])
+    async with Bus(flow) as bus, bus.session() as session:
+        turn = session.start(flow, Note())
+        await anyio.to_thread.run_sync(entered.wait)
+        await clock.advance(2)
+        release.set()
+        with pytest.raises(DeadlineExceeded, match="steps so far: Paid 5"):
+            await turn.result()
+
+
 async def test_dependencies_and_pins_reach_code_and_no_dependency_reaches_a_prompt():
     class Vault:
         key = "hunter2"
@@ -183,6 +252,7 @@ async def takes_a_stranger(stranger: Note) -> Note: ...
 async def takes_a_text_task(task: Text) -> Note: ...
 async def untyped(task: Note): ...
 async def head(task: Note, tail: Bad | None) -> Good: ...
+async def eager(task: Note, tail: Bad) -> Good: ...
 async def tail(head: Good) -> Bad | Note: ...
 async def if_good(judge: Good) -> Good: ...
 async def if_bad(judge: Bad) -> Bad: ...
@@ -201,6 +271,7 @@ async def needs_both(if_good: Good, if_bad: Bad) -> Note: ...
         ([takes_a_stranger], "there is no such node"),
         ([head, tail], "that cycle has no bound"),
         ([Node(head, max_visits=0), tail], "max_visits is 0"),
+        ([Node(eager, name="head", max_visits=2), tail], "has not run at its first visit"),
         ([untyped], "give untyped a return type"),
         ([judge, judge], "two nodes named 'judge'"),
         ([split, Node(Actor("each", NOTES, echo), each="split.nope")], "is not a list"),

@@ -112,5 +112,7 @@ async def test_a_false_claim_goes_back_to_the_planner(mends):
 
 async def test_a_planner_that_fails_after_an_irreversible_step_says_so():
     plans = ScriptedModel(step("pay"), RuntimeError("down"))
-    with pytest.raises(AgentStopped, match=r"^Irreversible steps already taken: Paid it\. job"):
+    with pytest.raises(
+        AgentStopped, match=r"down \[Irreversible steps so far: pay {}: Paid \$45]$"
+    ):
         await run(plans, ScriptedModel(Call("pay"), report("Paid it.")), tools=[pay])

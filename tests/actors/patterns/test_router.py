@@ -15,6 +15,7 @@ from weir.actors import (
     llm,
     router,
     score_router,
+    tool,
 )
 from weir.bus import Actor, Boundary, Bus, ConfigError, Message
 
@@ -105,6 +106,27 @@ async def test_a_request_is_not_given_again_to_the_one_who_handed_it_back(desk, 
     model = ScriptedModel(then="refund")
     replies = await converse(desk(conversation=True), model, "Money back", "not refund")
     assert (replies[1].status, len(log)) == ("escalated", 2)
+
+
+@pytest.mark.parametrize("then", [Call("reply_hand_back"), RuntimeError("down")])
+async def test_an_irreversible_action_is_not_lost_to_a_hand_back_or_a_failure(log, then):
+    @tool(effect="irreversible")
+    def pay() -> str:
+        return "Paid 5"
+
+    payer = llm("refund", Boundary(Routed, Text | HandBack), "", tools=[pay])
+    app = router("desk", [payer, specialist("order", log)], conversation=True)
+
+    def asked(prompt):
+        return Call("reply_hand_back") if prompt.tools else "order"
+
+    model = ScriptedModel("refund", "How much?", Call("pay"), then, then=asked)
+    async with Bus(app).provide(Models(model)) as bus, bus.session() as session:
+        turns = [session.start(app, Text(line)) for line in ("Money back", "5", "Did it work?")]
+        await turns[-1].result()
+    assert "pay {}: Paid 5" in str(turns[1].error or turns[1].reply.summary)
+    [(_, routed)] = log
+    assert (routed.text, "Paid 5" in routed.brief) == ("Did it work?", True)
 
 
 async def test_the_brief_is_capped_and_keeps_the_latest_turn(desk, log):

@@ -3,7 +3,7 @@ from itertools import count
 
 import pytest
 
-from tests.support import ask
+from tests.support import TEXTS, ask, echo
 from weir.actors import Baton, Call, HandOver, Peer, ScriptedModel, Text, swarm, tool
 from weir.bus import Actor, Boundary, CapExceeded, ConfigError, Message, UndeclaredCall
 
@@ -64,8 +64,8 @@ async def test_later_peers_and_the_caller_hear_of_what_cannot_be_undone():
     give_up = Call("reply_give_up", {"reason": "No."})
     model = ScriptedModel(Call("refund"), hand("b", "Refunded 7."), give_up)
     outcome = await ask(team, Text("Help"), model)
-    assert json.loads(model.prompts[2].texts[0])["irreversible"] == ["a: Refunded 7."]
-    assert outcome.summary == "Irreversible steps already taken: a: Refunded 7. No."
+    assert json.loads(model.prompts[2].texts[0])["irreversible"] == "refund {}: ok"
+    assert outcome.summary == "[Irreversible steps so far: refund {}: ok] No."
 
 
 @pytest.mark.parametrize(
@@ -86,6 +86,8 @@ async def test_a_peer_in_code_is_held_to_the_edges_and_the_cap(reply, error):
     [
         ([Peer("a", "", hands_to=["z"])], "cannot hand to 'z'"),
         ([Peer("a", "", hands_to=["a"])], "cannot hand to 'a'"),
+        ([Peer("a", "", hands_to="bob")], "hands_to is a list"),
+        ([Peer("a", Actor("a", TEXTS, echo))], "must take Baton"),
         ([Peer("a", ""), Peer("b", "")], "no handoff leads to b"),
     ],
 )

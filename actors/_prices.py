@@ -1,0 +1,87 @@
+"""What a model's tokens cost: the user's own figures, or list prices from genai-prices."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import anyio
+from strands.models import Model
+
+from weir.bus import ConfigError
+
+# By Strands' class: the provider's name in the GenAI conventions, and its id in genai-prices.
+_PROVIDERS: dict[str, tuple[str, str | None]] = {
+    "CompatModel": ("openai_compatible", None),
+    "OpenAIModel": ("openai", "openai"),
+    "OpenAIResponsesModel": ("openai", "openai"),
+    "AnthropicModel": ("anthropic", "anthropic"),
+    "BedrockModel": ("aws.bedrock", "aws"),
+    "GeminiModel": ("gcp.gemini", "google"),
+    "MistralModel": ("mistral_ai", "mistral"),
+    "OllamaModel": ("ollama", None),
+    "LiteLLMModel": ("litellm", None),
+    "ScriptedModel": ("simulated", None),
+}
+
+
+@dataclass(frozen=True)
+class Price:
+    """Dollars for a million tokens. Cached tokens cost as much as input unless given."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, rate in vars(self).items():
+            optional = rate is None and name.startswith("cache")
+            if not (optional or (isinstance(rate, int | float) and 0 <= rate < math.inf)):
+                raise ConfigError(f"The {name} price is {rate!r}. Use dollars, zero or more.")
+
+    def of(self, input: int, output: int, cache_read: int = 0, cache_write: int = 0) -> float:
+        """`input` counts all of the prompt, cached parts included."""
+        rates = [self.input if r is None else r for r in (self.cache_read, self.cache_write)]
+        fresh = max(input - cache_read - cache_write, 0)
+        cached = cache_read * rates[0] + cache_write * rates[1]
+        return (fresh * self.input + cached + output * self.output) / 1e6
+
+
+@dataclass(frozen=True)
+class ListPrice:
+    """Worked out for each call, since a list price can depend on the prompt's size and the date."""
+
+    model: str
+    provider: str
+
+    def of(self, input: int, output: int, cache_read: int = 0, cache_write: int = 0) -> float:
+        from genai_prices import Usage, calc_price
+
+        usage = Usage(
+            input_tokens=max(input, cache_read + cache_write),
+            output_tokens=output,
+            cache_read_tokens=cache_read,
+            cache_write_tokens=cache_write,
+        )
+        return float(calc_price(usage, self.model, provider_id=self.provider).total_price)
+
+
+async def list_price(model: Model, name: str) -> ListPrice | None:
+    """From the data that the package ships with. Nothing is fetched."""
+    if (provider := _provider(model)[1]) is None:
+        return None
+    price = ListPrice(name, provider)
+    try:
+        # In a thread, since the data takes half a second to load. No figure at all is no price.
+        return price if await anyio.to_thread.run_sync(price.of, 1_000, 1_000) else None
+    except LookupError:
+        return None
+
+
+def provider_name(model: Model) -> str:
+    return _provider(model)[0]
+
+
+def _provider(model: Any) -> tuple[str, str | None]:
+    known = (_PROVIDERS.get(cls.__name__) for cls in type(model).__mro__)
+    return next(filter(None, known), (type(model).__name__, None))

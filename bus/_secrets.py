@@ -1,0 +1,88 @@
+"""The secrets that a session has carried, and the placeholders that stand for them."""
+
+import json
+import re
+from collections import Counter
+from copy import copy
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from ._message import masked
+
+T = TypeVar("T")
+
+MAX_SECRETS = 1_000
+_MIN_CHARS = 4  # a shorter secret is found only whole or in quotes, or it would match everywhere
+_PLACEHOLDER = re.compile(r"<secret:[\w#]{1,50}>")
+
+
+class Secrets:
+    """Hiding goes by value, so it also catches a secret that was copied into other text."""
+
+    __slots__ = ("_counts", "_pattern", "_placeholders", "_spellings", "values")
+
+    def __init__(self) -> None:
+        self.values: dict[str, str] = {}  # by placeholder
+        self._placeholders: dict[str, str] = {}
+        self._spellings: dict[str, str] = {}
+        self._counts: Counter[str] | None = None
+        self._pattern: re.Pattern[str] | None = None
+
+    def admit(self, name: str, text: str) -> str:
+        """Take what a secret field holds, and return the secret, which it may only stand for."""
+        if _PLACEHOLDER.fullmatch(text):
+            if text not in self.values:
+                raise ValueError(f"{text} stands for no secret of this session")
+            return self.values[text]
+        if text and text not in self._placeholders:
+            if len(self.values) >= MAX_SECRETS:
+                raise ValueError(f"a session holds at most {MAX_SECRETS:,} secrets")
+            self._remember(re.sub(r"\W", "_", name)[:40] or "value", text)
+        return text
+
+    def hide(self, text: str) -> str:
+        """JSON stays JSON, with its keys and numbers as they were."""
+        if not self.values:
+            return text
+        if text in self._placeholders:
+            return self._placeholders[text]
+        if text.startswith(("{", "[")):
+            try:
+                tree = msgspec.json.decode(text)
+                hidden = self.hide_in(tree)
+                return text if hidden == tree else msgspec.json.encode(hidden).decode()
+            except (ValueError, RecursionError):
+                pass
+        if self._pattern is None:
+            longest_first = sorted(self._spellings, key=len, reverse=True)
+            self._pattern = re.compile("|".join(map(re.escape, longest_first)))
+        return self._pattern.sub(lambda match: self._spellings[match[0]], text)
+
+    def hide_in(self, value: T) -> T:
+        """A copy of plain data or a message, with every text hidden and secret fields masked."""
+        hidden: Any = value
+        if isinstance(value, str):
+            hidden = self.hide(value)
+        elif isinstance(value, dict):
+            hidden = {key: self.hide_in(item) for key, item in value.items()}
+        elif type(value) in (list, tuple, set, frozenset):
+            hidden = type(hidden)(map(self.hide_in, hidden))
+        elif isinstance(value, msgspec.Struct):
+            hidden = copy(masked(value))
+            for name in value.__struct_fields__:
+                msgspec.structs.force_setattr(hidden, name, self.hide_in(getattr(hidden, name)))
+        return cast(T, hidden)
+
+    def _remember(self, name: str, secret: str) -> None:
+        self._counts = counts = self._counts or Counter()
+        counts[name] += 1
+        placeholder = f"<secret:{name}>" if counts[name] == 1 else f"<secret:{name}#{counts[name]}>"
+        self.values[placeholder], self._placeholders[secret] = secret, placeholder
+        self._spellings[placeholder] = placeholder  # so that hiding twice changes nothing
+        quoted = (json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret))
+        if len(secret) >= _MIN_CHARS:
+            self._spellings |= dict.fromkeys((secret, *(q[1:-1] for q in quoted)), placeholder)
+        else:
+            self._spellings |= {q: f"{q[0]}{placeholder}{q[0]}" for q in quoted}
+        self._pattern = None
