@@ -87,6 +87,10 @@ class Bus:
     def dead_letter_count(self) -> int:
         return self._state.dead_letter_count
 
+    @property
+    def recording(self) -> Recording:
+        return self._state.observer.record
+
     def provide(self, *objects: object) -> Self:
         """Share objects with every session, for `ctx.dep`. The latest of a class wins."""
         self._state.provided = (*reversed(objects), *self._state.provided)

@@ -11,26 +11,30 @@ from rich.console import Console
 
 from weir.actors import Retracted, Token, as_text
 from weir.bus import Closed, ConfigError, Session, Turn, WeirError
+from weir.telemetry import Telemetry
 
+from ._options import TraceOptions
 from ._record import Record
 from ._report import headline, progress_line
 from ._target import Target, parse_pins
+from ._telemetry import observed
 from ._terminal import complain, console, plain, print_json
 
 _MAX_LINE_CHARS = 100_000
 _HELP = "/pin NAME=VALUE sets a pin, and /quit or Ctrl-D leaves. Ctrl-C stops a reply."
 
 
-def chat(target: Target, pins: Mapping[str, str], timeout: float | None, as_json: bool) -> bool:
+def chat(target: Target, tracing: TraceOptions, as_json: bool) -> bool:
     """Whether the session lasted until the user left."""
     screen = console(stderr=as_json)
     with (
         redirect_stdout(sys.stderr if as_json else sys.stdout),
+        observed(target.bus, tracing) as telemetry,
         start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(target.open()) as bus,
+        portal.wrap_async_context_manager(target.open()),
     ):
-        session = portal.call(lambda: bus.session(pins=pins))
-        talk = _Chat(target, session, portal, screen, timeout)
+        session = portal.call(target.session)
+        talk = _Chat(target, session, portal, screen, telemetry)
         model = f"Model: {target.model_label}. " if target.model_label else ""
         console(stderr=True).print(plain(model + _HELP, "dim"))
         lasted = talk.converse()
@@ -46,14 +50,14 @@ class _Chat:
         session: Session,
         portal: BlockingPortal,
         screen: Console,
-        timeout: float | None,
+        telemetry: Telemetry,
     ) -> None:
         self.turns: list[Record] = []
         self._target = target
         self._session = session
         self._portal = portal
         self._screen = screen
-        self._timeout = timeout
+        self._telemetry = telemetry
 
     def converse(self) -> bool:
         while (line := _read_line()) not in (None, "/quit", "/exit"):
@@ -78,7 +82,7 @@ class _Chat:
     def _take_turn(self, request: object) -> None:
         target, session = self._target, self._session
         turn = self._portal.call(
-            lambda: session.start(target.actor, request, timeout=self._timeout, buffer=100_000)
+            lambda: session.start(target.actor, request, timeout=target.timeout, buffer=100_000)
         )
         showing: Future[None] = self._portal.start_task_soon(self._show, turn)
         try:
@@ -110,6 +114,10 @@ class _Chat:
             self._target.note_orders(self._session, record)
         for order in record.order_lines[known:]:
             screen.print(plain(f"New order in the shop: {order}", "bold"))
+        record.trace_id = turn.trace_id
+        record.jaeger_link = turn.trace_id and self._telemetry.jaeger_link(turn.trace_id)
+        if record.jaeger_link:
+            progress.print(plain(f"Jaeger: {record.jaeger_link}", "dim"), soft_wrap=True)
         self.turns.append(record)
 
 

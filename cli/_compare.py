@@ -6,9 +6,8 @@ from dataclasses import asdict
 from weir.bus import ConfigError
 from weir.shopsite import BASELINE, PATTERNS, TRIALS, run_trial
 
-from ._report import table
 from ._target import SIMULATED, check_model, open_named_model
-from ._terminal import console, one_line, plain, print_json
+from ._terminal import console, one_line, plain, print_json, table
 
 _MECHANICS = "The model is simulated, so this measures mechanics and not an LLM's accuracy."
 _NUMBERS = ("duplicates", "over limit", "calls", "context chars", "peak", "seconds")

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from weir.bus import Link
 
-from ._report import table
-from ._terminal import console, plain, print_json
+from ._terminal import console, plain, print_json, table
 
 
 def show_graph(links: Sequence[Link], format: str) -> None:

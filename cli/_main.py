@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import anyio
@@ -9,6 +10,18 @@ import typer
 
 from weir.bus import ConfigError
 
+from ._options import (
+    App,
+    AppOptions,
+    BaseUrl,
+    Json,
+    ModelSpec,
+    Pattern,
+    Timeout,
+    TraceFiles,
+    TraceOptions,
+    with_groups,
+)
 from ._settings import load_dotenv
 from ._terminal import LogHandler, complain
 
@@ -21,44 +34,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Pattern = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME",
-        help="The shop's app: loop, router, graph, planner, dag, supervisor or swarm.",
-        show_default="planner",
-    ),
-]
-App = Annotated[
-    str | None,
-    typer.Option(
-        "--app", metavar="MODULE:NAME", help="Your own Actor or Bus, instead of the shop."
-    ),
-]
-ModelSpec = Annotated[
-    str | None,
-    typer.Option(
-        "--model",
-        metavar="SPEC",
-        help="sim, openai:NAME, anthropic:NAME, bedrock:NAME, ollama:NAME or compat:NAME.",
-        show_default="sim, for the shop",
-    ),
-]
-BaseUrl = Annotated[
-    str | None, typer.Option(metavar="URL", help="The model's server. compat: needs it.")
-]
-Pins = Annotated[
-    list[str] | None,
-    typer.Option("--pin", metavar="NAME=VALUE", help="A hard constraint, such as max_price=50."),
-]
-Timeout = Annotated[
-    float | None,
-    typer.Option(metavar="SECONDS", help="The deadline of each task.", show_default="600"),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
-
 
 @app.command()
+@with_groups
 def run(
     task: Annotated[
         str | None,
@@ -67,39 +45,26 @@ def run(
             show_default="for the shop, 'Buy headphones under $50'",
         ),
     ] = None,
-    pattern: Pattern = None,
-    app: App = None,
-    model: ModelSpec = None,
-    base_url: BaseUrl = None,
-    pins: Pins = None,
-    timeout: Timeout = None,
+    *,
+    options: AppOptions,
+    tracing: TraceOptions,
     json: Json = False,
 ) -> None:
     """Run one task, and show what crossed each boundary."""
     from ._run import run_task
-    from ._target import Target, parse_pins
+    from ._target import Target
 
-    target = Target.choose(pattern, app, model, base_url)
-    done = anyio.run(run_task, target, task, parse_pins(pins), timeout, json)
-    raise typer.Exit(0 if done else EXIT_FAILED)
+    raise typer.Exit(0 if run_task(Target.choose(options), task, tracing, json) else EXIT_FAILED)
 
 
 @app.command()
-def chat(
-    pattern: Pattern = None,
-    app: App = None,
-    model: ModelSpec = None,
-    base_url: BaseUrl = None,
-    pins: Pins = None,
-    timeout: Timeout = None,
-    json: Json = False,
-) -> None:
+@with_groups
+def chat(options: AppOptions, tracing: TraceOptions, json: Json = False) -> None:
     """Hold a conversation with an app, one line a turn."""
     from . import _chat
-    from ._target import Target, parse_pins
+    from ._target import Target
 
-    target = Target.choose(pattern, app, model, base_url)
-    raise typer.Exit(0 if _chat.chat(target, parse_pins(pins), timeout, json) else EXIT_FAILED)
+    raise typer.Exit(0 if _chat.chat(Target.choose(options), tracing, json) else EXIT_FAILED)
 
 
 @app.command()
@@ -137,11 +102,34 @@ def graph(
     from ._graph import show_graph
     from ._target import Target
 
-    show_graph(Target.choose(pattern, app).bus.links, "json" if json else format)
+    show_graph(Target.choose(AppOptions(pattern, app)).bus.links, "json" if json else format)
+
+
+@app.command()
+def trace(
+    files: TraceFiles,
+    html: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="Write one self-contained page instead.")
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Do not cut payloads to a line.")] = False,
+    json: Json = False,
+) -> None:
+    """Print a saved trace as a tree, with the cost of each role."""
+    from ._trace import show_trace
+
+    show_trace(files, html, full, json)
+
+
+@app.command()
+def audit(files: TraceFiles, json: Json = False) -> None:
+    """Say, from saved traces, whether the design earns its cost. Findings exit with 1."""
+    from ._trace import show_audit
+
+    raise typer.Exit(0 if show_audit(files, json) else EXIT_FAILED)
 
 
 def main() -> None:
-    logging.basicConfig(handlers=[LogHandler()])
+    logging.basicConfig(handlers=[LogHandler()], format="%(name)s: %(message)s")
     # Strands logs what Weir goes on to report, or to handle, in its own words.
     logging.getLogger("strands").setLevel(logging.CRITICAL)
     try:

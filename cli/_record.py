@@ -18,6 +18,9 @@ class Usage:
     instruction_chars: int = 0
     tool_schema_chars: int = 0
     tokens: int = 0
+    cached_tokens: int = 0
+    dollars: float | None = 0.0
+    """`None` once any tokens have been used at an unknown price."""
 
     def add(self, call: ModelCall) -> None:
         self.model_calls += 1
@@ -26,6 +29,9 @@ class Usage:
         self.instruction_chars += call.instruction_chars
         self.tool_schema_chars += call.tool_chars
         self.tokens += call.input_tokens + call.output_tokens
+        self.cached_tokens += call.cached_tokens
+        if call.input_tokens + call.output_tokens and self.dollars is not None:
+            self.dollars = None if call.dollars is None else self.dollars + call.dollars
 
 
 @dataclass
@@ -42,6 +48,9 @@ class Record:
     total: Usage = field(default_factory=Usage)
     actors: defaultdict[str, Usage] = field(default_factory=lambda: defaultdict(Usage))
     events_missed: int = 0
+    trace_id: str | None = None
+    jaeger_link: str | None = None
+    lost_spans: int = 0
 
     def add(self, event: Event) -> None:
         match event:
@@ -86,4 +95,7 @@ class Record:
             ],
             "dead_letters": [{"path": d.path, "reason": d.reason} for d in self.dead_letters],
             "events_missed": self.events_missed,
+            "trace_id": self.trace_id,
+            "jaeger_link": self.jaeger_link,
+            "lost_spans": self.lost_spans,
         }

@@ -1,16 +1,16 @@
 """How a run looks in a terminal."""
 
-from rich import box
-from rich.table import Column, Table
+import shlex
+from pathlib import Path
+
+from rich.table import Table
 from rich.text import Text
 
 from weir.actors import AgentEnded, Outcome, PlanChanged, ToolCall, as_text, succeeded
 from weir.bus import Crashed, Crossing, DeadLetter, Event
 
 from ._record import Record
-from ._terminal import console, one_line, plain
-
-_VERDICT_STYLES = {"passed": "green", "clipped": "yellow", "spilled": "cyan", "refused": "red"}
+from ._terminal import VERDICT_STYLES, console, dollars, one_line, plain, table
 
 
 def progress_line(event: Event) -> Text | None:
@@ -32,7 +32,7 @@ def progress_line(event: Event) -> Text | None:
     return Text.assemble(plain(f"{event.actor}  ", "dim"), what)
 
 
-def show_report(record: Record, model_label: str | None) -> None:
+def show_report(record: Record, model_label: str | None, trace_file: Path | None) -> None:
     screen = console()
     screen.print()
     screen.print(headline(record), soft_wrap=True)
@@ -48,14 +48,11 @@ def show_report(record: Record, model_label: str | None) -> None:
         screen.print(plain(f"\nModel: {model_label}", "dim"))
     if record.events_missed:
         screen.print(plain(f"The tables lack {record.events_missed:,} missed events.", "yellow"))
-
-
-def table(*headers: str, numbers: tuple[str, ...] = ()) -> Table:
-    columns = (
-        Column(header, justify="right" if header in numbers else "left", overflow="fold")
-        for header in headers
-    )
-    return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    if trace_file and record.trace_id:
+        screen.print(plain(f"Trace: weir trace {shlex.quote(str(trace_file))}"), soft_wrap=True)
+    if record.jaeger_link:
+        lost = f" ({record.lost_spans:,} spans were lost)" * bool(record.lost_spans)
+        screen.print(plain(f"Jaeger: {record.jaeger_link}{lost}"), soft_wrap=True)
 
 
 def headline(record: Record, *, label_success: bool = True) -> Text:
@@ -78,16 +75,17 @@ def _crossings(record: Record) -> Table:
     shown = table("from", "to", "type", "bytes / cap", "verdict", numbers=("bytes / cap",))
     for c in record.crossings:
         cells = map(plain, (c.sender, c.receiver, c.type, f"{c.bytes:,} / {c.cap:,}"))
-        shown.add_row(*cells, plain(c.verdict, _VERDICT_STYLES[c.verdict]))
+        shown.add_row(*cells, plain(c.verdict, VERDICT_STYLES[c.verdict]))
     return shown
 
 
 def _usage(record: Record) -> Table:
-    numbers = ("model calls", "context chars", "peak", "instructions + tools")
+    numbers = ("calls", "context chars", "peak", "fixed chars", "tokens", "dollars")
     shown = table("actor", *numbers, numbers=numbers)
     for name, usage in (*record.actors.items(), ("total", record.total)):
         fixed = usage.instruction_chars + usage.tool_schema_chars
         figures = (usage.model_calls, usage.context_chars, usage.peak_context_chars, fixed)
+        cells = (f"{figure:,}" for figure in (*figures, usage.tokens))
         style = "bold" if usage is record.total else ""
-        shown.add_row(plain(name), *(f"{figure:,}" for figure in figures), style=style)
+        shown.add_row(plain(name), *cells, dollars(usage.dollars), style=style)
     return shown

@@ -1,38 +1,30 @@
 """`weir run`."""
 
 import sys
-from collections.abc import AsyncIterable, Mapping
+from collections.abc import AsyncIterable
 from contextlib import redirect_stdout
 
 import anyio
 
 from weir.bus import CapExceeded, ConfigError, Event, SchemaViolation, Session, WeirError
 
+from ._options import TraceOptions
 from ._record import Record
 from ._report import progress_line, show_report
 from ._target import Target
+from ._telemetry import observed
 from ._terminal import console, plain, print_json
 
 _EVENT_BUFFER = 100_000
 
 
-async def run_task(
-    target: Target, task: str | None, pins: Mapping[str, str], timeout: float | None, as_json: bool
-) -> bool:
+def run_task(target: Target, task: str | None, tracing: TraceOptions, as_json: bool) -> bool:
     request = target.request(task)
-    with redirect_stdout(sys.stderr):  # so that a print in the user's app cannot spoil --json
-        async with target.open() as bus:
-            session = bus.session(pins=pins)
-            record = target.new_record(session)
-            if target.model_label:
-                console(stderr=True).print(plain(f"Model: {target.model_label}", "dim"))
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(_watch, session.events(buffer=_EVENT_BUFFER), record)
-                try:
-                    async with session:
-                        await _take_turn(target, session, request, timeout, record)
-                except WeirError as error:
-                    record.error = error
+    # Redirected, so that a print in the user's app cannot spoil --json.
+    with redirect_stdout(sys.stderr), observed(target.bus, tracing) as telemetry:
+        record = anyio.run(_run, target, request)
+    record.jaeger_link = record.trace_id and telemetry.jaeger_link(record.trace_id)
+    record.lost_spans = telemetry.lost_spans
     # A request that the app's own boundary refuses is the user's mistake, like a wrong flag.
     off_boundary = isinstance(record.error, CapExceeded | SchemaViolation)
     refused = off_boundary and record.crossings[0].verdict == "refused"
@@ -41,15 +33,31 @@ async def run_task(
     if as_json:
         print_json(record.as_json())
     else:
-        show_report(record, target.model_label)
+        show_report(record, target.model_label, tracing.trace)
     return record.done
 
 
-async def _take_turn(
-    target: Target, session: Session, request: object, timeout: float | None, record: Record
-) -> None:
+async def _run(target: Target, request: object) -> Record:
+    async with target.open():
+        session = target.session()
+        record = target.new_record(session)
+        if target.model_label:
+            console(stderr=True).print(plain(f"Model: {target.model_label}", "dim"))
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_watch, session.events(buffer=_EVENT_BUFFER), record)
+            try:
+                async with session:
+                    await _take_turn(target, session, request, record)
+            except WeirError as error:
+                record.error = error
+    return record
+
+
+async def _take_turn(target: Target, session: Session, request: object, record: Record) -> None:
+    turn = session.start(target.actor, request, timeout=target.timeout, buffer=1)
+    record.trace_id = turn.trace_id
     try:
-        record.reply = await session.ask(target.actor, request, timeout=timeout)
+        record.reply = await turn.result()
     finally:
         target.note_orders(session, record)
 

@@ -3,7 +3,7 @@
 import importlib
 import os
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
@@ -19,10 +19,11 @@ import msgspec
 from msgspec import inspect as types
 from strands.models import Model
 
-from weir.actors import Models, open_model
-from weir.bus import Actor, Bus, ConfigError, Schema, Session
+from weir.actors import Models, Price, budget, open_model
+from weir.bus import Actor, Bus, BusLimits, ConfigError, Schema, Session
 from weir.shopsite import Shop, shop_bus, simulated_model
 
+from ._options import AppOptions
 from ._record import Record
 
 SHOP_TASK = "Buy headphones under $50"
@@ -35,22 +36,27 @@ class Target:
     is_shop: bool
     model: str | None
     base_url: str | None
+    price: Price | None
+    pins: Mapping[str, str]
+    budget: Mapping[str, float]
+    timeout: float | None
 
     @classmethod
-    def choose(
-        cls,
-        pattern: str | None,
-        app: str | None,
-        model: str | None = None,
-        base_url: str | None = None,
-    ) -> Self:
+    def choose(cls, options: AppOptions, limits: BusLimits | None = None) -> Self:
+        """`limits` are for a bus that is built here. An app that brings its own keeps them."""
+        pattern, app, model = options.pattern, options.app, options.model
         if pattern is not None and app is not None:
             raise ConfigError("--pattern picks one of the shop's apps. Leave it out with --app.")
-        check_model(model, base_url)
-        if app is not None:
-            return cls(_import_app(app), False, model, base_url)
-        bus = shop_bus("planner" if pattern is None else pattern)
-        return cls(bus, True, "sim" if model is None else model, base_url)
+        check_model(model, options.base_url)
+        terms = (_price(options.price), parse_pins(options.pins), _budget(options.budget))
+        if app is None:
+            bus = shop_bus("planner" if pattern is None else pattern, limits=limits)
+            model = "sim" if model is None else model
+        else:
+            bus = _import_app(app, limits)
+        if options.price is not None and model is None:
+            raise ConfigError("--price is that of --model. Give both, or neither.")
+        return cls(bus, app is None, model, options.base_url, *terms, options.timeout)
 
     @property
     def actor(self) -> Actor[Any, Any]:
@@ -65,8 +71,15 @@ class Target:
         async with AsyncExitStack() as stack:
             if self.model is not None:
                 model = await stack.enter_async_context(open_named_model(self.model, self.base_url))
-                self.bus.provide(Models(model))
+                self.use(model)
             yield await stack.enter_async_context(self.bus)
+
+    def use(self, model: Model) -> None:
+        prices = {str(dict(model.get_config())["model_id"]): self.price} if self.price else {}
+        self.bus.provide(Models(model, prices=prices))
+
+    def session(self) -> Session:
+        return self.bus.session(pins=self.pins, budget=self.budget)
 
     def new_record(self, session: Session) -> Record:
         return Record(session.id, self.model, simulated=self.model == "sim")
@@ -112,14 +125,37 @@ def open_named_model(spec: str, base_url: str | None) -> AbstractAsyncContextMan
 
 def parse_pins(options: list[str] | None) -> dict[str, str]:
     """Values stay text, and the bus converts each to its declared type."""
-    pins: dict[str, str] = {}
+    return parse_pairs("--pin", options, "max_price=50")
+
+
+def parse_pairs(flag: str, options: list[str] | None, example: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
     for option in options or ():
         name, equals, value = map(str.strip, option.partition("="))
         if not (name and equals and value):
-            raise ConfigError(f"--pin {option!r} is not NAME=VALUE. Try --pin max_price=50.")
-        if pins.setdefault(name, value) != value:
-            raise ConfigError(f"--pin gives {name} two values. Keep one.")
-    return pins
+            raise ConfigError(f"{flag} {option!r} is not NAME=VALUE. Try {flag} {example}.")
+        if pairs.setdefault(name, value) != value:
+            raise ConfigError(f"{flag} gives {name} two values. Keep one.")
+    return pairs
+
+
+def _budget(options: list[str] | None) -> dict[str, float]:
+    pairs = parse_pairs("--budget", options, "dollars=0.50")
+    try:
+        return budget(**{name: float(text) for name, text in pairs.items()})  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise ConfigError(
+            "--budget takes a number of dollars, tokens or model_calls, as in dollars=0.50."
+        ) from None
+
+
+def _price(option: str | None) -> Price | None:
+    try:
+        return None if option is None else Price(*map(float, option.split(",")))
+    except (TypeError, ValueError):
+        raise ConfigError(
+            f"--price {option!r} is not IN,OUT or IN,OUT,CACHE_READ,CACHE_WRITE. Try --price 3,15."
+        ) from None
 
 
 def _takes_text(info: types.Type) -> bool:
@@ -132,7 +168,7 @@ def _takes_text(info: types.Type) -> bool:
     )
 
 
-def _import_app(spec: str) -> Bus:
+def _import_app(spec: str, limits: BusLimits | None) -> Bus:
     module_name, _, attribute = spec.rpartition(":")
     if not (module_name and attribute):
         raise ConfigError(f"--app {spec!r} is not MODULE:NAME. Try --app myapp:planner.")
@@ -157,7 +193,7 @@ def _import_app(spec: str) -> Bus:
         offered = f"It has: {', '.join(apps)}." if apps else "Define an Actor or a Bus in it."
         raise ConfigError(f"{module_name} has no {attribute!r}. {offered}") from None
     if isinstance(found, Actor):
-        return Bus(found)
+        return Bus(found, limits=limits)
     if not (isinstance(found, Bus) and found.actors):
         raise ConfigError(f"{spec} is a {type(found).__name__}. Name an Actor, or a Bus with one.")
     return found

@@ -6,11 +6,15 @@ import re
 import sys
 
 import msgspec
+from rich import box
 from rich.console import Console
+from rich.table import Column, Table
 from rich.text import Text
 
 # Control characters, direction overrides and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+VERDICT_STYLES = {"passed": "green", "clipped": "yellow", "spilled": "cyan", "refused": "red"}
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -27,6 +31,18 @@ def plain(text: str, style: str = "") -> Text:
 
 def one_line(text: str, style: str = "") -> Text:
     return plain(" ".join(text.split()), style)
+
+
+def table(*headers: str, numbers: tuple[str, ...] = ()) -> Table:
+    columns = (
+        Column(header, justify="right" if header in numbers else "left", overflow="fold")
+        for header in headers
+    )
+    return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+
+
+def dollars(amount: float | None) -> str:
+    return "unknown" if amount is None else f"${amount:,.{4 if amount < 1 else 2}f}"
 
 
 def complain(problem: str) -> None:

@@ -3,6 +3,8 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -52,6 +54,23 @@ class Tracing:
 @pytest.fixture
 def tracing():
     return Tracing()
+
+
+class Metering:
+    def __init__(self):
+        self._reader = InMemoryMetricReader()
+        self.provider = MeterProvider([self._reader], shutdown_on_exit=False)
+
+    def __getitem__(self, name):
+        """Each value of a metric, by the values of its labels."""
+        [resource] = self._reader.get_metrics_data().resource_metrics
+        [metric] = (m for scope in resource.scope_metrics for m in scope.metrics if m.name == name)
+        return {tuple(point.attributes.values()): point.value for point in metric.data.data_points}
+
+
+@pytest.fixture
+def metering():
+    return Metering()
 
 
 def pytest_addoption(parser):

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from typing import Annotated, Literal
 
 import pytest
@@ -161,36 +159,3 @@ async def test_nothing_falls_back_to_bedrock():
         llm("a", TEXTS, "", model="claude")
     with pytest.raises(ConfigError, match="not a Strands Model"):
         Models("claude")
-
-
-def test_under_a_global_tracer_only_our_spans_appear_and_none_holds_a_prompt():
-    program = """
-import anyio
-from opentelemetry import trace
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from weir.actors import Call, ScriptedModel, Text, llm
-from weir.bus import Boundary, Bus
-
-provider, exporter = TracerProvider(), InMemorySpanExporter()
-provider.add_span_processor(SimpleSpanProcessor(exporter))
-trace.set_tracer_provider(provider)
-
-def look() -> str:
-    return "private"
-
-async def main():
-    model = ScriptedModel(Call("look"), "ok")
-    agent = llm("a", Boundary(Text, Text), "private", tools=[look], model=model)
-    async with Bus(agent) as bus:
-        await bus.ask(agent, Text("hi"))
-
-anyio.run(main)
-*children, root = exporter.get_finished_spans()
-assert all(span.parent == root.context and "private" not in span.to_json() for span in children)
-print([span.name for span in (root, *children)])
-"""
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    names = ["ask a", "chat scripted", "execute_tool look", "chat scripted", "reply to user"]
-    assert (result.stdout.strip(), result.stderr) == (str(names), "")

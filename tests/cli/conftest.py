@@ -27,6 +27,8 @@ def weir(capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
 
+    monkeypatch.setattr("opentelemetry.trace.set_tracer_provider", lambda provider: None)
+
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["weir", *arguments])
         with patch.dict(os.environ), pytest.raises(SystemExit) as exit:

@@ -1,0 +1,161 @@
+"""`weir trace` and `weir audit`."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+
+from rich.text import Text
+
+from weir.bus import ConfigError
+from weir.telemetry import Span, audit, cost_by_role, read_traces, render_page
+
+from ._terminal import VERDICT_STYLES, console, dollars, one_line, plain, print_json, table
+
+_MAX_INDENT = 24
+_CONTENT = (
+    "weir.payload",
+    "gen_ai.tool.call.arguments",
+    "gen_ai.tool.call.result",
+    "gen_ai.output.messages",
+)
+
+
+def show_trace(paths: Sequence[Path], html: Path | None, full: bool, as_json: bool) -> None:
+    roots = read_traces(*paths)
+    if html:
+        _write_page(html, render_page(roots, ", ".join(path.name for path in paths)))
+    if as_json:
+        spans = [_as_json(*item) for root in roots for item in root.walk()]
+        print_json({"spans": spans, "costs": [asdict(cost) for cost in cost_by_role(roots)]})
+    elif html:
+        console().print(plain(f"Wrote {html.absolute().as_uri()}"), soft_wrap=True)
+    else:
+        screen = console()
+        lines = _tree(roots, None if full else screen.width)
+        while batch := list(islice(lines, 200)):
+            screen.print(Text("\n").join(batch), soft_wrap=True)
+        _show_costs(roots)
+
+
+def show_audit(paths: Sequence[Path], as_json: bool) -> bool:
+    """Whether there is nothing to report."""
+    roots = read_traces(*paths)
+    ours = {root.trace_id for root in roots if any(s.kind == "request" for _, s in root.walk())}
+    if not ours:
+        raise ConfigError("These traces hold no span of Weir's. Record with `weir run --trace`.")
+    findings, screen = audit(roots), console()
+    if as_json:
+        print_json({"traces": len(ours), "findings": [asdict(finding) for finding in findings]})
+        return not findings
+    for finding in findings:
+        screen.print(one_line(f"{finding.rule}: {finding.actor}", "bold yellow"))
+        screen.print(one_line(finding.evidence), plain(f"Remedy: {finding.remedy}\n"), sep="\n")
+    screen.print(f"Findings: {len(findings) or 'none'}. Traces read: {len(ours):,}.")
+    return not findings
+
+
+def _write_page(path: Path, page: str) -> None:
+    try:
+        if path.is_file() and path.stat().st_size:
+            with path.open("rb") as old:
+                if not old.read(15).lower().startswith(b"<!doctype html"):
+                    raise ConfigError(f"{path} exists, and is not a page. Name another file.")
+        with open(path, "w", encoding="utf-8", newline="", opener=_private) as file:
+            file.write(page)
+    except OSError as error:
+        raise ConfigError(f"The page cannot be written to {path}: {error.strerror}.") from None
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def _tree(roots: Sequence[Span], width: int | None) -> Iterator[Text]:
+    for root in roots:
+        yield one_line(f"Trace {root.trace_id}", "dim")
+        for depth, span in root.walk():
+            indent = Text("│ " * min(depth, _MAX_INDENT), "dim")
+            line = Text("  ").join([Text.assemble(indent, _label(span)), *_facts(span, width)])
+            if width:
+                line.truncate(width, overflow="ellipsis")
+            yield line
+        yield Text()
+
+
+def _label(span: Span) -> Text:
+    if span.kind not in ("request", "reply"):
+        return one_line(span.name)
+    if span.kind == "reply":
+        return one_line(f"{span.receiver} ← {span.sender}", "bold")
+    verb = span.text("messaging.operation.name")
+    return one_line(
+        f"{span.sender} → {span.receiver}{'' if verb == 'ask' else f' ({verb})'}", "bold"
+    )
+
+
+def _facts(span: Span, width: int | None) -> Iterator[Text]:
+    if span.kind in ("request", "reply"):
+        size, cap = span.count("messaging.message.body.size"), span.count("weir.cap")
+        yield one_line(f"{span.text('weir.type')} {size:,}/{cap:,} B")
+    elif span.kind == "model":
+        tokens = [span.count(f"gen_ai.usage.{side}_tokens") for side in ("input", "output")]
+        chars = span.count("weir.context_chars")
+        yield plain(f"{chars:,} chars, {tokens[0]:,} + {tokens[1]:,} tokens")
+        if (attempts := span.count("weir.attempts")) > 1:
+            yield plain(f"{attempts} attempts", "yellow")
+    elif span.kind == "tool":
+        irreversible = ", irreversible" * (span.text("weir.effect") == "irreversible")
+        yield plain(f"{span.count('weir.bytes_before'):,} B{irreversible}")
+    if span.verdict in ("clipped", "spilled"):
+        cut = f"{span.verdict} from {span.count('weir.bytes_before'):,} B"
+        yield plain(cut, VERDICT_STYLES[span.verdict])
+    if span.kind != "reply":
+        yield plain(f"{span.seconds * 1000:,.1f} ms", "dim")
+    if (queued := span.amount("weir.queued_s") or 0) >= 0.005:
+        yield plain(f"{queued * 1000:,.0f} ms queued", "yellow")
+    if span.error is not None:
+        how = "refused" if span.verdict == "refused" else "failed"
+        yield one_line(f"{how}: {span.error}", "red")
+    for text in filter(None, map(span.text, _CONTENT)):
+        yield plain(text[:width].replace("\n", "\\n").replace("\t", "\\t"), "cyan")
+    if span.kind in ("request", "reply") and (digest := span.text("weir.digest")):
+        yield one_line(f"sha256:{digest}", "dim")
+
+
+def _show_costs(roots: Sequence[Span]) -> None:
+    if not (costs := cost_by_role(roots)):
+        return
+    priced = all(cost.dollars is not None for cost in costs) and any(c.dollars for c in costs)
+    numbers = (
+        "calls",
+        "input",
+        "cached",
+        "output",
+        "dollars",
+        "share" if priced else "token share",
+    )
+    shown = table("actor", "model", *numbers, numbers=numbers)
+    for cost in costs:
+        counts = (cost.calls, cost.input_tokens, cost.cached_tokens, cost.output_tokens)
+        shown.add_row(
+            one_line(cost.actor),
+            one_line(cost.model + " (simulated)" * cost.simulated),
+            *(f"{count:,}" for count in counts),
+            dollars(cost.dollars),
+            f"{cost.share:.0%}",
+        )
+    console().print(shown)
+
+
+def _as_json(depth: int, span: Span) -> dict[str, object]:
+    return {
+        "trace_id": span.trace_id,
+        "depth": depth,
+        "name": span.name,
+        "kind": span.kind,
+        "seconds": span.seconds,
+        "error": span.error,
+        "attributes": span.attributes,
+    }

@@ -1,0 +1,21 @@
+"""Sending traces to a collector or a file, and reading them: costs, a page and an audit."""
+
+from ._audit import Finding, audit
+from ._cost import Cost, cost_by_role
+from ._page import render_page
+from ._processors import WithoutStrandsSpans
+from ._reader import read_traces
+from ._setup import Telemetry
+from ._span import Span
+
+__all__ = [
+    "Cost",
+    "Finding",
+    "Span",
+    "Telemetry",
+    "WithoutStrandsSpans",
+    "audit",
+    "cost_by_role",
+    "read_traces",
+    "render_page",
+]

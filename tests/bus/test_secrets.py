@@ -1,0 +1,161 @@
+import json
+from contextlib import suppress
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import NOTES, Note, ask, echo, watch
+from weir.bus import (
+    Actor,
+    Boundary,
+    Bus,
+    ConfigError,
+    Event,
+    Message,
+    Pinned,
+    SchemaViolation,
+    Secret,
+    Stateful,
+    WeirError,
+)
+from weir.bus._secrets import Secrets
+
+PASSWORD = 'tr0ub4dor"\\é&3'
+
+
+class Login(Message):
+    user: str
+    password: Secret
+    codes: tuple[Secret, ...] = ()
+    by_site: dict[str, Secret | None] = msgspec.field(default_factory=dict)
+
+    def __post_init__(self):
+        if self.user == "invalid":
+            raise ValueError(f"{self.password} is weak")
+
+
+class Refused(WeirError):
+    def __init__(self, password):
+        super().__init__(f"refused {password!r}")
+        self.password = password
+
+
+class Tried(Event):
+    line: str
+    token: Secret
+
+
+LOGINS = Boundary(Login, Login)
+
+
+async def test_handlers_get_the_secret_and_the_span_gets_placeholders(tracing):
+    actor, login = Actor("a", LOGINS, echo), Login("ada", "password", ("1", "22"), {"x": None})
+    async with Bus(actor).observe(tracing.provider) as bus:
+        assert await bus.ask(actor, login) == login
+    assert json.loads(tracing.spans[0].attributes["weir.payload"]) == {
+        "user": "ada",
+        "password": "<secret:password>",
+        "codes": ["<secret:value>", "<secret:value#2>"],
+        "by_site": {"x": None},
+    }
+    assert "'password'" not in repr(login)
+
+
+async def crash(login, ctx):
+    raise ValueError(f"wrong: {login.password}")
+
+
+async def refuse(login, ctx):
+    raise Refused(login.password)
+
+
+async def copy_into_a_message(login, ctx):
+    await ctx.tell(CRASHER, Note(json.dumps({"with": login.password})))
+    ctx.emit(Tried(f"tried {login.password}", "tr0ub4dor-other"))
+    ctx.annotate({"tried": (login.password,)})
+    return login
+
+
+async def send_an_invalid_one(login, ctx):
+    return msgspec.Raw(json.dumps({"user": "invalid", "password": "tr0ub4dor-new"}).encode())
+
+
+async def crash_on_a_note(note, ctx):
+    raise ValueError(note.text)
+
+
+class FailsToStop:
+    async def __call__(self, login, ctx):
+        self.password = login.password
+        return login
+
+    async def stop(self):
+        raise ValueError(self.password)
+
+
+CRASHER = Actor("crasher", NOTES, crash_on_a_note)
+
+
+@pytest.mark.parametrize(
+    "handler", [crash, refuse, copy_into_a_message, send_an_invalid_one, Stateful(FailsToStop)]
+)
+async def test_a_secret_is_in_no_span_event_log_error_or_dead_letter(tracing, caplog, handler):
+    actor = Actor("a", LOGINS, handler, calls=[CRASHER])
+    bus = Bus(actor).observe(tracing.provider)
+    async with bus, bus.session() as session:
+        stream, turn = session.events(), session.start(actor, Login("ada", PASSWORD))
+    told = [
+        [span.to_json() for span in tracing.spans],
+        [msgspec.json.encode(event) async for event in stream],
+        [(caplog.text, record.exc_info, record.args) for record in caplog.records],
+        [turn.error, vars(turn.error) if turn.error else None],
+        bus.dead_letters,
+    ]
+    assert "tr0ub4dor" not in str(told)
+    assert "<secret:password" in str(told[1:])
+
+
+async def test_a_placeholder_turns_back_only_in_a_secret_field_of_its_own_session():
+    async def relay(login, ctx):
+        shown = ctx.redact(login.password)
+        return await ctx.ask(inner, Login(shown, shown))
+
+    inner = Actor("inner", LOGINS, echo)
+    reply = await ask(Actor("outer", LOGINS, relay, calls=[inner]), Login("ada", PASSWORD))
+    assert reply == Login("<secret:password>", PASSWORD)
+    with pytest.raises(SchemaViolation, match="stands for no secret of this session"):
+        await ask(inner, Login("ada", "<secret:password>"))
+
+
+async def test_the_secrets_of_a_session_are_bounded():
+    actor = Actor("a", Boundary(Login, Login, max_request_bytes=50_000), echo)
+    with pytest.raises(SchemaViolation, match="at most 1,000 secrets"):
+        await watch(Bus(actor), actor, Login("ada", "p", tuple(map(str, range(1_000)))))
+
+
+class PinnedSecret(Message):
+    token: Pinned[Secret]
+
+
+class PinnedLogin(Message):
+    login: Pinned[Login]
+
+
+@pytest.mark.parametrize("request_type", [PinnedSecret, PinnedLogin])
+def test_a_secret_cannot_be_pinned(request_type):
+    with pytest.raises(ConfigError, match="both Pinned and Secret"):
+        Bus(Actor("a", Boundary(request_type, None), echo))
+
+
+@given(st.text(), st.text(), st.text())
+def test_hiding_finds_each_spelling_and_doing_it_twice_changes_nothing(middle, before, after):
+    secrets, secret = Secrets(), f"QZ{middle}XJ"
+    secrets.admit("key", secret)
+    for spelling in (secret, repr(secret), json.dumps(secret), json.dumps([f"a {secret}"])):
+        hidden = secrets.hide(before + spelling + after)
+        assert "<secret:key>" in hidden
+        assert secrets.hide(hidden) == hidden
+        with suppress(ValueError):
+            assert secret not in str(json.loads(hidden))
