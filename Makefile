@@ -7,7 +7,7 @@ EDITABLE := --no-build-isolation --config-settings editable_mode=strict -e
 PACKAGES := $(dir $(wildcard */py.typed))
 FOLDERS := $(PACKAGES) $(dir $(wildcard $(PACKAGES:=*/__init__.py)))
 
-.PHONY: run test check format constraints clean
+.PHONY: run test check format bench constraints clean
 
 run: .venv/.runtime
 	$(BIN)/weir run
@@ -24,6 +24,14 @@ check: .venv/.dev
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+# The peers get an environment of their own, since they are no dependencies of Weir.
+bench: .venv/.created
+	$(BIN)/python -m venv .venv/bench
+	grep -E '^(anyio|msgspec|opentelemetry|strands)' constraints.txt > .venv/bench/constraints.txt
+	.venv/bench/bin/pip install --quiet --disable-pip-version-check \
+		-c .venv/bench/constraints.txt -r benchmarks/peers/requirements.txt .
+	.venv/bench/bin/python -m benchmarks.peers $(ONLY)
 
 # Pins the newest versions that pyproject.toml allows.
 constraints: clean

@@ -11,19 +11,20 @@ from opentelemetry import context as otel
 from opentelemetry import trace
 from strands import Agent
 from strands.hooks import AfterToolsEvent
+from strands.middleware import InvokeModelStage
 from strands.models import Model
 
 from weir.bus import Actor, Boundary, ConfigError, Context, Schema, Stateful
 
 from ._events import AgentEnded
 from ._limits import AgentLimits, AgentStopped
-from ._model_seam import ModelSeam
+from ._model_seam import ModelSeam, Uncalled
 from ._models import cast_model, require_model
 from ._read_artifact import read_artifact
 from ._replies import Text, as_request, as_text
-from ._run import Replies, Run
-from ._tool_schema import tool_schema
-from ._tool_seam import RUN, Executor, ToolSeam, record_exchange
+from ._run import RUN, Replies, Run
+from ._tool_schema import tool_schema, tool_spec
+from ._tool_seam import Executor, ToolSeam, record_exchange
 from ._tools import Tool, ToolLike, tool
 from ._tracing import UNSAMPLED, QuietMetrics
 from ._transcript import Transcript
@@ -60,14 +61,14 @@ def llm(
     if any(t.spill for t in made) and all(t.name != read_artifact.name for t in made):
         made.append(read_artifact)
     replies = Replies.of(Schema(boundary.reply, only_messages=True))
-    seams = [ToolSeam(t.name, t.description, t.schema) for t in made]
+    specs = [tool_spec(t.name, t.description, t.schema) for t in made]
     for reply_name, reply_schema in replies.tools.items():
         schema = tool_schema(reply_schema)
         meaning = schema.pop("description", "")
-        seams.append(
-            ToolSeam(reply_name, f"End your work with this reply. {meaning}".strip(), schema)
+        specs.append(
+            tool_spec(reply_name, f"End your work with this reply. {meaning}".strip(), schema)
         )
-    for tool_name, count in Counter(s.tool_name.replace("-", "_") for s in seams).items():
+    for tool_name, count in Counter(s["name"].replace("-", "_") for s in specs).items():
         if count > 1:
             raise ConfigError(
                 f"{name} has two tools named {tool_name!r}. Rename one with tool(..., name=...)."
@@ -78,7 +79,8 @@ def llm(
         instructions.strip(),
         {t.name: t for t in made},
         replies,
-        seams,
+        [ToolSeam(t.name) for t in made],
+        ModelSeam(specs),
         model,
         limits or AgentLimits(),
         check,
@@ -98,7 +100,8 @@ class _Definition:
     instructions: str
     tools: dict[str, Tool]
     replies: Replies
-    seams: list[ToolSeam]
+    tool_seams: list[ToolSeam]
+    model_seam: ModelSeam
     model: Model | None
     limits: AgentLimits
     check: Callable[[Any, Any, Context], Awaitable[str | None]] | None
@@ -125,8 +128,8 @@ class _Definition:
 
     async def finish(self, run: Run) -> Any:
         agent = Agent(
-            ModelSeam(run),
-            tools=list(self.seams),
+            Uncalled(),
+            tools=list(self.tool_seams),
             system_prompt=self.instructions or None,
             tool_executor=Executor(),
             callback_handler=None,
@@ -134,6 +137,7 @@ class _Definition:
             retry_strategy=None,
         )
         agent.event_loop_metrics = QuietMetrics()
+        agent.add_middleware(InvokeModelStage, self.model_seam)
         agent.hooks.add_callback(AfterToolsEvent, record_exchange)
         task = run.transcript.task
         assert task

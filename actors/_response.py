@@ -1,10 +1,12 @@
 """A model's stream, read to its end and checked before anything acts on it."""
 
-from collections.abc import AsyncIterable, Callable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable
 from dataclasses import dataclass, field
 from typing import Any, cast
 
 import msgspec
+from strands.event_loop.streaming import process_stream
+from strands.middleware import ModelStopReason
 from strands.types.streaming import StreamEvent
 
 MAX_RESPONSE_CHARS = 2_000_000
@@ -25,7 +27,7 @@ class ToolRequest:
 
     id: str
     name: str
-    start: dict[str, Any]
+    signature: dict[str, Any]
     pieces: list[str] = field(default_factory=list)
     arguments: dict[str, Any] = field(default_factory=dict)
     problem: str = ""
@@ -56,20 +58,31 @@ class Response:
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
 
-    def chunks(self) -> Iterator[StreamEvent]:
-        """The checked response, as the stream that Strands takes its next move from."""
-        yield {"messageStart": {"role": "assistant"}}
-        yield from self.reasoning
-        if self.text.strip():
-            yield {"contentBlockDelta": {"delta": {"text": self.text}}}
-            yield {"contentBlockStop": {}}
-        for request in self.requests:
-            start = {**request.start, "toolUseId": request.id, "name": request.name}
-            arguments = msgspec.json.encode(request.arguments).decode()
-            yield cast(StreamEvent, {"contentBlockStart": {"start": {"toolUse": start}}})
-            yield {"contentBlockDelta": {"delta": {"toolUse": {"input": arguments}}}}
-            yield {"contentBlockStop": {}}
-        yield {"messageStop": {"stopReason": "tool_use" if self.requests else "end_turn"}}
+    async def for_strands(self) -> ModelStopReason:
+        """The checked response, which Strands takes its next move from."""
+        content: list[Any] = await _reasoning_blocks(self.reasoning) if self.reasoning else []
+        content += [{"text": self.text}] * bool(self.text.strip())
+        content += (
+            {"toolUse": {**r.signature, "toolUseId": r.id, "name": r.name, "input": r.arguments}}
+            for r in self.requests
+        )
+        return ModelStopReason(
+            "tool_use" if self.requests else "end_turn",
+            {"role": "assistant", "content": content},
+            {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0},
+            {"latencyMs": 0},
+        )
+
+
+async def _reasoning_blocks(chunks: list[StreamEvent]) -> list[Any]:
+    """Strands knows each provider's signatures, which have to go back as they came."""
+
+    async def replay() -> AsyncIterator[StreamEvent]:
+        for chunk in chunks:
+            yield chunk
+
+    *_, last = [event async for event in process_stream(replay())]
+    return list(last["stop"][1]["content"])
 
 
 async def read(stream: AsyncIterable[StreamEvent], on_text: Callable[[str], None]) -> Response:
@@ -86,7 +99,8 @@ async def read(stream: AsyncIterable[StreamEvent], on_text: Callable[[str], None
             chunk, piece = cast(dict[str, Any], event), ""
             if "contentBlockStart" in chunk:
                 if use := chunk["contentBlockStart"].get("start", {}).get("toolUse"):
-                    request = ToolRequest(use.get("toolUseId") or "", use.get("name") or "", use)
+                    signed = {key: use[key] for key in use.keys() & {"reasoningSignature"}}
+                    request = ToolRequest(use.get("toolUseId") or "", use.get("name") or "", signed)
                     response.requests.append(request)
             elif "contentBlockDelta" in chunk:
                 delta = chunk["contentBlockDelta"]["delta"]

@@ -17,6 +17,9 @@ from ._response import Response, printable
 from ._tools import Tool
 from ._transcript import Transcript
 
+RUN = "weir_run"
+"""The key of the `Run` in Strands' invocation state."""
+
 Check: TypeAlias = Callable[[Any, Context], Awaitable[str | None]]
 
 

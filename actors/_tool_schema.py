@@ -1,12 +1,19 @@
-"""msgspec's JSON Schema, in the shape that Strands and the providers take for a tool."""
+"""msgspec's JSON Schema, in the shape that providers take for a tool."""
 
 from typing import Any
+
+from strands.types.tools import ToolSpec
 
 from weir.bus import Schema
 
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean", type(None): "null"}
 _TYPING_KEYS = ("type", "$ref", "anyOf", "oneOf", "allOf")
 _ANYTHING = [{"type": t} for t in ("string", "number", "boolean", "object", "array", "null")]
+
+
+def tool_spec(name: str, description: str, schema: dict[str, Any]) -> ToolSpec:
+    whole = {"type": "object", "properties": {}, **schema}
+    return {"name": name, "description": description, "inputSchema": {"json": whole}}
 
 
 def tool_schema(schema: Schema[Any]) -> dict[str, Any]:
@@ -16,7 +23,7 @@ def tool_schema(schema: Schema[Any]) -> dict[str, Any]:
     for definition in definitions.values():
         definition.pop("title", None)
         spell_out_types(definition)
-    # Beside a root $ref, Strands would add empty `properties`.
+    # Providers want an object at the root, and not a $ref.
     name = reference.rpartition("/")[2]
     root = definitions[name] if repr(reference) in repr(definitions) else definitions.pop(name)
     tag = schema.classes[0].__struct_config__.tag_field
@@ -35,7 +42,7 @@ def tagged(schema: Schema[Any], arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def spell_out_types(definition: dict[str, Any]) -> None:
-    """Strands calls any untyped property a string, which would corrupt enums and `Any`."""
+    """Some providers refuse a property with no type, as msgspec writes enums and `Any`."""
     for member in definition.get("properties", {}).values():
         if isinstance(member, dict) and member.keys().isdisjoint(_TYPING_KEYS):
             if "enum" in member:

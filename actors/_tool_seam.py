@@ -2,8 +2,9 @@
 
 import logging
 import traceback
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -22,29 +23,26 @@ from ._limits import FATAL
 from ._read_artifact import read_artifact
 from ._replies import Text, as_text, succeeded
 from ._response import ToolRequest
-from ._run import Run
+from ._run import RUN, Run
 from ._tool_schema import tagged
 from ._tools import INTERRUPTED, Tool, ToolFailed, announce, text_of_failure, text_of_result
 from ._transcript import LINE_BYTES, Action, first_line
 
 logger = logging.getLogger("weir.actors")
 
-RUN = "weir_run"
-"""The key of the `Run` in Strands' invocation state."""
-
 _NOT_ALONE = "Not run: a reply must be the only call of its turn. Read the results, then reply."
 
 
 class ToolSeam(AgentTool):
-    """Presents a `Tool`, or one type of reply. It is built once, and serves every run."""
+    """Presents a `Tool`. It is built once, and serves every run.
 
-    def __init__(self, name: str, description: str, schema: dict[str, Any]) -> None:
+    Strands checks and copies every spec several times a turn, so it gets one with no schema.
+    The model gets the real one from `ModelSeam`.
+    """
+
+    def __init__(self, name: str) -> None:
         super().__init__()
-        self._spec: ToolSpec = {
-            "name": name,
-            "description": description,
-            "inputSchema": {"json": schema},
-        }
+        self._spec: ToolSpec = {"name": name, "description": name, "inputSchema": {}}
 
     @property
     def tool_name(self) -> str:
@@ -62,22 +60,8 @@ class ToolSeam(AgentTool):
         self, tool_use: ToolUse, invocation_state: dict[str, Any], **kwargs: Any
     ) -> AsyncGenerator[ToolResultEvent, None]:
         run: Run = invocation_state[RUN]
-        request = _request_of(run, tool_use["toolUseId"])
-        token = otel.attach(run.trace)
-        try:
-            if run.ended:
-                ok, text = False, "Not run: the agent has stopped."
-            elif tool := run.tools.get(self.tool_name):
-                ok, text = await _call(run, tool, request, tool_use, invocation_state)
-            else:
-                problem = await _reply(run, request, tool_use)
-                ok, text = problem is None, problem or "Reply sent."
-        finally:
-            otel.detach(token)
-        status: Any = "success" if ok else "error"
-        yield ToolResultEvent(
-            {"toolUseId": request.id, "status": status, "content": [{"text": text}]}
-        )
+        work = partial(_call, run, run.tools[self.tool_name], tool_use, invocation_state)
+        yield ToolResultEvent(await _result_of(run, tool_use, work))
 
 
 class Executor(SequentialToolExecutor):
@@ -100,10 +84,14 @@ class Executor(SequentialToolExecutor):
         run: Run = invocation_state[RUN]
         in_order, events = super()._execute, []
 
-        async def execute(uses: list[ToolUse]) -> None:
+        async def execute(use: ToolUse) -> None:
+            if use["name"] in run.replies.tools:
+                tool_results.append(await _result_of(run, use, partial(_reply, run, use)))
+                return
             context = (cycle_trace, cycle_span, invocation_state)
-            async for event in in_order(agent, uses, tool_results, *context, *args, **kwargs):
-                events.append(event)
+            async for event in in_order(agent, [use], tool_results, *context, *args, **kwargs):
+                if not isinstance(event, ToolResultEvent):  # nobody reads those, at any depth
+                    events.append(event)
 
         def asks_an_actor(use: ToolUse) -> bool:
             return use["name"] in run.tools and run.tools[use["name"]].callee is not None
@@ -111,12 +99,13 @@ class Executor(SequentialToolExecutor):
         for parallel, group in groupby(tool_uses, asks_an_actor):
             uses = list(group)
             if not parallel or len(uses) == 1:
-                await execute(uses)
+                for use in uses:
+                    await execute(use)
                 continue
             async with anyio.create_task_group() as tasks:
                 for use in uses:
                     _request_of(run, use["toolUseId"]).parallel = True
-                    tasks.start_soon(execute, [use])
+                    tasks.start_soon(execute, use)
         for event in events:
             yield event
 
@@ -144,17 +133,32 @@ def _request_of(run: Run, id: str) -> ToolRequest:
     return next(request for request in run.response.requests if request.id == id)
 
 
-async def _reply(run: Run, request: ToolRequest, use: ToolUse) -> str | None:
+async def _result_of(
+    run: Run, use: ToolUse, work: Callable[[ToolRequest], Awaitable[tuple[bool, str]]]
+) -> ToolResult:
+    ok, text = False, "Not run: the agent has stopped."
+    token = otel.attach(run.trace)
+    try:
+        if not run.ended:
+            ok, text = await work(_request_of(run, use["toolUseId"]))
+    finally:
+        otel.detach(token)
+    status: Any = "success" if ok else "error"
+    return {"toolUseId": use["toolUseId"], "status": status, "content": [{"text": text}]}
+
+
+async def _reply(run: Run, use: ToolUse, request: ToolRequest) -> tuple[bool, str]:
     if len(run.response.requests) > 1:
-        return _NOT_ALONE
+        return False, _NOT_ALONE
     if request.problem:
-        return run.reject(request.problem)
+        return False, run.reject(request.problem)
     arguments = tagged(run.replies.tools[use["name"]], use["input"])
-    return await run.offer(msgspec.Raw(msgspec.json.encode(arguments)))
+    problem = await run.offer(msgspec.Raw(msgspec.json.encode(arguments)))
+    return problem is None, problem or "Reply sent."
 
 
 async def _call(
-    run: Run, tool: Tool, request: ToolRequest, use: ToolUse, state: dict[str, Any]
+    run: Run, tool: Tool, use: ToolUse, state: dict[str, Any], request: ToolRequest
 ) -> tuple[bool, str]:
     ctx = run.ctx.branch(request.key) if request.parallel else run.ctx
     before = len(ctx.irreversible_steps)
