@@ -67,7 +67,8 @@ class Function:
         else:  # a limiter of its own, so that slow functions hold up no other session, nor the host
             result = await anyio.to_thread.run_sync(call, limiter=anyio.CapacityLimiter(1))
             result = await result if inspect.isawaitable(result) else result
-        if self._secret_result:
+        ctx.note_secrets(result)
+        if self._secret_result:  # a bare Secret, or a TypedDict, has no class to go by
             with suppress(SchemaViolation):  # by then the session knows its secrets
                 ctx.parse(self._secret_result, as_text({self.name: result}).encode())
         return result

@@ -144,6 +144,7 @@ class ModelTurn:
                 "gen_ai.request.model": run.casting.name,
                 "gen_ai.agent.name": ctx.actor,
                 "gen_ai.conversation.id": ctx.session_id,
+                "weir.dollars": 0.0 if run.casting.price else None,  # until usage is reported
                 "weir.context_chars": size,
                 "weir.stale_chars": run.transcript.stale_chars(),
             }

@@ -102,7 +102,7 @@ class Tool:
                     arguments = ctx.redact(as_text(use["input"]))
                     ctx.describe(note_of(self.name, arguments, first_line(text)))
                 if ctx.recording:
-                    note_tool_call(ctx, use, effect, text, self.max_bytes, self.spill)
+                    note_tool_call(ctx, use, text, self.max_bytes, self.spill)
 
         return await ctx.step(
             f"tool {key}", step, effect=effect, span_name=f"execute_tool {self.name}"

@@ -76,7 +76,7 @@ def note_response(ctx: Context, provider: str, call: ModelCall, response: Respon
 
 
 def note_tool_call(
-    ctx: Context, use: Mapping[str, Any], effect: str | None, result: str, cap: int, spills: bool
+    ctx: Context, use: Mapping[str, Any], result: str, cap: int, spills: bool
 ) -> None:
     """The digests show a repeated action without showing the action."""
     arguments = ctx.redact(msgspec.json.encode(use["input"], order="sorted").decode())
@@ -89,7 +89,6 @@ def note_tool_call(
             "gen_ai.tool.call.id": use["toolUseId"],
             "gen_ai.tool.call.arguments": arguments if content else None,
             "gen_ai.tool.call.result": shown if content else None,
-            "weir.effect": effect,
             "weir.arguments_digest": _digest(arguments),
             "weir.digest": _digest(result),
             "weir.bytes_before": len(msgspec.json.encode(result)) - 2,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -159,7 +159,7 @@ class Context:
 
     def branch(self, key: str) -> Context:
         """A context for one of several parallel tasks, with its own lane and stable paths."""
-        return Context(self._frame.child(f"[{key}]", new_lane=True))
+        return Context(self._frame.child(f"[{self.redact(key)}]", new_lane=True))
 
     async def step(
         self,
@@ -176,10 +176,13 @@ class Context:
         """
         await checkpoint()
         self._call.check_deadline()
+        name = self.redact(name)
         frame = self._frame.child(name)
         if effect == "irreversible":
             frame.note_irreversible(name)
         with in_span(frame, span_name or f"step {name}", span_kind):
+            if effect:
+                frame.span.set_attribute("weir.effect", effect)
             return await work(Context(frame))
 
     def describe(self, line: str) -> None:
@@ -196,9 +199,14 @@ class Context:
         value: T = schema._cross(msgspec.Raw(data), None, pins, secrets, None, subject).value
         return value
 
-    def redact(self, text: str) -> str:
-        """Put placeholders in place of the secrets that this session has carried."""
-        return self._frame.session.secrets.hide(text)
+    def redact(self, value: T) -> T:
+        """A copy of text, plain data or a message, with placeholders for the session's secrets."""
+        return self._frame.session.secrets.hide_in(value)
+
+    def note_secrets(self, value: object) -> None:
+        """Have the session hide what the `Secret` fields of `value` hold, as if it had crossed."""
+        with suppress(RecursionError):  # what contains itself is shown by its masked repr
+            self._frame.session.secrets.learn(value)
 
     def pin(self, **pins: Any) -> None:
         """Set or replace pins for the rest of the session."""

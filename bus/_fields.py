@@ -32,6 +32,7 @@ class Plan:
     pins: dict[str, list[Any]] = field(default_factory=dict)
     pinned_keys: dict[type, set[str]] = field(default_factory=dict)
     nan_as_text: bool = False
+    untyped: bool = False
 
     def sites(self, tree: Any) -> Iterator[Site]:
         return _sites(self.root, tree)
@@ -50,6 +51,7 @@ def compile_plan(annotation: Any, *, only_messages: bool) -> Plan:
             _mark(part) == "pin" for part in _parts(info)
         ):
             raise ConfigError("Pinned marks a whole field: write Pinned[list[X]], not the reverse.")
+        plan.untyped |= isinstance(info, types.AnyType)
         # Decimals, and floats used as keys, are written as strings, so "NaN" would decode.
         plan.nan_as_text |= isinstance(info, types.DecimalType) or (
             isinstance(info, types.DictType)

@@ -1,8 +1,18 @@
 """Messages, and the marks that tell the bus how to treat a field."""
 
+from collections.abc import Mapping
 from copy import copy
 from functools import lru_cache
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar, dataclass_transform, get_args
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    TypeAlias,
+    TypeVar,
+    dataclass_transform,
+    get_args,
+    get_type_hints,
+)
 
 import msgspec
 
@@ -50,7 +60,7 @@ They see a placeholder, which turns back into the secret when it is put in a `Se
 
 
 def masked(struct: S) -> S:
-    if secret_fields := _secret_fields(type(struct)):
+    if secret_fields := [name for name, secret in fields_of(type(struct)).items() if secret]:
         struct = copy(struct)
         for name in secret_fields:
             msgspec.structs.force_setattr(struct, name, "<secret>")
@@ -63,8 +73,12 @@ def holds_secret(hint: Any) -> bool:
 
 
 @lru_cache(maxsize=512)
-def _secret_fields(cls: type[msgspec.Struct]) -> tuple[str, ...]:
+def fields_of(cls: type) -> Mapping[str, bool]:
+    """Whether each field of a struct, a dataclass or a pydantic model is secret."""
+    kinds = ("__struct_fields__", "__dataclass_fields__", "__pydantic_fields__")
+    names = next((getattr(cls, kind) for kind in kinds if hasattr(cls, kind)), ())
     try:
-        return tuple(f.name for f in msgspec.structs.fields(cls) if holds_secret(f.type))
+        hints = get_type_hints(cls, include_extras=True) if names else {}
     except NameError:  # such a class cannot cross, and a repr must not raise
-        return ()
+        hints = {}
+    return {name: holds_secret(hints.get(name)) for name in names}

@@ -90,6 +90,8 @@ class Schema(Generic[T]):
         try:
             untrusted = isinstance(message, msgspec.Raw)
             data = self._encode(message, subject)
+            if self._plan.untyped:
+                secrets.learn(message)
             if self.pins or self.secret:
                 data = self._fill(data, pins, secrets, untrusted, subject)
             if cap and len(data) > cap.bytes and not (untrusted or self._plan.marks & _CUTS):
@@ -102,7 +104,7 @@ class Schema(Generic[T]):
             data = encode(value)  # the size is that of what arrives, defaults included
             if cap is None or len(data) <= cap.bytes:
                 return Delivery(value, data, "passed", len(data))
-            fitted, verdict = self._fit(data, cap.bytes, spill)
+            fitted, verdict = self._fit(data, cap.bytes, secrets, spill)
             if len(fitted) > cap.bytes:
                 raise _over(subject, len(data), cap)
             return Delivery(self._decoder.decode(fitted), fitted, verdict, len(data))
@@ -154,7 +156,9 @@ class Schema(Generic[T]):
                 holder[key] = None
         return encode(tree)
 
-    def _fit(self, data: bytes, max_bytes: int, spill: Spill | None) -> tuple[bytes, Verdict]:
+    def _fit(
+        self, data: bytes, max_bytes: int, secrets: Secrets, spill: Spill | None
+    ) -> tuple[bytes, Verdict]:
         """Spill the longest texts, which loses nothing, and clip only if that is not enough."""
         tree = decode(data)
         texts = [
@@ -176,8 +180,9 @@ class Schema(Generic[T]):
         sizes = [size for size, _ in clippable]
         share = fair_share(sizes, sum(sizes) - excess)
         if share >= size_of(CUT):
-            for _, (_, holder, key, _) in clippable:
-                holder[key] = clip(holder[key], share)
+            for size, (_, holder, key, _) in clippable:
+                if size > share:  # half a secret could no longer be found and hidden
+                    holder[key] = clip(secrets.hide(holder[key]), share)
         return encode(tree), "clipped"
 
 

@@ -8,12 +8,13 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
-from ._message import masked
+from ._message import fields_of, masked
 
 T = TypeVar("T")
 
 MAX_SECRETS = 1_000
 _MIN_CHARS = 4  # a shorter secret is found only whole or in quotes, or it would match everywhere
+_ANYWHERE_CHARS = 8  # and one shorter than this, only as a word of its own
 _PLACEHOLDER = re.compile(r"<secret:[\w#]{1,50}>")
 
 
@@ -41,8 +42,21 @@ class Secrets:
             self._remember(re.sub(r"\W", "_", name)[:40] or "value", text)
         return text
 
+    def learn(self, value: object, name: str = "value", secret: bool = False) -> None:
+        """Find secrets by the classes of the values, where no declared type leads to them."""
+        if isinstance(value, str):
+            if secret:
+                self.admit(name, value)
+        elif isinstance(value, dict | list | tuple | set | frozenset):
+            for item in value.values() if isinstance(value, dict) else value:
+                self.learn(item, name, secret)
+        else:
+            cls: type = type(value)
+            for field, declared in fields_of(cls).items():
+                self.learn(getattr(value, field, None), field, declared)
+
     def hide(self, text: str) -> str:
-        """JSON stays JSON, with its keys and numbers as they were."""
+        """JSON stays JSON."""
         if not self.values:
             return text
         if text in self._placeholders:
@@ -56,7 +70,7 @@ class Secrets:
                 pass
         if self._pattern is None:
             longest_first = sorted(self._spellings, key=len, reverse=True)
-            self._pattern = re.compile("|".join(map(re.escape, longest_first)))
+            self._pattern = re.compile("|".join(map(_pattern_of, longest_first)))
         return self._pattern.sub(lambda match: self._spellings[match[0]], text)
 
     def hide_in(self, value: T) -> T:
@@ -65,13 +79,19 @@ class Secrets:
         if isinstance(value, str):
             hidden = self.hide(value)
         elif isinstance(value, dict):
-            hidden = {key: self.hide_in(item) for key, item in value.items()}
+            names = self._counts or ()  # a field's name stays, even for the password "password"
+            hidden = {
+                k if k in names else self.hide_in(k): self.hide_in(v) for k, v in value.items()
+            }
+        elif self.values and isinstance(value, int) and 10 ** (_MIN_CHARS - 1) <= value < 10**64:
+            hidden = self._placeholders.get(str(value), value)
         elif type(value) in (list, tuple, set, frozenset):
             hidden = type(hidden)(map(self.hide_in, hidden))
         elif isinstance(value, msgspec.Struct):
             hidden = copy(masked(value))
             for name in value.__struct_fields__:
-                msgspec.structs.force_setattr(hidden, name, self.hide_in(getattr(hidden, name)))
+                if type(field := getattr(hidden, name)) is not int:  # a count must stay a number
+                    msgspec.structs.force_setattr(hidden, name, self.hide_in(field))
         return cast(T, hidden)
 
     def _remember(self, name: str, secret: str) -> None:
@@ -86,3 +106,8 @@ class Secrets:
         else:
             self._spellings |= {q: f"{q[0]}{placeholder}{q[0]}" for q in quoted}
         self._pattern = None
+
+
+def _pattern_of(spelling: str) -> str:
+    short = len(spelling) < _ANYWHERE_CHARS and spelling.isalnum()
+    return rf"(?<![^\W_]){spelling}(?![^\W_])" if short else re.escape(spelling)

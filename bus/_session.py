@@ -101,6 +101,10 @@ class Session:
         """A dependency, once `async with` or the first message has opened them."""
         return self._state.dep(kind)
 
+    def redact(self, value: T) -> T:
+        """As `Context.redact`, for a reply that is about to be shown or logged."""
+        return self._state.secrets.hide_in(value)
+
     async def ask(
         self,
         actor: Actor[Request, Reply],

@@ -104,7 +104,7 @@ class _Chat:
                 screen.print(plain(" (not the answer)", "dim"))
             elif line := progress_line(event):
                 progress.print(line, style="dim", no_wrap=True, overflow="ellipsis")
-        record.reply, record.error = turn.reply, turn.error
+        record.reply, record.error = self._session.redact(turn.reply), turn.error
         if streamed:
             screen.print()
         if not (record.done and streamed.strip() == as_text(turn.reply)):

@@ -13,7 +13,7 @@ from ._record import Record
 from ._report import progress_line, show_report
 from ._target import Target
 from ._telemetry import observed
-from ._terminal import console, plain, print_json
+from ._terminal import complain, console, plain, print_json
 
 _EVENT_BUFFER = 100_000
 
@@ -24,6 +24,8 @@ def run_task(target: Target, task: str | None, tracing: TraceOptions, as_json: b
     with redirect_stdout(sys.stderr), observed(target.bus, tracing) as telemetry:
         record = anyio.run(_run, target, request)
     record.jaeger_link = record.trace_id and telemetry.jaeger_link(record.trace_id)
+    if tracing.trace and not record.trace_id and not record.error:
+        complain(f"Nothing was saved to {tracing.trace}: the OTEL_* settings turn tracing off.")
     record.lost_spans = telemetry.lost_spans
     # A request that the app's own boundary refuses is the user's mistake, like a wrong flag.
     off_boundary = isinstance(record.error, CapExceeded | SchemaViolation)
@@ -57,7 +59,7 @@ async def _take_turn(target: Target, session: Session, request: object, record: 
     turn = session.start(target.actor, request, timeout=target.timeout, buffer=1)
     record.trace_id = turn.trace_id
     try:
-        record.reply = await turn.result()
+        record.reply = session.redact(await turn.result())
     finally:
         target.note_orders(session, record)
 

@@ -60,8 +60,10 @@ def _write_page(path: Path, page: str) -> None:
     try:
         if path.is_file() and path.stat().st_size:
             with path.open("rb") as old:
-                if not old.read(15).lower().startswith(b"<!doctype html"):
-                    raise ConfigError(f"{path} exists, and is not a page. Name another file.")
+                if b'"generator" content="Weir"' not in old.read(200):
+                    raise ConfigError(
+                        f"{path} exists, and is not a page of Weir's. Name another file."
+                    )
         with open(path, "w", encoding="utf-8", newline="", opener=_private) as file:
             file.write(page)
     except OSError as error:
@@ -102,12 +104,16 @@ def _facts(span: Span, width: int | None) -> Iterator[Text]:
     elif span.kind == "model":
         tokens = [span.count(f"gen_ai.usage.{side}_tokens") for side in ("input", "output")]
         chars = span.count("weir.context_chars")
-        yield plain(f"{chars:,} chars, {tokens[0]:,} + {tokens[1]:,} tokens")
+        usage = f"{tokens[0]:,} + {tokens[1]:,} tokens" if any(tokens) else "no usage reported"
+        yield plain(f"{chars:,} chars, {usage}")
         if (attempts := span.count("weir.attempts")) > 1:
             yield plain(f"{attempts} attempts", "yellow")
     elif span.kind == "tool":
-        irreversible = ", irreversible" * (span.text("weir.effect") == "irreversible")
-        yield plain(f"{span.count('weir.bytes_before'):,} B{irreversible}")
+        yield plain(f"{span.count('weir.bytes_before'):,} B")
+    if span.text("weir.effect") == "irreversible":
+        yield plain("irreversible", "magenta")
+    if sent_back := span.count("weir.oversize_replies"):
+        yield plain(f"replies sent back as over the cap: {sent_back}", "yellow")
     if span.verdict in ("clipped", "spilled"):
         cut = f"{span.verdict} from {span.count('weir.bytes_before'):,} B"
         yield plain(cut, VERDICT_STYLES[span.verdict])
@@ -134,19 +140,23 @@ def _show_costs(roots: Sequence[Span]) -> None:
         "cached",
         "output",
         "dollars",
-        "share" if priced else "token share",
+        "share" if priced else "of tokens",
     )
     shown = table("actor", "model", *numbers, numbers=numbers)
     for cost in costs:
         counts = (cost.calls, cost.input_tokens, cost.cached_tokens, cost.output_tokens)
         shown.add_row(
             one_line(cost.actor),
-            one_line(cost.model + " (simulated)" * cost.simulated),
+            one_line(cost.model),
             *(f"{count:,}" for count in counts),
             dollars(cost.dollars),
             f"{cost.share:.0%}",
         )
     console().print(shown)
+    if simulated := sorted({cost.model for cost in costs if cost.simulated}):
+        console().print(one_line(f"Simulated, not an LLM: {', '.join(simulated)}", "dim"))
+    if unreported := sum(cost.unreported for cost in costs):
+        console().print(f"Calls that ended with no usage, and may have cost more: {unreported:,}")
 
 
 def _as_json(depth: int, span: Span) -> dict[str, object]:

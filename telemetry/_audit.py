@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from typing import TypeVar
 
 from ._cost import cost_by_role
@@ -56,16 +56,15 @@ def _twins(spans: list[Span]) -> Iterator[Finding]:
     for (_, tools), runs in _grouped(armed, lambda span: (span.trace_id, _tools(span))):
         agents = sorted(_grouped(runs, lambda span: span.agent), key=lambda group: group[0])
         for (one, its), (other, theirs) in combinations(agents, 2):
-            pairs = ((a, b) for a in its[:_COMPARED] for b in theirs[:_COMPARED])
-            a, b = max(pairs, key=lambda pair: _likeness(*pair))
-            if (likeness := _likeness(a, b)) >= _SIMILAR:
-                alike.setdefault(
-                    (one, other),
-                    f"{one} and {other} have the same tools ({', '.join(sorted(tools))}), and "
-                    f"their requests at {_path(a)} and {_path(b)} are {likeness:.0%} alike.",
-                )
+            for a, b in product(its[:_COMPARED], theirs[:_COMPARED]):
+                if not _side_by_side(a, b) and (likeness := _likeness(a, b)) >= _SIMILAR:
+                    alike.setdefault(
+                        (one, other),
+                        f"{one} and {other} have the same tools ({', '.join(sorted(tools))}), and "
+                        f"their requests at {_path(a)} and {_path(b)} are {likeness:.0%} alike.",
+                    )
     for (one, _), evidence in alike.items():
-        remedy = "Merge them into one agent. The handoff costs calls, and isolates nothing."
+        remedy = "Merge them into one agent. If you want two opinions, ask both at once."
         yield Finding("twin agents", one, evidence, remedy)
 
 
@@ -99,6 +98,7 @@ def _stale_context(spans: list[Span]) -> Iterator[Finding]:
 def _tight_caps(spans: list[Span]) -> Iterator[Finding]:
     passes: Counter[tuple[str, str]] = Counter()
     hits: defaultdict[tuple[str, str], list[Span]] = defaultdict(list)
+    errors = {child for span in spans if span.error is not None for child in span.children}
     for span in spans:
         if span.kind == "tool":
             place = (span.agent, f"results of {span.agent}'s tool {span.text('gen_ai.tool.name')}")
@@ -108,7 +108,8 @@ def _tight_caps(spans: list[Span]) -> Iterator[Finding]:
             continue
         passes[place] += 1
         refused = span.verdict == "refused" and span.text("error.type") == "CapExceeded"
-        if refused or span.verdict == "clipped":
+        an_error = span in errors if span.kind == "reply" else span.kind == "tool" and span.error
+        if refused or (span.verdict == "clipped" and not an_error):
             hits[place].append(span)
         if sent_back := span.count("weir.oversize_replies"):
             replies = (span.receiver, f"messages from {span.receiver} to {span.sender}")
@@ -135,16 +136,14 @@ def _repeats(spans: list[Span]) -> Iterator[Finding]:
     """In one agent's run, the same call and result. In a trace, one that is irreversible."""
     groups = [
         (calls, "with the same arguments and result")
-        for parent in spans
-        for _, calls in _grouped(
-            (child for child in parent.children if child.kind == "tool"),
-            lambda span: (_action(span), span.text("weir.digest")),
-        )
+        for calls in map(_going_nowhere, spans)
         if len(calls) >= _REPEATS
     ]
-    final = (span for span in spans if span.text("weir.effect") == "irreversible")
+    final = (
+        span for span in spans if span.kind == "tool" and span.text("weir.effect") == "irreversible"
+    )
     groups += (
-        (calls, "with the same arguments, although it is irreversible")
+        (calls, f"with the same arguments, although it is irreversible{_after_failure(calls)}")
         for _, calls in _grouped(final, lambda span: (span.trace_id, _action(span)))
         if len(calls) > 1
     )
@@ -178,8 +177,8 @@ def _limit_stops(spans: list[Span]) -> Iterator[Finding]:
             yield Finding(
                 "limit stop",
                 actor,
-                f"{actor} was stopped by {limit} in {len(stops)} of its {runs[actor]} runs, first "
-                f"at {_path(stops[0])}.",
+                f"{limit} stopped {len(stops)} of {runs[actor]} runs of {actor}, first at "
+                f"{_path(stops[0])}.",
                 "Read that place in `weir trace`. If it was getting somewhere, raise the limit or "
                 "split the task. If it went in circles, mend its instructions or its tools.",
             )
@@ -204,7 +203,7 @@ def _dominant_role(roots: Sequence[Span]) -> Iterator[Finding]:
     yield Finding(
         "dominant role",
         top.actor,
-        f"{top.actor} spent {top.share:.0%} {spent}, in {top.calls:,} calls to {top.model}.",
+        f"{top.actor} spent {top.share:.0%} {spent}, on {top.model}.",
         "Try a cheaper model for this role, with Models(roles=...), or send it less context.",
     )
 
@@ -219,6 +218,29 @@ def _grouped(spans: Iterable[Span], key: Callable[[Span], Key]) -> list[tuple[Ke
 def _tools(span: Span) -> frozenset[str]:
     names = span.attributes.get("weir.tools")
     return frozenset(map(str, names)) if isinstance(names, list) else frozenset()
+
+
+def _side_by_side(a: Span, b: Span) -> bool:
+    nested = _path(a).startswith(f"{_path(b)}/") or _path(b).startswith(f"{_path(a)}/")
+    return a.start < b.end and b.start < a.end and not nested
+
+
+def _going_nowhere(parent: Span) -> list[Span]:
+    """The most often that one call was made with nothing new in between."""
+    seen: set[object] = set()
+    streak: defaultdict[object, list[Span]] = defaultdict(list)
+    longest: list[Span] = []
+    for call in (child for child in parent.children if child.kind == "tool"):
+        if (key := (_action(call), call.text("weir.digest"))) not in seen:
+            seen.add(key)
+            streak.clear()
+        streak[key].append(call)
+        longest = max(longest, streak[key], key=len)
+    return longest
+
+
+def _after_failure(calls: list[Span]) -> str:
+    return " (a failed try may or may not have taken effect)" * any(c.error for c in calls[:-1])
 
 
 def _action(span: Span) -> tuple[str, str]:

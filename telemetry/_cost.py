@@ -11,6 +11,7 @@ from ._span import Span, all_spans
 class Cost:
     """One actor on one model. `dollars` is `None` if the price is unknown.
 
+    `unreported` calls failed or were cancelled before they gave their usage, so the rest lacks it.
     `share` is of the dollars if every price is known, and otherwise of the tokens.
     """
 
@@ -23,6 +24,7 @@ class Cost:
     output_tokens: int
     dollars: float | None
     share: float
+    unreported: int
 
 
 def cost_by_role(roots: Iterable[Span]) -> list[Cost]:
@@ -46,6 +48,7 @@ def cost_by_role(roots: Iterable[Span]) -> list[Cost]:
             sum(call.count("gen_ai.usage.output_tokens") for call in calls),
             dollars[role],
             weights[role] / whole,
+            sum(not _tokens(call) for call in calls),
         )
         for role, calls in groups.items()
     )
@@ -57,6 +60,5 @@ def _tokens(call: Span) -> int:
 
 
 def _dollars(calls: list[Span]) -> float | None:
-    """A call that failed reports no usage, and so says nothing about the price."""
-    amounts = [call.amount("weir.dollars") for call in calls if _tokens(call)]
-    return None if None in amounts or not amounts else sum(amount or 0 for amount in amounts)
+    amounts = [call.amount("weir.dollars") for call in calls]
+    return None if None in amounts else sum(amount or 0 for amount in amounts)

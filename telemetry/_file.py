@@ -36,6 +36,8 @@ class FileExporter(SpanExporter):
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         resources = msgspec.json.encode(encode_spans(spans).to_dict()["resourceSpans"])[1:-1]
         data = (b"," if self._end else _OPENING) + resources
+        if not (self._end or self._is_new):
+            self._path.chmod(0o600)
         self._file.seek(self._end)
         if self._file.write(data + _CLOSING) < len(data + _CLOSING):
             self._file.seek(self._end)

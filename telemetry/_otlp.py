@@ -1,6 +1,7 @@
 """Where OTLP goes, from a URL or the standard variables. Each transport is imported when used."""
 
 import os
+import re
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Literal, Self
@@ -41,6 +42,9 @@ class Endpoint:
             raise ConfigError(f"The OTLP protocol is {protocol!r}. Use grpc or http/protobuf.")
         if url is None:
             url = f"http://localhost:{_GRPC_PORT if protocol == 'grpc' else 4318}"
+        if protocol == "grpc" and re.fullmatch(r"[\w.-]+:\d{1,5}", url):
+            secure = (setting("OTEL_EXPORTER_OTLP_INSECURE") or "").lower() != "true"
+            url = f"{'https' if secure else 'http'}://{url}"
         port = _port_of(url)
         grpc = protocol == "grpc" if protocol else port == _GRPC_PORT
         if not (grpc or exact):

@@ -42,6 +42,15 @@ class Telemetry:
     ) -> None:
         if type(max_queued) is not int or max_queued < 1:
             raise ConfigError(f"max_queued is {max_queued!r}. Use a whole number above zero.")
+        try:
+            self._set_up(otlp, file, max_queued)
+        except ValueError as error:
+            raise ConfigError(f"Correct the OTEL_* settings: {error}") from None
+        atexit.register(self.close)
+
+    def _set_up(
+        self, otlp: str | None, file: str | os.PathLike[str] | None, max_queued: int
+    ) -> None:
         self._collector, metrics = Endpoint.find("traces", otlp), Endpoint.find("metrics", otlp)
         spans_out = self._collector and self._collector.exporter()
         metrics_out = metrics and metrics.exporter()
@@ -64,7 +73,6 @@ class Telemetry:
         if metrics_out:
             readers = [PeriodicExportingMetricReader(metrics_out)]
             self.meter_provider = MeterProvider(readers, resource, shutdown_on_exit=False)
-        atexit.register(self.close)
 
     @property
     def lost_spans(self) -> int:

@@ -159,7 +159,8 @@ class _Execution:
         self._terms = terms
         self._ctx = ctx
         self._plans: list[Plan] = []
-        self._results: dict[str, Any] = {INPUT: _hidden(task, ctx)}  # of the steps that are done
+        # With placeholders, so that a reference can put a secret only in a secret parameter.
+        self._results: dict[str, Any] = {INPUT: ctx.redact(as_data(task))}
         self._pending: dict[str, PlanStep] = {}
         self._ended: list[StepResult] = []
         self._started = 0
@@ -243,7 +244,7 @@ class _Execution:
                 self._irreversible[call] = step.id  # now, since its twin may start before it ends
             use: Any = {"toolUseId": step.id, "name": target.name, "input": params}
             value, text = await target.invoke(use, {}, ctx, step.id)
-            ok, result = succeeded(value), _capped(_hidden(value, ctx), target)
+            ok, result = succeeded(value), _capped(ctx.redact(as_data(value)), target)
         except FATAL:
             raise
         except (Exception, SystemExit) as error:
@@ -265,11 +266,6 @@ def _identity(target: Tool, params: Mapping[str, Any]) -> bytes:
     properties = target.schema.get("properties", {})
     defaults = {name: p["default"] for name, p in properties.items() if "default" in p}
     return msgspec.json.encode([target.name, {**defaults, **params}], order="sorted")
-
-
-def _hidden(value: object, ctx: Context) -> Any:
-    """Plain data with placeholders, so that a reference can put a secret only in a secret field."""
-    return msgspec.json.decode(ctx.redact(as_text([as_data(value)])))[0]
 
 
 def _capped(data: Any, target: Tool) -> Any:

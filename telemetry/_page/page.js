@@ -17,6 +17,8 @@ const escape = (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}
 const number = (n) => Number(n ?? 0).toLocaleString("en");
 const dollars = (n) => (n == null ? "unknown" : `$${Number(n).toFixed(n < 1 ? 4 : 2)}`);
 const duration = (s) => (s < 1 ? `${Number((s * 1000).toPrecision(3))} ms` : `${s.toFixed(2)} s`);
+const elided = (name) => (String(name).length > 20 ? `${name.slice(0, 7)}…${name.slice(-12)}` : name);
+const plural = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 const percent = (share) => `${share * 100}%`;
 const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
 const most = (items, of) => items.reduce((top, item) => Math.max(top, of(item)), 0);
@@ -64,6 +66,7 @@ function trouble(span) {
   const verdict = span.facts["weir.verdict"];
   if (["clipped", "spilled", "refused"].includes(verdict)) return [verdict, verdict];
   if (span.error != null) return ["failed", "refused"];
+  if (span.facts["weir.oversize_replies"]) return ["replies over cap", "clipped"];
   const stop = span.facts["weir.stop"];
   return stop && stop !== "done" ? [stop, "clipped"] : null;
 }
@@ -159,7 +162,8 @@ function arrow(span) {
   const full = Math.min(size(span) / (span.facts["weir.cap"] || 1), 1);
   const gauge = el("span", { class: "gauge" }, el("i", { style: { width: percent(full) } }));
   const type = el("b", {}, span.facts["weir.type"]);
-  const label = el("span", { class: "label" }, type, gauge, bytesOfCap(span), flag(span));
+  const ends = Math.abs(to - from) > 3 && `${elided(sender(span))} → ${elided(receiver(span))}`;
+  const label = el("span", { class: "label" }, ends, type, gauge, bytesOfCap(span), flag(span));
   return el("div", { class: `arrow ${span.kind} ${tone} ${to < from ? "back" : ""}`, style: place }, label);
 }
 
@@ -211,13 +215,14 @@ function details(span) {
     ["Queued", span.kind === "request" && duration(Number(fact("weir.queued_s") ?? 0))],
     ["Took", span.kind !== "reply" && duration(span.seconds)],
     ["Stop", fact("weir.stop") ?? fact("gen_ai.response.finish_reasons")],
+    ["Replies sent back as over the cap", fact("weir.oversize_replies")],
     ["Effect", fact("weir.effect")],
     ["Context", counted("weir.context_chars", " characters")],
     ["Input tokens", counted("gen_ai.usage.input_tokens")],
     ["Of them cached", counted("gen_ai.usage.cache_read.input_tokens")],
     ["Output tokens", counted("gen_ai.usage.output_tokens")],
     ["Attempts", fact("weir.attempts") > 1 && fact("weir.attempts")],
-    ["Cost", span.kind === "model" && dollars(fact("weir.dollars"))],
+    ["Cost", span.kind === "model" && (counted("gen_ai.usage.input_tokens") ? dollars(fact("weir.dollars")) : "no usage reported")],
     ["Digest", isCrossing(span) && fact("weir.digest")],
   ]);
   const texts = Object.entries(CONTENT).filter(([key]) => fact(key) != null);
@@ -263,7 +268,7 @@ function showCosts() {
         [dot(cost.actor), cost.actor],
         cost.model,
         ...[cost.calls, cost.input_tokens, cost.cached_tokens, cost.output_tokens].map(number),
-        dollars(cost.dollars),
+        (cost.unreported && cost.dollars != null ? "≥ " : "") + dollars(cost.dollars),
         `${Math.round(cost.share * 100)}%`,
       ),
     ),
@@ -294,15 +299,22 @@ function showContext() {
   byId("peak").textContent = `up to ${number(peak)} characters`;
 }
 
+function total(costs) {
+  const calls = costs.length && plural(sum(costs, (cost) => cost.calls), "model call");
+  if (!calls || costs.some((cost) => cost.dollars == null)) return calls;
+  const least = costs.some((cost) => cost.unreported) ? "at least " : "";
+  return `${calls}, ${least}${dollars(sum(costs, (cost) => cost.dollars))}`;
+}
+
 function showSummary() {
   const { costs, spans } = trace;
-  const known = costs.length && costs.every((cost) => cost.dollars != null);
+  const all = traces.length > 1 && total(traces.flatMap((each) => each.costs));
   const problems = spans.filter(trouble).length;
   const parts = [
     duration(trace.seconds),
-    `${number(spans.filter(isCrossing).length)} messages`,
-    `${number(sum(costs, (cost) => cost.calls))} model calls`,
-    known && dollars(sum(costs, (cost) => cost.dollars)),
+    plural(spans.filter(isCrossing).length, "message"),
+    total(costs),
+    all && `(all ${number(traces.length)} traces: ${all})`,
     costs.some((cost) => cost.simulated) && "simulated model, not an LLM",
   ];
   const health = problems ? `errors and cuts: ${number(problems)}` : "no errors or cuts";
@@ -332,7 +344,7 @@ function open(index) {
   lanes = new Map([...actors].map((actor, lane) => [actor, lane]));
   calls = trace.spans.filter((span) => span.kind === "model").sort((a, b) => a.start - b.start);
 
-  sequence.head.replaceChildren(...[...actors].map((actor) => el("div", { title: actor }, dot(actor), actor)));
+  sequence.head.replaceChildren(...[...actors].map((actor) => el("div", { title: actor }, dot(actor), elided(actor))));
   sequence.box.style.setProperty("--lanes", lanes.size);
   for (const part of [sequence.head, sequence.body]) part.style.minWidth = `${lanes.size * LANE_PX}px`;
   const ticks = [0, 1, 2, 3].map((quarter) => el("div", {}, duration((trace.seconds * quarter) / 4)));
@@ -352,7 +364,7 @@ byId("title").append(el("span", {}, title));
 byId("trace").hidden = traces.length < 2;
 traces.forEach(({ id, spans }, index) => {
   const marked = spans.some(trouble) ? " (errors or cuts)" : "";
-  byId("trace").append(el("option", {}, `${index + 1}. ${spans[0].name}, ${id.slice(0, 8)}${marked}`));
+  byId("trace").append(el("option", {}, `${index + 1}. ${spans[0].name}, ${String(spans[0].facts["weir.payload"] ?? id).slice(0, 60)}${marked}`));
 });
 byId("trace").addEventListener("change", (event) => open(event.target.selectedIndex));
 byId("search").addEventListener("input", filter);

@@ -1,10 +1,11 @@
 import json
 import logging
 
+import pydantic
 import pytest
 import strands
 
-from tests.support import TEXTS, watch
+from tests.support import TEXTS, ask, watch
 from weir.actors import Call, Models, ScriptedModel, Text, dag, llm, tool
 from weir.bus import Boundary, Bus, ConfigError, Message, Secret
 
@@ -75,6 +76,20 @@ async def test_a_plan_can_refer_a_secret_only_to_a_secret_parameter(tools, got, 
     await run(dag("d", "", targets=tools, request=SignIn, reflect="end"), model, tracing, caplog)
     assert got == [PASSWORD, "<secret:token>", TOKEN]
     assert json.loads(model.prompts[0].texts[0])["input"] == {"password": "<secret:password>"}
+
+
+class Stored(pydantic.BaseModel):
+    token: Secret
+
+
+@pytest.mark.parametrize("result", [Grant(TOKEN), {"all": [Grant(TOKEN)]}, Stored(token=TOKEN)])
+async def test_a_secret_is_found_in_a_result_whose_type_is_not_declared(result):
+    def fetch():
+        return result
+
+    model = ScriptedModel(Call("fetch"), "ok")
+    await ask(llm("a", TEXTS, "", tools=[fetch]), Text("go"), model)
+    assert '"token":"<secret:token>"' in model.prompts[1].results[0]
 
 
 def test_a_strands_tool_cannot_take_a_secret():

@@ -1,5 +1,6 @@
 import json
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 import pytest
@@ -11,6 +12,7 @@ from weir.bus import (
     Actor,
     Boundary,
     Bus,
+    Clippable,
     ConfigError,
     Event,
     Message,
@@ -117,6 +119,32 @@ async def test_a_secret_is_in_no_span_event_log_error_or_dead_letter(tracing, ca
     assert "<secret:password" in str(told[1:])
 
 
+class Loose(Message):
+    data: Any = None
+    text: Clippable = ""
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Loose([Login("ada", "31415926-other")]),
+        Loose({"3141592653": 1}),
+        Loose(3141592653),
+        Loose(text="x" * 65 + "3141592653" + "y" * 99),
+    ],
+)
+async def test_a_secret_is_hidden_as_a_key_a_number_under_any_and_at_a_cut(tracing, reply):
+    async def handle(login, ctx):
+        await ctx.branch(login.password).step(login.password, lambda ctx: echo(None, ctx))
+        return reply
+
+    actor = Actor("a", Boundary(Login, Loose, max_reply_bytes=102), handle)
+    await watch(Bus(actor).observe(tracing.provider), actor, Login("ada", "3141592653"))
+    shown = [(span.name, dict(span.attributes, **{"weir.queued_s": 0})) for span in tracing.spans]
+    assert "3141592" not in str(shown)
+    assert "<secre" in tracing.spans[-1].attributes["weir.payload"]
+
+
 async def test_a_placeholder_turns_back_only_in_a_secret_field_of_its_own_session():
     async def relay(login, ctx):
         shown = ctx.redact(login.password)
@@ -151,7 +179,7 @@ def test_a_secret_cannot_be_pinned(request_type):
 
 @given(st.text(), st.text(), st.text())
 def test_hiding_finds_each_spelling_and_doing_it_twice_changes_nothing(middle, before, after):
-    secrets, secret = Secrets(), f"QZ{middle}XJ"
+    secrets, secret = Secrets(), f"QZQZ{middle}XJXJ"
     secrets.admit("key", secret)
     for spelling in (secret, repr(secret), json.dumps(secret), json.dumps([f"a {secret}"])):
         hidden = secrets.hide(before + spelling + after)

@@ -9,7 +9,10 @@ from tests.telemetry.collector import http_collector
 MY_APP = """
 from opentelemetry import trace
 from weir.actors import Call, ScriptedModel, Text, llm
-from weir.bus import Actor, Boundary, Bus
+from weir.bus import Actor, Boundary, Bus, Message, Secret
+
+class Key(Message):
+    key: Secret
 
 async def repeat(text, ctx):
     trace.get_tracer("mine").start_span("my own \\x1b[2J span").end()
@@ -19,6 +22,7 @@ def poll() -> str:
     return "not yet"
 
 parrot = Actor("parrot", Boundary(Text, Text), repeat)
+vault = Actor("vault", Boundary(Key, Key), repeat)
 discreet = Bus(parrot).observe(record="digests")
 stuck = llm("stuck", Boundary(Text, Text), "", tools=[poll], model=ScriptedModel(then=Call("poll")))
 """
@@ -35,7 +39,8 @@ def test_a_saved_run_prints_as_a_tree_with_its_costs(weir):
     assert lines[0] == f"Trace {ran['trace_id']}"
     assert lines[1].startswith("user → shop Text 49/4,000 B")
     assert lines[1].endswith('{"type":"Text","text":"Buy headphones under $50"}')
-    assert lines[-2].startswith("shop.executor simulated-shopper (simulated) 8 ")
+    assert lines[-3].startswith("shop.executor simulated-shopper 8 ")
+    assert lines[-1] == "Simulated, not an LLM: simulated-shopper"
     costs = weir("trace", "t.json", "--json").json["costs"]
     assert sum(cost["input_tokens"] + cost["output_tokens"] for cost in costs) == ran["tokens"]
     assert sum(cost["dollars"] for cost in costs) == pytest.approx(ran["dollars"])
@@ -72,6 +77,16 @@ def test_digests_keep_the_words_out_of_the_file(weir, how):
     assert "sha256:" in weir("trace", "t.json").out
 
 
+def test_a_secret_in_a_reply_is_not_printed(weir):
+    result = weir("run", "hunter2xx", "--app", "myapp:vault", "--json")
+    assert result.json["reply"] == {"key": "<secret>"}
+
+
+def test_a_run_says_if_settings_kept_the_trace_from_being_saved(weir, monkeypatch):
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER", "always_off")
+    assert "Nothing was saved to t.json" in weir("run", "--trace", "t.json").err
+
+
 def test_a_run_prints_its_jaeger_link(weir):
     with http_collector() as collector:
         result = weir("run", "--otlp", collector.url)
@@ -90,7 +105,7 @@ def test_the_audit_gives_evidence_and_a_remedy_over_several_files(weir):
         weir("run", "go", "--app", "myapp:stuck", "--trace", name)
     result = weir("audit", "a.json", "b.json")
     assert result.status == 1
-    assert "stuck was stopped by turn_limit in 2 of its 2 runs" in result.out
+    assert "turn_limit stopped 2 of 2 runs of stuck" in result.out
     assert result.out.count("Remedy: ") == 2
 
 

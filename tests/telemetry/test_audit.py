@@ -47,6 +47,7 @@ async def test_twin_agents(findings):
     assert (
         "a and b have the same tools (read)" in (await findings(twins, *asks(TASK)))["twin agents"]
     )
+    assert await findings(twins, [Call(name, {"text": TASK}) for name in "ab"]) == {}
     assert await findings(twins, *asks("Check the spelling of the draft")) == {}
     assert await findings(team(("a", read), ("b", tool(read, name="scan"))), *asks(TASK)) == {}
 
@@ -96,19 +97,24 @@ async def test_repeated_action(findings):
         llm("a", TEXTS, "", tools=[t]) for t in (read, tool(read, effect="irreversible"))
     )
     assert (
-        "a called read 3 times" in (await findings(reader, *reads(1, 2, 1, 1)))["repeated action"]
+        "a called read 3 times"
+        in (await findings(reader, *reads(1, 2, 1, 1, 1)))["repeated action"]
     )
     assert "it is irreversible" in (await findings(payer, *reads(1, 1)))["repeated action"]
-    assert await findings(reader, *reads(1, 2, 1)) == await findings(payer, *reads(1, 2)) == {}
+    assert (
+        await findings(reader, *reads(1, 2, 1, 3, 1)) == await findings(payer, *reads(1, 2)) == {}
+    )
 
 
 async def test_limit_stop(findings):
     agent = llm("a", TEXTS, "", tools=[read], limits=AgentLimits(max_turns=2))
-    assert "a was stopped by turn_limit" in (await findings(agent, *reads(1, 2)))["limit stop"]
+    assert (
+        "turn_limit stopped 1 of 1 runs of a" in (await findings(agent, *reads(1, 2)))["limit stop"]
+    )
     assert await findings(agent, *reads(1)) == {}
     lead = llm("lead", TEXTS, "", tools=[agent])
     found = await findings(lead, Call("a", {"text": "go"}), budget=budget(model_calls=1))
-    assert found["limit stop"].startswith("a was stopped by BudgetExceeded in 1 of its 1 runs")
+    assert found["limit stop"].startswith("BudgetExceeded stopped 1 of 1 runs of a")
 
 
 async def test_dominant_role(findings):

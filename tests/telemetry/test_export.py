@@ -156,6 +156,7 @@ def test_spans_are_flushed_at_exit():
         ("http://h:4318/", {}, ("http://h:4318/v1/traces", False)),
         ("https://h/otlp/v1/traces", {}, ("https://h/otlp/v1/traces", False)),
         (None, {"EXPORTER_OTLP_TRACES_ENDPOINT": "http://h/in"}, ("http://h/in", False)),
+        ("h:99", {"EXPORTER_OTLP_PROTOCOL": "grpc"}, ("https://h:99", True)),
         (None, {"TRACES_EXPORTER": "otlp"}, ("http://localhost:4318/v1/traces", False)),
         (None, {"TRACES_EXPORTER": "none", "EXPORTER_OTLP_ENDPOINT": "http://h"}, None),
     ],

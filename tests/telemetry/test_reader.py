@@ -67,3 +67,9 @@ async def test_cost_by_role_adds_up_and_an_unknown_price_is_not_zero(traced, kno
     assert large.dollars == large.input_tokens + large.output_tokens
     assert (small.dollars is not None, costs[0] is large) == (known, known)
     assert large.share + small.share == pytest.approx(1)
+
+
+async def test_a_failed_call_leaves_a_known_price_known_and_is_marked(traced):
+    models = Models(ScriptedModel(RuntimeError("down")), prices={"scripted": Price(1, 1)})
+    [cost] = cost_by_role(await traced(llm("a", TEXTS, ""), Text("hi"), models))
+    assert (cost.calls, cost.unreported, cost.dollars) == (1, 1, 0)
