@@ -32,8 +32,8 @@ from ._transcript import Transcript
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
 
-# Strands recurses once a turn, and every event climbs back through all of those frames.
-_TURNS_PER_INVOCATION = 6
+# Strands recurses once a turn, and those frames and its metrics hold on to every result.
+_TURNS_PER_INVOCATION = 2
 
 
 def llm(
@@ -136,7 +136,6 @@ class _Definition:
             context_manager=False,
             retry_strategy=None,
         )
-        agent.event_loop_metrics = QuietMetrics()
         agent.add_middleware(InvokeModelStage, self.model_seam)
         agent.hooks.add_callback(AfterToolsEvent, record_exchange)
         task = run.transcript.task
@@ -145,6 +144,7 @@ class _Definition:
         try:
             while not run.ended:
                 agent.messages.clear()
+                agent.event_loop_metrics = QuietMetrics()
                 await agent.invoke_async(
                     task.texts[0],
                     invocation_state={RUN: run},

@@ -136,7 +136,8 @@ async def read(stream: AsyncIterable[StreamEvent], on_text: Callable[[str], None
 
 def printable(text: str) -> str:
     """Replace lone surrogates, which no encoder takes."""
-    return text.encode(errors="replace").decode()
+    mended = text.encode(errors="replace").decode()
+    return text if mended == text else mended  # the original, so that a page is not held twice
 
 
 def _count(response: Response, usage: dict[str, int]) -> None:

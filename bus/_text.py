@@ -14,7 +14,7 @@ def size_of(text: str) -> int:
 
 def clip(text: str, max_bytes: int) -> str:
     """Cut `text` between two characters and mark the cut, so that it fits in `max_bytes`."""
-    if len(text) <= max_bytes and size_of(text) <= max_bytes:
+    if len(text) * 6 <= max_bytes or (len(text) <= max_bytes and size_of(text) <= max_bytes):
         return text
     room = max_bytes - size_of(CUT)
     if room < 0:

@@ -1,4 +1,4 @@
-"""One measurement of one side, in a process of its own. It prints its figures as JSON."""
+"""One side, in a process of its own. For each line of input it runs a round, and prints JSON."""
 
 import asyncio
 import gc
@@ -6,6 +6,8 @@ import json
 import resource
 import sys
 import time
+from collections.abc import AsyncIterator
+from contextlib import aclosing
 from importlib import import_module
 from types import ModuleType
 
@@ -14,6 +16,8 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExporter, SpanExportResult
 
 from .work import Clock, Job
+
+Rounds = AsyncIterator[dict[str, float]]
 
 ASKS, CROWD, CALLS = 1_000, 1_000, 11
 
@@ -27,48 +31,55 @@ class Discard(SpanExporter):
 
 
 async def cpu_of(job: Job, repeats: int) -> float:
-    await job()
     began = time.process_time()
     for _ in range(repeats):
         await job()
     return (time.process_time() - began) / repeats
 
 
-async def ask(side: ModuleType, *stateful: bool) -> dict[str, float]:
+async def ask(side: ModuleType, *stateful: bool) -> Rounds:
     async with side.asks(ASKS, *stateful) as job:
-        return {"cpu_s": await cpu_of(job, 5) / ASKS}
+        while True:
+            yield {"cpu_s": await cpu_of(job, 1) / ASKS}
 
 
-async def purchase(side: ModuleType, traced: bool = False) -> dict[str, float]:
+async def purchase(side: ModuleType, traced: bool = False) -> Rounds:
     clock, exporter = Clock(0), Discard()
     if traced:
         trace.set_tracer_provider(provider := TracerProvider())
         provider.add_span_processor(SimpleSpanProcessor(exporter))
     async with side.purchase(clock) as job:
-        cpu = await cpu_of(job, 100)
-    assert (clock.calls, bool(exporter.spans)) == (101 * CALLS, traced)
-    return {"cpu_s": cpu}
+        while True:
+            clock.calls = 0
+            cpu = await cpu_of(job, 10)
+            assert (clock.calls, bool(exporter.spans)) == (10 * CALLS, traced)
+            yield {"cpu_s": cpu}
 
 
-async def loop(side: ModuleType, turns: int) -> dict[str, float]:
+async def loop(side: ModuleType, turns: int) -> Rounds:
     clock, repeats = Clock(0), 200 // turns
     async with side.loop(clock, turns) as job:
-        cpu = await cpu_of(job, repeats)
-    assert clock.calls == (repeats + 1) * turns
-    return {"cpu_s": cpu}
+        while True:
+            clock.calls = 0
+            cpu = await cpu_of(job, repeats)
+            assert clock.calls == repeats * turns
+            yield {"cpu_s": cpu}
 
 
-async def crowd(side: ModuleType) -> dict[str, float]:
+async def crowd(side: ModuleType) -> Rounds:
     clock = Clock(0)
     async with side.purchase(clock) as job:
         await job()
         gc.collect()
         clock.latency, before = 0.5, peak_kib()
-        began, cpu = time.perf_counter(), time.process_time()
-        await asyncio.gather(*(job() for _ in range(CROWD)))
-        wall, cpu = time.perf_counter() - began, time.process_time() - cpu
-    assert clock.calls == (CROWD + 1) * CALLS
-    return {"wall_s": wall, "cpu_s": cpu, "kib": (peak_kib() - before) / CROWD}
+        yield {}
+        while True:
+            clock.calls, began, cpu = 0, time.perf_counter(), time.process_time()
+            await asyncio.gather(*(job() for _ in range(CROWD)))
+            wall, cpu = time.perf_counter() - began, time.process_time() - cpu
+            assert clock.calls == CROWD * CALLS
+            yield {"wall_s": wall, "cpu_s": cpu, "kib": (peak_kib() - before) / CROWD}
+            gc.collect()
 
 
 def peak_kib() -> float:
@@ -77,7 +88,12 @@ def peak_kib() -> float:
     )
 
 
+async def serve(name: str, work: str, *options: object) -> None:
+    side = import_module(f".side_{name}", __package__)
+    async with aclosing(globals()[work](side, *options)) as rounds:
+        while sys.stdin.readline():
+            print(json.dumps(await anext(rounds)), flush=True)
+
+
 if __name__ == "__main__":
-    name, work, *options = json.loads(sys.argv[1])
-    module = import_module(f".side_{name}", __package__)
-    print(json.dumps(asyncio.run(globals()[work](module, *options))))
+    asyncio.run(serve(*json.loads(sys.argv[1])))
