@@ -21,6 +21,7 @@ from ._providers import open_model
 from ._read_artifact import read_artifact
 from ._replies import GiveUp, Outcome, Report, Text, as_text, succeeded
 from ._scripted import Call, Prompt, ScriptedModel
+from ._stand_in import stand_in
 from ._tools import tool
 
 __all__ = [
@@ -64,6 +65,7 @@ __all__ = [
     "read_artifact",
     "router",
     "score_router",
+    "stand_in",
     "succeeded",
     "supervisor",
     "swarm",

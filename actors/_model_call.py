@@ -105,7 +105,7 @@ class ModelTurn:
                 ctx.annotate({"weir.attempts": self._requests})
                 charge(1, tokens, dollars)  # a call that is cut or cancelled may have been billed
                 try:
-                    with anyio.fail_after(run.limits.model_timeout):
+                    with anyio.fail_after(min(run.limits.model_timeout, casting.timeout)):
                         stream = casting.model.stream(messages, self._specs, self._instructions)
                         response = await _response.read(stream, run.show)
                 except BaseException as error:

@@ -1,6 +1,7 @@
 """Which model plays which role, what it costs, and how hard it may be pressed."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import KW_ONLY, dataclass, field
@@ -72,6 +73,7 @@ class Models:
     An agent gets the model under its name in `roles`, else the one under the last part of its
     name (`planner` for `shop.planner`), else `default`, and only then its own. `prices` are by
     model id, and replace the list prices. `throttle` is one for all models, or one for each.
+    `timeout` shortens every agent's `model_timeout`.
     """
 
     default: Model | None = None
@@ -79,8 +81,11 @@ class Models:
     roles: Mapping[str, Model] = field(default_factory=dict)
     prices: Mapping[str, Price] = field(default_factory=dict)
     throttle: Throttle | Mapping[Model, Throttle] | None = None
+    timeout: float | None = None
 
     def __post_init__(self) -> None:
+        if self.timeout is not None:
+            require_positive("timeout", self.timeout, whole=False)
         for model in (*self.roles.values(), *([] if self.default is None else [self.default])):
             require_model(model)
 
@@ -94,6 +99,7 @@ class Casting:
     provider: str
     price: Price | ListPrice | None
     throttle: Throttle | None
+    timeout: float
 
 
 async def cast_model(ctx: Context, own: Model | None) -> Casting:
@@ -115,7 +121,7 @@ async def cast_model(ctx: Context, own: Model | None) -> Casting:
     if isinstance(throttle, Mapping):
         throttle = throttle.get(model)
     price = models.prices.get(name) or await list_price(model, name)
-    return Casting(model, name, provider_name(model), price, throttle)
+    return Casting(model, name, provider_name(model), price, throttle, models.timeout or math.inf)
 
 
 def require_model(model: object) -> None:

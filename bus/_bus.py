@@ -88,6 +88,10 @@ class Bus:
         return self._state.dead_letter_count
 
     @property
+    def limits(self) -> BusLimits:
+        return self._state.limits
+
+    @property
     def recording(self) -> Recording:
         return self._state.observer.record
 

@@ -100,7 +100,7 @@ class Call:
         self._children: set[Call] = set()
         self._tickets: list[Ticket] = []
         self._request: Delivery | None = None
-        self._delivered = False
+        self._delivered_at: float | None = None
         self._abort: WeirError | None = None
         self._stuck_in = actor.name
         self._gate: Gate | None = None
@@ -247,7 +247,7 @@ class Call:
         if self._tickets and self.route.request.schema.pins:  # they may have changed meanwhile
             again = self._cross(self.route.request, self._request.value, "request")
             self._request = self._request._replace(value=again.value, payload=again.payload)
-        self._delivered = True
+        self._delivered_at = self.frame.session.loop.time()
         self._report("request", self._type, self._request)
         try:
             handler = self._home.handler(self._actor)
@@ -299,9 +299,10 @@ class Call:
         if not _observer.is_watched(frame):
             return
         ends = (self._caller.name, self._actor.name)
-        gate, queued_s = self._gate, frame.session.loop.time() - self._sent_at
+        gate, now = self._gate, frame.session.loop.time()
         if kind == "reply":
-            gate, queued_s, ends = self.route.reply, 0.0, (ends[1], ends[0])
+            gate, ends = self.route.reply, (ends[1], ends[0])
+        began = self._delivered_at or now
         cap = gate.cap.bytes if gate else 0
         result: bytes | BaseException
         if isinstance(outcome, Delivery):
@@ -311,7 +312,8 @@ class Call:
             crossed = len(self._request.payload) if self._request and kind == "request" else 0
             size = before = outcome.size if isinstance(outcome, CapExceeded) else crossed
             result, verdict, reason = outcome, "refused", self._why(outcome)
-        crossing = Crossing(kind, *ends, type, size, cap, verdict, before, reason, queued_s)
+        times = (began - self._sent_at, now - began)
+        crossing = Crossing(kind, *ends, type, size, cap, verdict, before, reason, *times)
         if kind == "request":
             _observer.report(crossing, result, self._verb, frame, frame.span)
         else:
@@ -327,7 +329,9 @@ class Call:
     def _why_cancelled(self) -> WeirError:
         if self._abort:
             return type(self._abort)(f"{self._edge}: {self._abort}")
-        where = f"{self._stuck_in} was still working" if self._delivered else "it had not started"
+        where = (
+            f"{self._stuck_in} was still working" if self._delivered_at else "it had not started"
+        )
         return DeadlineExceeded(
             f"{self._edge}: no reply in {max(self.deadline - self._sent_at, 0):.3g} s; {where}. "
             "Raise the timeout or do less."
@@ -341,7 +345,7 @@ class Call:
         for ticket in reversed(self._tickets):
             ticket.mailbox.leave(ticket)
         if error:
-            if not self._delivered:
+            if not self._delivered_at:
                 self._report("request", self._type, error)
             if self._detached:
                 payload = self._request.payload if self._request else b""

@@ -16,7 +16,10 @@ class Event(Message, tag=True, tag_field="event", kw_only=True):
 
 
 class Crossing(Event):
-    """One message passed a boundary, or was refused there for `reason`."""
+    """One message passed a boundary, or was refused there for `reason`.
+
+    A reply has the times of the whole call: how long it was queued, and how long it was handled.
+    """
 
     kind: Literal["request", "reply"]
     sender: str
@@ -28,6 +31,7 @@ class Crossing(Event):
     bytes_before: int
     reason: str = ""
     queued_s: float = 0.0
+    handled_s: float = 0.0
 
 
 class TurnEnded(Event):

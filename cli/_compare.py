@@ -6,7 +6,7 @@ from dataclasses import asdict
 from weir.bus import ConfigError
 from weir.shopsite import BASELINE, PATTERNS, TRIALS, run_trial
 
-from ._target import SIMULATED, check_model, open_named_model
+from ._target import SIMULATED, check_model, label_of, open_named_model
 from ._terminal import console, one_line, plain, print_json, table
 
 _MECHANICS = "The model is simulated, so this measures mechanics and not an LLM's accuracy."
@@ -32,7 +32,7 @@ async def compare(
             for pattern in sides:
                 with progress.status(f"{name}: {pattern}"):
                     results.append(await run_trial(name, pattern, opened, timeout))
-    simulated = model == "sim"
+    simulated = model in SIMULATED
     if as_json:
         note = {"note": _MECHANICS} if simulated else {}
         rows = [asdict(result) for result in results]
@@ -56,7 +56,7 @@ async def compare(
         screen.print(shown, *failures, sep="\n")
         screen.print()
     screen.print(f"{BASELINE} is a plain Strands loop. Success is judged from the shop's orders.")
-    screen.print(plain(f"Model: {SIMULATED}. {_MECHANICS}" if simulated else f"Model: {model}"))
+    screen.print(plain(f"Model: {label_of(model)}" + f". {_MECHANICS}" * simulated))
 
 
 def _chosen(kind: str, given: Sequence[str], known: Sequence[str]) -> list[str]:

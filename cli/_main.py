@@ -15,6 +15,7 @@ from ._options import (
     AppOptions,
     BaseUrl,
     Json,
+    LoadOptions,
     ModelSpec,
     Pattern,
     Timeout,
@@ -89,6 +90,24 @@ def compare(
 
     seconds, spec = 600.0 if timeout is None else timeout, "sim" if model is None else model
     anyio.run(_compare.compare, patterns or (), tasks or (), spec, base_url, seconds, json)
+
+
+@app.command()
+@with_groups
+def load(
+    task: Annotated[
+        str | None, typer.Argument(help="For every session.", show_default="for the shop, varied")
+    ] = None,
+    *,
+    app: AppOptions,
+    options: LoadOptions,
+    tracing: TraceOptions,
+    json: Json = False,
+) -> None:
+    """Run many sessions at once. Your own app gets a stand-in model, unless you name one."""
+    from ._load import run_load
+
+    raise typer.Exit(0 if run_load(task, app, options, tracing, json) else EXIT_FAILED)
 
 
 @app.command()

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -28,7 +28,7 @@ ModelSpec = Annotated[
     typer.Option(
         "--model",
         metavar="SPEC",
-        help="sim, openai:NAME, anthropic:NAME, bedrock:NAME, ollama:NAME or compat:NAME.",
+        help="sim, stand-in, or openai:, anthropic:, bedrock:, ollama: or compat: and a name.",
         show_default="sim, for the shop",
     ),
 ]
@@ -82,6 +82,40 @@ class TraceOptions:
         Literal["digests", "payloads", "prompts"] | None,
         typer.Option(help="How much content the trace holds.", show_default="payloads"),
     ] = None
+
+
+def _option(panel: str, metavar: str, help: str, default: str | bool = True) -> Any:
+    return typer.Option(metavar=metavar, help=help, show_default=default, rich_help_panel=panel)
+
+
+_load, _model, _limit = (partial(_option, p) for p in ("Load", "Simulated model", "Thresholds"))
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    tasks: Annotated[Path | None, _load("FILE", "Tasks, one a line, as text or JSON.")] = None
+    sessions: Annotated[int | None, _load("N", "How many to run.", "100")] = None
+    concurrency: Annotated[int | None, _load("C", "How many at once.", "10")] = None
+    sweep: Annotated[str | None, _load("C,C,...", "Plot latency over these levels.")] = None
+    rate: Annotated[float | None, _load("R", "Start this many a second instead.")] = None
+    duration: Annotated[float | None, _load("SECONDS", "For how long, with --rate.")] = None
+    max_sessions: Annotated[
+        int | None, _load("N", "Shed sessions past this many.", "500 with --rate")
+    ] = None
+    model_timeout: Annotated[
+        float | None, _load("SECONDS", "When a model call is given up.", "short, with hangs")
+    ] = None
+    latency: Annotated[float, _model("SECONDS", "The time that each call takes.")] = 0.0
+    jitter: Annotated[float, _model("SHARE", "How far that varies, either way.")] = 0.0
+    faults: Annotated[
+        str | None,
+        _model("SHARE", "0.1, or throttle=0.05,cut=0.01. Also: error, json, hang."),
+    ] = None
+    seed: Annotated[int, _model("N", "For the jitter and the faults.")] = 0
+    max_p99: Annotated[float | None, _limit("SECONDS", "Of the admitted sessions.")] = None
+    min_throughput: Annotated[float | None, _limit("R", "Successful sessions a second.")] = None
+    max_failed: Annotated[float, _limit("SHARE", "Of the admitted sessions.")] = 0.0
+    max_shed: Annotated[float | None, _limit("SHARE", "Of all sessions.")] = None
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -31,15 +31,15 @@ def load_dotenv(path: Path = Path(".env")) -> None:
             os.environ[name] = value
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     """Read a file as editors save it: UTF-8 or UTF-16, with or without a byte-order mark."""
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            data = file.read(max_bytes + 1)
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise ConfigError(f"{path} is over {MAX_FILE_BYTES:,} bytes. Is it the right file?")
+    if len(data) > max_bytes:
+        raise ConfigError(f"{path} is over {max_bytes:,} bytes. Is it the right file?")
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return data.decode("utf-16" if utf16 else "utf-8-sig")

@@ -3,7 +3,7 @@
 import importlib
 import os
 import sys
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
@@ -12,22 +12,25 @@ from contextlib import (
     redirect_stdout,
 )
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import inspect as types
 from strands.models import Model
 
-from weir.actors import Models, Price, budget, open_model
+from weir.actors import Models, Price, Prompt, ScriptedModel, budget, open_model, stand_in
 from weir.bus import Actor, Bus, BusLimits, ConfigError, Schema, Session
-from weir.shopsite import Shop, shop_bus, simulated_model
+from weir.shopsite import Shop, shop_bus, simulated_shopper
 
 from ._options import AppOptions
 from ._record import Record
 
 SHOP_TASK = "Buy headphones under $50"
-SIMULATED = "sim (simulated: fixed rules, not an LLM)"
+SIMULATED = {"sim": "simulated-shopper", "stand-in": "simulated-stand-in"}
+"""Each simulated model's name for --model, and its id."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,9 @@ class Target:
     pins: Mapping[str, str]
     budget: Mapping[str, float]
     timeout: float | None
+    model_timeout: float | None = None
+    simulation: Model | None = None
+    """To use in place of the plain simulated model."""
 
     @classmethod
     def choose(cls, options: AppOptions, limits: BusLimits | None = None) -> Self:
@@ -64,25 +70,42 @@ class Target:
 
     @property
     def model_label(self) -> str | None:
-        return SIMULATED if self.model == "sim" else self.model
+        return self.model and label_of(self.model)
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the model is on this machine, where calls cost nothing."""
+        provider = (self.model or "").partition(":")[0]
+        if self.base_url is None:
+            return provider == "ollama"
+        host = urlsplit(self.base_url).hostname
+        return provider in ("ollama", "compat") and host in ("localhost", "127.0.0.1", "::1")
+
+    def takes_field(self, name: str) -> bool:
+        return any(field.encode_name == name for field in self._request_fields)
+
+    @cached_property
+    def _request_fields(self) -> tuple[types.Field, ...]:
+        info = types.type_info(self.actor.boundary.request)
+        return info.fields if isinstance(info, types.StructType) else ()
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Bus]:
         async with AsyncExitStack() as stack:
             if self.model is not None:
-                model = await stack.enter_async_context(open_named_model(self.model, self.base_url))
-                self.use(model)
+                named = open_named_model(self.model, self.base_url)
+                self._use(self.simulation or await stack.enter_async_context(named))
             yield await stack.enter_async_context(self.bus)
 
-    def use(self, model: Model) -> None:
+    def _use(self, model: Model) -> None:
         prices = {str(dict(model.get_config())["model_id"]): self.price} if self.price else {}
-        self.bus.provide(Models(model, prices=prices))
+        self.bus.provide(Models(model, prices=prices, timeout=self.model_timeout))
 
     def session(self) -> Session:
         return self.bus.session(pins=self.pins, budget=self.budget)
 
     def new_record(self, session: Session) -> Record:
-        return Record(session.id, self.model, simulated=self.model == "sim")
+        return Record(session.id, self.model, simulated=self.model in SIMULATED)
 
     def note_orders(self, session: Session, record: Record) -> None:
         if self.is_shop:
@@ -95,13 +118,12 @@ class Target:
         if task is None and self.is_shop:
             task = SHOP_TASK
         if task is None or not task.strip():
-            raise ConfigError("There is no task. Give one in quotes: weir run 'Do this'.")
+            raise ConfigError("There is no task. Give one in quotes, as in 'Do this'.")
         try:
             data = task.encode()
         except UnicodeEncodeError:
             raise ConfigError("The task is not valid UTF-8. Check the terminal's locale.") from None
-        info = types.type_info(self.actor.boundary.request)
-        fields = info.fields if isinstance(info, types.StructType) else ()
+        fields = self._request_fields
         needed = [f for f in fields if f.required] or list(fields[:1])
         is_json = task.lstrip().startswith("{")
         if len(needed) == 1 and _takes_text(needed[0].type) and (len(fields) == 1 or not is_json):
@@ -115,12 +137,22 @@ class Target:
 
 
 def check_model(model: str | None, base_url: str | None) -> None:
-    if base_url is not None and model in (None, "sim"):
+    if base_url is not None and model in (None, *SIMULATED):
         raise ConfigError("--base-url needs a model to go with it, such as --model compat:NAME.")
 
 
 def open_named_model(spec: str, base_url: str | None) -> AbstractAsyncContextManager[Model]:
-    return nullcontext(simulated_model()) if spec == "sim" else open_model(spec, base_url=base_url)
+    if spec not in SIMULATED:
+        return open_model(spec, base_url=base_url)
+    return nullcontext(ScriptedModel(then=rule_of(spec), model_id=SIMULATED[spec], record=False))
+
+
+def rule_of(spec: str) -> Callable[[Prompt], Any]:
+    return simulated_shopper if spec == "sim" else stand_in
+
+
+def label_of(spec: str) -> str:
+    return f"{spec} (simulated: fixed rules, not an LLM)" if spec in SIMULATED else spec
 
 
 def parse_pins(options: list[str] | None) -> dict[str, str]:

@@ -26,10 +26,10 @@ _PARTS = (
 
 
 def simulated_model(*, record: bool = False) -> ScriptedModel:
-    return ScriptedModel(then=decide, model_id="simulated-shopper", record=record)
+    return ScriptedModel(then=simulated_shopper, model_id="simulated-shopper", record=record)
 
 
-def decide(prompt: Prompt) -> Move:
+def simulated_shopper(prompt: Prompt) -> Move:
     sight = Sight.of(prompt)
     if not sight.request:
         return "The simulated shopper has no task in its context."

@@ -7,6 +7,8 @@ from typing import Any, Self, TypeAlias
 
 from weir.actors import Call, Prompt
 
+_GARBLED = "The arguments are not a JSON object"  # so it makes the same call again
+
 Move: TypeAlias = str | Call | Sequence[Call]
 
 
@@ -27,6 +29,7 @@ class Sight:
         for message in prompt.messages:
             texts = [block["text"] for block in message["content"] if "text" in block]
             results = [block["toolResult"] for block in message["content"] if "toolResult" in block]
+            results = [r for r in results if _GARBLED not in r["content"][0].get("text", "")[:60]]
             if message["role"] == "assistant":
                 said = texts[0] if texts else said
             elif texts:

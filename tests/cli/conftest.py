@@ -37,4 +37,6 @@ def weir(capsys, monkeypatch, tmp_path):
 
     yield run
     sys.modules.pop("myapp", None)
+    for filtered in (logging.getLogger("weir.bus"), *logging.root.handlers):
+        filtered.filters.clear()
     logging.getLogger("strands").setLevel(logging.NOTSET)

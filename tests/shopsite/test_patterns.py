@@ -3,9 +3,17 @@ from collections import Counter
 import pytest
 
 from weir.actors import Call, Models, ScriptedModel, Text, as_text, succeeded
-from weir.shopsite import BASELINE, PATTERNS, TRIALS, Shop, run_trial, shop_bus, simulated_model
+from weir.shopsite import (
+    BASELINE,
+    PATTERNS,
+    TRIALS,
+    Shop,
+    run_trial,
+    shop_bus,
+    simulated_model,
+    simulated_shopper,
+)
 from weir.shopsite._catalog import CATALOG
-from weir.shopsite._sim import decide
 
 TASK = "Buy headphones under $50"
 
@@ -91,7 +99,7 @@ async def test_a_conversation_of_fifty_turns_stays_correct_and_bounded():
 
     def measured(prompt):
         sizes[-1].append(prompt.context_chars)
-        return decide(prompt)
+        return simulated_shopper(prompt)
 
     script = [
         ("Make it $50", "Your limit is now $50.00", None),
@@ -123,7 +131,9 @@ async def test_ten_times_the_actions_send_at_most_fifteen_times_the_context():
         model = simulated_model(record=True)
         _, orders = await shop("planner", f"Buy {', '.join(skus)}", Models(model))
         assert orders == [skus]
-        actions = Counter(isinstance(m := decide(p), Call) and m.tool[:5] for p in model.prompts)
+        actions = Counter(
+            isinstance(m := simulated_shopper(p), Call) and m.tool[:5] for p in model.prompts
+        )
         return actions["click"] + actions["open_"], sum(p.context_chars for p in model.prompts)
 
     (few, small), (many, large) = await measure(["hp-100"]), await measure(list(CATALOG)[:19])

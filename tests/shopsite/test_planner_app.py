@@ -5,11 +5,10 @@ import pytest
 
 from weir.actors import Call, Models, Prompt, ScriptedModel, Text
 from weir.bus import Actor, Boundary, Bus
-from weir.shopsite import Shop, shop_bus, simulated_model
+from weir.shopsite import Shop, shop_bus, simulated_model, simulated_shopper
 from weir.shopsite._apps.planner import planner_app
 from weir.shopsite._baseline import plain_agent
 from weir.shopsite._browser import Browser, open_shop
-from weir.shopsite._sim import decide
 
 TASK = "Buy headphones under $50"
 
@@ -109,9 +108,9 @@ async def test_the_simulated_shopper_goes_wrong_when_its_context_is_lost():
     model = simulated_model(record=True)
     await plain_agent(Shop(), model).invoke_async(TASK)
     after_ordering = model.prompts[-1]
-    assert decide(after_ordering).startswith("Order 1001 placed")
+    assert simulated_shopper(after_ordering).startswith("Order 1001 placed")
     forgetful = Prompt("", after_ordering.messages[:-2], after_ordering.tools)
-    assert decide(forgetful) == Call("click", {"ref": "place-order"})
+    assert simulated_shopper(forgetful) == Call("click", {"ref": "place-order"})
 
 
 @pytest.mark.parametrize("claim", ["Bought them.", "Order 1001 is placed."])

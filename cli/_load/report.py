@@ -1,0 +1,143 @@
+"""How a load test looks, and whether it passed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from rich.table import Table
+from rich.text import Text
+
+from .._options import LoadOptions
+from .._target import SIMULATED, Target
+from .._terminal import console, dollars, one_line, plain, print_json, table
+from .plan import Plan
+from .tally import Tally
+
+Figures: TypeAlias = Mapping[str, Any]
+
+_BAD_ORDERS = ("lost", "doubled", "crossed")
+_BEND = 1.5
+_BAR = 28
+
+
+def progress_line(tally: Tally) -> str:
+    done = tally.outcomes["done"]
+    return (
+        f"{tally.ended:,} of {tally.stage.sessions:,} ended, {tally.open:,} open, "
+        f"{tally.outcomes.total() - done:,} failed, {tally.shed:,} shed, "
+        f"{done / tally.wall_s:,.1f}/s, p99 {_time(tally.latency.percentile(99))}"
+    )
+
+
+def report(target: Target, plan: Plan, tallies: Sequence[Tally], as_json: bool) -> bool:
+    stages = [tally.figures() for tally in tallies]
+    sweep = len(plan.stages) > 1
+    problems = [
+        f"At concurrency {stage['concurrency']}: {problem}" if sweep else problem
+        for stage in stages
+        for problem in _problems(stage, plan.options)
+    ]
+    if as_json:
+        model = {"model": target.model, "simulated": target.model in SIMULATED}
+        levels = {"sweep": stages, "bends_at": _bend(stages)} if sweep else {}
+        print_json({**stages[-1], **model, **levels, "passed": not problems, "problems": problems})
+        return not problems
+    screen = console()
+    if sweep:
+        screen.print(_sweep(stages))
+        bend = _bend(stages)
+        where = f"bends at {bend:,}" if bend else "does not bend in this range"
+        screen.print(f"\nLatency {where}. At the last level:\n")
+    screen.print(_summary(stages[-1]))
+    screen.print(plain(f"\nModel: {target.model_label}", "dim"))
+    for problem in problems:
+        screen.print(plain(f"Failed: {problem}", "bold red"))
+    if not problems:
+        screen.print(plain("Passed.", "bold green"))
+    return not problems
+
+
+def _problems(f: Figures, limits: LoadOptions) -> Iterator[str]:
+    admitted = f["sessions"] - f["shed"]
+    if f["interrupted"]:
+        yield "the test was interrupted. The figures are of the sessions that had ended."
+    for verdict in _BAD_ORDERS:
+        if count := f["orders"].get(verdict):
+            yield f"orders {verdict}: {count:,}."
+    if f["failed"] > limits.max_failed * admitted:
+        yield f"{f['failed']:,} of {admitted:,} failed, over --max-failed {limits.max_failed:g}."
+    if limits.max_shed is not None and f["shed"] > limits.max_shed * f["sessions"]:
+        yield f"{f['shed']:,} of {f['sessions']:,} were shed, over --max-shed {limits.max_shed:g}."
+    if limits.max_p99 is not None and (f["p99_s"] or 0) > limits.max_p99:
+        yield f"p99 is {_time(f['p99_s'])}, over --max-p99 {limits.max_p99:g}."
+    if limits.min_throughput is not None and f["sessions_per_s"] < limits.min_throughput:
+        yield f"{f['sessions_per_s']:,.1f}/s is under --min-throughput {limits.min_throughput:g}."
+
+
+def _summary(f: Figures) -> Table:
+    rows = {
+        "Sessions": f"{f['sessions']:,} in {_time(f['wall_s'])}: {f['succeeded']:,} succeeded, "
+        f"{f['failed']:,} failed, {f['shed']:,} shed; at most {f['peak_sessions']:,} at once",
+        "Throughput": f"{f['sessions_per_s']:,.1f} successful sessions a second",
+        "Latency": ", ".join(f"{p} {_time(f[f'{p}_s'])}" for p in ("p50", "p95", "p99", "max")),
+        "Queue time": f"p50 {_time(f['queue_p50_s'])}, p99 {_time(f['queue_p99_s'])} a message",
+    }
+    if name := f["busiest_actor"]:
+        load = f["actors"][name]
+        own, queued = (_time(load[key] / max(load["messages"], 1)) for key in ("own_s", "queued_s"))
+        rows["Busiest actor"] = (
+            f"{name}: {load['messages']:,} messages, each {own} at work and {queued} queued"
+        )
+    memory = f", peak memory {f['peak_rss_mb']:,.0f} MB" if f["peak_rss_mb"] else ""
+    rows["Event-loop lag"] = f"p99 {_time(f['loop_lag_p99_s'])}, max {_time(f['loop_lag_max_s'])}"
+    rows["Process"] = f"{_time(f['cpu_s'])} of CPU{memory}"
+    if f["model_calls"]:
+        cost = "" if f["dollars"] is None else f", {dollars(f['dollars'])}"
+        rows["Model"] = f"{f['model_calls']:,} calls, {f['tokens']:,} tokens{cost}"
+    if f["faults"]:
+        rows["Faults injected"] = _counts(f["faults"])
+    if f["orders"]:
+        shown = ("right", *_BAD_ORDERS)
+        rows["Orders"] = _counts({**dict.fromkeys(shown, 0), **f["orders"]})
+    rows["Outcomes"] = _counts(f["outcomes"]) or "none"
+    if f["events_missed"]:
+        rows["Missed events"] = f"{f['events_missed']:,}, which the actor and model figures lack"
+    grid = Table.grid(padding=(0, 2))
+    for label, text in rows.items():
+        grid.add_row(plain(label, "bold"), one_line(text))
+    for kind, example in f["examples"].items():
+        grid.add_row("", one_line(f"{kind}: {example}", "dim"))
+    return grid
+
+
+def _bend(stages: Sequence[Figures]) -> int | None:
+    """The first level whose median latency is half as much again as the lowest level's."""
+    base = stages[0]["p50_s"] or 0
+    return next((s["concurrency"] for s in stages if (s["p50_s"] or 0) > _BEND * base), None)
+
+
+def _sweep(stages: Sequence[Figures]) -> Table:
+    numbers = ("at once", "a second", "failed", "p50", "p99")
+    shown = table(*numbers, "█ p50  ░ p99", numbers=numbers)
+    longest, bend = max(stage["p99_s"] or 0 for stage in stages) or 1, _bend(stages)
+    for f in stages:
+        p50, p99 = (max(round(_BAR * (f[key] or 0) / longest), 1) for key in ("p50_s", "p99_s"))
+        mark = " ← bends" * (f["concurrency"] == bend)
+        shown.add_row(
+            f"{f['concurrency']:,}",
+            f"{f['sessions_per_s']:,.1f}",
+            f"{f['failed']:,}",
+            _time(f["p50_s"]),
+            _time(f["p99_s"]),
+            Text.assemble(("█" * p50 + "░" * (p99 - p50), "cyan"), (mark, "bold yellow")),
+        )
+    return shown
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{kind} {count:,}" for kind, count in counts.items())
+
+
+def _time(seconds: float | None) -> str:
+    if seconds is None:
+        return "–"
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:,.2f} s"

@@ -1,0 +1,144 @@
+"""The figures of one stage, in memory that does not grow with the number of sessions."""
+
+import math
+import sys
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from weir.actors import ModelCall
+from weir.bus import Crossing, Event, Missed
+
+from .._record import Usage
+from .plan import Stage
+
+_STEP, _FLOOR_S = 1.01, 1e-6
+
+
+class Histogram:
+    """Durations, to within one percent."""
+
+    def __init__(self) -> None:
+        self.max = 0.0
+        self._counts: Counter[int] = Counter()
+
+    def add(self, seconds: float) -> None:
+        self.max = max(self.max, seconds)
+        self._counts[math.ceil(math.log(max(seconds / _FLOOR_S, 1), _STEP))] += 1
+
+    def percentile(self, percent: int) -> float | None:
+        rank = math.ceil(self._counts.total() * percent / 100)
+        for bucket in sorted(self._counts):
+            if (rank := rank - self._counts[bucket]) <= 0:
+                return min(_FLOOR_S * _STEP**bucket, self.max)
+        return None
+
+
+@dataclass
+class Load:
+    """What one actor bore. `own_s` leaves out the time of the actors that it asked."""
+
+    messages: int = 0
+    queued_s: float = 0.0
+    own_s: float = 0.0
+
+
+@dataclass
+class Tally:
+    stage: Stage
+    outcomes: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+    orders: Counter[str] = field(default_factory=Counter)
+    faults: Counter[str] = field(default_factory=Counter)
+    shed: int = 0
+    open: int = 0
+    peak_open: int = 0
+    latency: Histogram = field(default_factory=Histogram)
+    queued: Histogram = field(default_factory=Histogram)
+    lag: Histogram = field(default_factory=Histogram)
+    actors: defaultdict[str, Load] = field(default_factory=lambda: defaultdict(Load))
+    usage: Usage = field(default_factory=Usage)
+    events_missed: int = 0
+    rss_by_tenth: list[float | None] = field(default_factory=list)
+    wall_s: float = 0.0
+    cpu_s: float = 0.0
+    peak_rss_mb: float | None = None
+    _began: tuple[float, float] = field(default_factory=lambda: _clocks())
+
+    @property
+    def ended(self) -> int:
+        return self.outcomes.total() + self.shed
+
+    def add(self, event: Event) -> None:
+        match event:
+            case Crossing(kind="request"):
+                self.queued.add(event.queued_s)
+                self.actors[event.receiver].messages += 1
+                self.actors[event.receiver].queued_s += event.queued_s
+            case Crossing():
+                self.actors[event.sender].own_s += event.handled_s
+                if event.receiver in self.actors:
+                    self.actors[event.receiver].own_s -= event.handled_s + event.queued_s
+            case ModelCall():
+                self.usage.add(event)
+            case Missed(count):
+                self.events_missed += count
+
+    def read_gauges(self) -> None:
+        self.wall_s, self.cpu_s = (
+            now - then for now, then in zip(_clocks(), self._began, strict=True)
+        )
+        self.peak_rss_mb = _peak_rss_mb()
+        tenths = 10 * self.ended // self.stage.sessions
+        self.rss_by_tenth += [self.peak_rss_mb] * (tenths - len(self.rss_by_tenth))
+
+    def figures(self) -> dict[str, Any]:
+        succeeded = self.outcomes["done"]
+        burden = {name: load.queued_s + max(load.own_s, 0) for name, load in self.actors.items()}
+        return {
+            "concurrency": self.stage.concurrency,
+            "rate": self.stage.rate,
+            "sessions": self.ended,
+            "succeeded": succeeded,
+            "failed": self.outcomes.total() - succeeded,
+            "shed": self.shed,
+            "interrupted": self.ended < self.stage.sessions,
+            "outcomes": dict(self.outcomes.most_common()),
+            "examples": self.examples,
+            "sessions_per_s": succeeded / self.wall_s if self.wall_s else 0.0,
+            **{f"p{p}_s": self.latency.percentile(p) for p in (50, 95, 99)},
+            "max_s": self.latency.max,
+            **{f"queue_p{p}_s": self.queued.percentile(p) for p in (50, 99)},
+            "busiest_actor": max(burden, key=burden.__getitem__, default=None),
+            "actors": {
+                name: {**vars(load), "own_s": max(load.own_s, 0)}
+                for name, load in self.actors.items()
+            },
+            "loop_lag_p99_s": self.lag.percentile(99),
+            "loop_lag_max_s": self.lag.max,
+            "peak_sessions": self.peak_open,
+            "wall_s": self.wall_s,
+            "cpu_s": self.cpu_s,
+            "peak_rss_mb": self.peak_rss_mb,
+            "peak_rss_mb_by_tenth": self.rss_by_tenth,
+            "model_calls": self.usage.model_calls,
+            "tokens": self.usage.tokens,
+            "dollars": self.usage.dollars,
+            "faults": dict(self.faults),
+            "orders": dict(self.orders),
+            "events_missed": self.events_missed,
+        }
+
+
+def _clocks() -> tuple[float, float]:
+    return time.perf_counter(), time.process_time()
+
+
+def _peak_rss_mb() -> float | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit, 1)

@@ -1,0 +1,76 @@
+"""The tasks of a load test: one given, a file of them, or the shop's own."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from weir.bus import ConfigError
+from weir.shopsite import VARIED_TASKS
+
+from .._settings import read_text
+from .._target import Target
+
+MAX_FILE_BYTES = 20_000_000
+
+
+@dataclass(frozen=True)
+class Task:
+    """`source` is where a mistake in it is to be mended."""
+
+    source: str
+    text: str
+    request: object
+
+
+def read_tasks(target: Target, given: str | None, path: Path | None) -> list[Task]:
+    if path is None:
+        texts = VARIED_TASKS if given is None and target.is_shop else [given]
+        return [Task("The task", text or "", target.request(text)) for text in texts]
+    if given is not None:
+        raise ConfigError("Give a task or --tasks, and not both.")
+    tasks = []
+    for source, entry in _entries(path):
+        try:
+            tasks.append(_task(target, source, entry))
+        except ConfigError as error:
+            raise ConfigError(f"{source}: {error}") from None
+    if not tasks:
+        raise ConfigError(f"{path} holds no task. Write one on each line.")
+    return tasks
+
+
+def _entries(path: Path) -> Iterator[tuple[str, Any]]:
+    text = read_text(path, MAX_FILE_BYTES).strip("\x1a")
+    if "\0" in text:
+        raise ConfigError(f"{path} is not text. Save it as UTF-8.")
+    named_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson")
+    if re.match(r'\s*\[\s*["{\]]', text):
+        items = _decode(str(path), text)
+        yield from ((f"{path}, item {n}", item) for n, item in enumerate(items, 1))
+        return
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
+        source, line = f"{path}, line {number}", line.strip().lstrip("\ufeff")
+        if line and not line.startswith("#"):
+            yield source, _decode(source, line) if named_json or line[0] == "{" else line
+
+
+def _decode(source: str, text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{source}: {error}. Write one JSON value on each line.") from None
+
+
+def _task(target: Target, source: str, entry: Any) -> Task:
+    """Text, an object with the text or the request under `task`, or the request itself."""
+    if isinstance(entry, dict) and "task" in entry and not target.takes_field("task"):
+        entry = entry["task"]
+    if isinstance(entry, str):
+        return Task(source, entry, target.request(entry))
+    if not isinstance(entry, dict):
+        raise ConfigError('a task is text or an object, as in {"task": "Do this"}.')
+    return Task(source, str(entry.get("text", "")), msgspec.Raw(msgspec.json.encode(entry)))
