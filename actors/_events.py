@@ -15,6 +15,7 @@ StopReason = Literal[
     "guardrail_intervened",
     "cut_stream",
     "model_error",
+    "hook",
 ]
 
 

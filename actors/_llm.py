@@ -1,52 +1,65 @@
 """The LLM actor: a fresh Strands Agent for each message, between our two seams."""
 
-from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack
 
 import msgspec
 from opentelemetry import context as otel
 from opentelemetry import trace
 from strands import Agent
-from strands.hooks import AfterToolsEvent
+from strands.hooks import AfterToolsEvent, HookProvider
 from strands.middleware import InvokeModelStage
 from strands.models import Model
+from strands.plugins import Plugin
+from strands.types.exceptions import EventLoopException
 
-from weir.bus import Actor, Boundary, ConfigError, Context, Schema, Stateful
+from weir.bus import Actor, Boundary, ConfigError, Context, Resource, Schema, Stateful, clip
 
 from ._events import AgentEnded
+from ._kit import Kit, Replies
 from ._limits import AgentLimits, AgentStopped
-from ._model_seam import ModelSeam, Uncalled
+from ._model_seam import Uncalled, model_seam
 from ._models import cast_model, require_model
-from ._read_artifact import read_artifact
 from ._replies import Text, as_request, as_text
-from ._run import RUN, Replies, Run
-from ._tool_schema import tool_schema, tool_spec
+from ._run import RUN, Run
 from ._tool_seam import Executor, ToolSeam, record_exchange
-from ._tools import Tool, ToolLike, tool
+from ._toolbox import Toolbox, Tools
+from ._tools import tool
 from ._tracing import UNSAMPLED, QuietMetrics
 from ._transcript import Transcript
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
 
-# Strands recurses once a turn, and those frames and its metrics hold on to every result.
-_TURNS_PER_INVOCATION = 2
+Instructions: TypeAlias = str | Callable[[Context], Awaitable[str]]
+
+# Strands recurses once a turn, and those frames and its metrics hold on to every result. Hooks can
+# tell where an invocation ends, so with any of them it lasts as long as the stack safely allows.
+_TURNS_PER_INVOCATION, _TURNS_UNDER_HOOKS = 2, 50
+
+
+class AgentOptions(TypedDict, total=False):
+    """What every agent takes, and every pattern passes on to its own."""
+
+    model: Model | Resource[Model] | None
+    role: str | None
+    limits: AgentLimits | None
+    hooks: Sequence[HookProvider | Callable[..., Any]]
+    plugins: Sequence[Plugin]
 
 
 def llm(
     name: str,
     boundary: Boundary[Request, Reply],
-    instructions: str,
+    instructions: Instructions,
     *,
-    tools: Sequence[ToolLike] = (),
-    model: Model | None = None,
-    limits: AgentLimits | None = None,
+    tools: Tools = (),
     description: str = "",
     conversation: bool = False,
     check: Callable[[Request, Reply, Context], Awaitable[str | None]] | None = None,
+    **options: Unpack[AgentOptions],
 ) -> Actor[Request, Reply]:
     """An agent that works on each request until it has a reply that the boundary takes.
 
@@ -55,55 +68,32 @@ def llm(
     takes them one at a time; one that fails leaves only the record of its irreversible actions.
     `check(request, reply, ctx)` returns what is wrong with a reply, to go back to the model.
     """
-    if model is not None:
+    if unknown := options.keys() - AgentOptions.__annotations__:
+        raise ConfigError(f"{name}: an agent has no option {unknown.pop()!r}. Check its spelling.")
+    if not isinstance(model := options.get("model"), Resource | None):
         require_model(model)
-    made = [tool(target) for target in tools]
-    if any(t.spill for t in made) and all(t.name != read_artifact.name for t in made):
-        made.append(read_artifact)
+    toolbox = Toolbox(name, tools)
     replies = Replies.of(Schema(boundary.reply, only_messages=True))
-    specs = [tool_spec(t.name, t.description, t.schema) for t in made]
-    for reply_name, reply_schema in replies.tools.items():
-        schema = tool_schema(reply_schema)
-        meaning = schema.pop("description", "")
-        specs.append(
-            tool_spec(reply_name, f"End your work with this reply. {meaning}".strip(), schema)
-        )
-    for tool_name, count in Counter(s["name"].replace("-", "_") for s in specs).items():
-        if count > 1:
-            raise ConfigError(
-                f"{name} has two tools named {tool_name!r}. Rename one with tool(..., name=...)."
-            )
-    if replies.tools and not replies.text:
-        instructions += f"\n\nFinish by calling {' or '.join(replies.tools)}, on its own."
-    agent = _Definition(
-        instructions.strip(),
-        {t.name: t for t in made},
-        replies,
-        [ToolSeam(t.name) for t in made],
-        ModelSeam(specs),
-        model,
-        limits or AgentLimits(),
-        check,
-    )
+    kit, limits = Kit(name, toolbox.fixed, replies), options.get("limits") or AgentLimits()
+    agent = _Definition(instructions, toolbox, kit, replies, limits, options, check)
     return Actor(
         name,
         boundary,
         Stateful(partial(_Conversation, agent), restart=None) if conversation else agent.answer,
-        calls=[t.callee for t in made if t.callee],
+        calls=toolbox.callees,
         description=description,
-        pins={pin: annotation for t in made for pin, annotation in t.pins.items()},
+        pins=toolbox.pins,
     )
 
 
 @dataclass(frozen=True)
 class _Definition:
-    instructions: str
-    tools: dict[str, Tool]
+    instructions: Instructions
+    toolbox: Toolbox
+    kit: Kit
     replies: Replies
-    tool_seams: list[ToolSeam]
-    model_seam: ModelSeam
-    model: Model | None
     limits: AgentLimits
+    options: AgentOptions
     check: Callable[[Any, Any, Context], Awaitable[str | None]] | None
 
     async def answer(self, request: object, ctx: Context) -> Any:
@@ -114,12 +104,16 @@ class _Definition:
         if ctx.pins:
             task.append(f"Fixed constraints, which you cannot change: {as_text(ctx.pins)}")
         transcript.begin(*task)
+        casting = await cast_model(ctx, self.options.get("model"), self.options.get("role"))
+        kit = self.kit
+        if self.toolbox.sets:
+            kit = Kit(ctx.actor, await self.toolbox.open(ctx), self.replies)
         return Run(
             ctx,
             otel.get_current(),
-            await cast_model(ctx, self.model),
+            casting,
             self.limits,
-            self.tools,
+            kit,
             self.replies,
             transcript,
             self.limits.context_chars,
@@ -127,31 +121,13 @@ class _Definition:
         )
 
     async def finish(self, run: Run) -> Any:
-        agent = Agent(
-            Uncalled(),
-            tools=list(self.tool_seams),
-            system_prompt=self.instructions or None,
-            tool_executor=Executor(),
-            callback_handler=None,
-            context_manager=False,
-            retry_strategy=None,
-        )
-        agent.add_middleware(InvokeModelStage, self.model_seam)
-        agent.hooks.add_callback(AfterToolsEvent, record_exchange)
-        task = run.transcript.task
-        assert task
+        agent = await self._new_agent(run)
         token = otel.attach(trace.set_span_in_context(UNSAMPLED))
         try:
             while not run.ended:
-                agent.messages.clear()
-                agent.event_loop_metrics = QuietMetrics()
-                await agent.invoke_async(
-                    task.texts[0],
-                    invocation_state={RUN: run},
-                    limits={"turns": _TURNS_PER_INVOCATION},
-                )
-                if not (run.ended or run.response.requests):
-                    await self._take_prose(run)
+                await self._invoke(agent, run)
+        except EventLoopException as wrapped:
+            run.fail(wrapped.original_exception)
         finally:
             otel.detach(token)
             if run.failure or not run.ended:
@@ -160,6 +136,48 @@ class _Definition:
         if run.failure:
             raise run.failure
         return run.reply
+
+    async def _new_agent(self, run: Run) -> Agent:
+        text = self.instructions
+        text = text if isinstance(text, str) else await text(run.ctx)
+        if self.replies.tools and not self.replies.text:
+            text += f"\n\nFinish by calling {' or '.join(self.replies.tools)}, on its own."
+        agent = Agent(
+            Uncalled(),
+            system_prompt=text.strip() or None,
+            tool_executor=Executor(),
+            callback_handler=None,
+            context_manager=False,
+            retry_strategy=None,
+            hooks=list(self.options.get("hooks", ())),
+            plugins=list(self.options.get("plugins", ())),
+        )
+        registry = agent.tool_registry.registry
+        if registry:  # a plugin's tools are checked, capped and traced like any other
+            tools = [*run.kit.tools.values(), *map(tool, registry.values())]
+            run.kit = Kit(run.ctx.actor, tools, self.replies)
+        registry.update((name, ToolSeam(name)) for name in run.kit.tools)
+        agent.add_middleware(InvokeModelStage, model_seam)
+        agent.hooks.add_callback(AfterToolsEvent, record_exchange)
+        return agent
+
+    async def _invoke(self, agent: Agent, run: Run) -> None:
+        assert run.transcript.task
+        hooked, turns = self.options.get("hooks") or self.options.get("plugins"), run.turns
+        agent.messages.clear()
+        agent.event_loop_metrics = QuietMetrics()
+        result = await agent.invoke_async(
+            run.transcript.task.texts[0],
+            invocation_state={RUN: run},
+            limits={"turns": _TURNS_UNDER_HOOKS if hooked else _TURNS_PER_INVOCATION},
+        )
+        if run.ended or (result.stop_reason == "limit_turns" and run.turns > turns):
+            return
+        if result.stop_reason == "end_turn" and run.turns > turns and not run.response.requests:
+            await self._take_prose(run)
+        else:
+            said = clip(str(result).strip(), 300)
+            run.fail(run.stopped("hook", f"A hook ended it with {result.stop_reason}: {said}"))
 
     def _report(self, run: Run) -> None:
         stop = run.failure.reason if isinstance(run.failure, AgentStopped) else None
@@ -170,7 +188,7 @@ class _Definition:
                 "gen_ai.operation.name": "invoke_agent",
                 "gen_ai.agent.name": run.ctx.actor,
                 "gen_ai.conversation.id": run.ctx.session_id,
-                "weir.tools": tuple(self.tools),
+                "weir.tools": tuple(run.kit.tools),
                 "weir.stop": stop,
                 "weir.oversize_replies": run.oversize_replies or None,
             }

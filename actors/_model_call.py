@@ -6,7 +6,6 @@ from typing import Any
 import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
 from strands.types.content import Messages
-from strands.types.tools import ToolSpec
 
 from weir.bus import ConfigError, Context, WeirError, clip
 
@@ -24,13 +23,11 @@ RESERVED_OUTPUT_TOKENS = 1_000
 class ModelTurn:
     """The work of a model step."""
 
-    def __init__(
-        self, run: Run, instructions: str | None, specs: list[ToolSpec], spec_chars: int
-    ) -> None:
+    def __init__(self, run: Run, instructions: str | None) -> None:
         self._run = run
         self._instructions = instructions
-        self._specs = specs or None
-        self._fixed_sizes = (len(instructions or ""), spec_chars)
+        self._specs = run.kit.specs or None
+        self._fixed_sizes = (len(instructions or ""), run.kit.spec_chars)
         self._requests = 0
 
     async def __call__(self, ctx: Context) -> Response:

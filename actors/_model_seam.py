@@ -1,7 +1,7 @@
 """Where Strands would call a model. We make the call, and check it before Strands acts on it."""
 
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 
 from opentelemetry import context as otel
@@ -9,13 +9,11 @@ from opentelemetry.trace import SpanKind
 from strands.middleware import InvokeModelContext, ModelStopReason
 from strands.models import Model
 from strands.types.streaming import StreamEvent
-from strands.types.tools import ToolSpec
 
 from ._events import StopReason
 from ._model_call import ModelTurn
 from ._response import Response
 from ._run import RUN, Run
-from ._transcript import size_of
 
 _STOPS: dict[str, tuple[StopReason, str]] = {
     "max_tokens": ("max_tokens", "Its output was cut off. Raise the model's output limit."),
@@ -47,56 +45,56 @@ class BareModel(Model):
 
 
 class Uncalled(BareModel):
-    """An Agent needs a model, or it would make one for Bedrock. `ModelSeam` comes before it."""
+    """An Agent needs a model, or it would make one for Bedrock. `model_seam` comes before it."""
 
     def stream(self, *args: Any, **kwargs: Any) -> AsyncIterator[StreamEvent]:
-        raise NotImplementedError("Weir's agents call their models through ModelSeam.")
+        raise NotImplementedError("Weir's agents call their models through model_seam.")
 
     async def count_tokens(self, *args: Any, **kwargs: Any) -> int:
         return 0  # Strands' history is not what gets sent, so counting it is wasted work
 
 
-class ModelSeam:
-    """Middleware that is built once, and serves every run of an agent."""
+async def model_seam(
+    call: InvokeModelContext, next: object
+) -> AsyncGenerator[ModelStopReason, None]:
+    run: Run = call.invocation_state[RUN]
+    token = otel.attach(run.trace)
+    try:
+        run.response = await _take_turn(run, _text_of(call.system_prompt))
+    except Exception as error:
+        run.response = Response()
+        run.fail(error)
+    finally:
+        otel.detach(token)
+    yield await run.response.for_strands()
 
-    def __init__(self, specs: Sequence[ToolSpec]) -> None:
-        self._specs = list(specs)
-        self._spec_chars = size_of(specs) if specs else 0
 
-    async def __call__(
-        self, call: InvokeModelContext, next: object
-    ) -> AsyncGenerator[ModelStopReason, None]:
-        run: Run = call.invocation_state[RUN]
-        token = otel.attach(run.trace)
-        try:
-            run.response = await self._take_turn(run, call.agent.system_prompt)
-        except Exception as error:
-            run.response = Response()
-            run.fail(error)
-        finally:
-            otel.detach(token)
-        yield await run.response.for_strands()
-
-    async def _take_turn(self, run: Run, instructions: str | None) -> Response:
-        if run.turns >= (limit := run.limits.max_turns):
-            remedy = "Raise the limit or split the task."
-            raise run.stopped("turn_limit", f"It used max_turns={limit}. {remedy}")
-        run.turns += 1
+async def _take_turn(run: Run, instructions: str | None) -> Response:
+    if run.turns >= (limit := run.limits.max_turns):
+        remedy = "Raise the limit or split the task."
+        raise run.stopped("turn_limit", f"It used max_turns={limit}. {remedy}")
+    run.turns += 1
+    run.retract()
+    response = await run.ctx.step(
+        "model",
+        ModelTurn(run, instructions),
+        effect="read_only",
+        span_name=f"chat {run.casting.name}",
+        span_kind=SpanKind.CLIENT,
+    )
+    if response.stop not in _FINISHED:
+        unknown = ("model_error", f"The model gave the stop reason {response.stop[:40]!r}.")
+        raise run.stopped(*_STOPS.get(response.stop, unknown))  # type: ignore[arg-type]
+    if response.requests:
         run.retract()
-        response = await run.ctx.step(
-            "model",
-            ModelTurn(run, instructions, self._specs, self._spec_chars),
-            effect="read_only",
-            span_name=f"chat {run.casting.name}",
-            span_kind=SpanKind.CLIENT,
-        )
-        if response.stop not in _FINISHED:
-            unknown = ("model_error", f"The model gave the stop reason {response.stop[:40]!r}.")
-            raise run.stopped(*_STOPS.get(response.stop, unknown))  # type: ignore[arg-type]
-        if response.requests:
-            run.retract()
-        _vet(run, response)
-        return response
+    _vet(run, response)
+    return response
+
+
+def _text_of(instructions: Any) -> str | None:
+    """Plugins add blocks to them."""
+    blocks = instructions if isinstance(instructions, list) else [{"text": instructions}]
+    return "\n\n".join(filter(None, (block.get("text") for block in blocks))) or None
 
 
 def _vet(run: Run, response: Response) -> None:

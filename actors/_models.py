@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass, field
 import anyio
 from strands.models import Model
 
-from weir.bus import ConfigError, Context, Overloaded
+from weir.bus import ConfigError, Context, Overloaded, Resource
 
 from ._limits import require_positive
 from ._prices import ListPrice, Price, list_price, provider_name
@@ -70,8 +70,9 @@ class Throttle:
 class Models:
     """The models of a bus: `bus.provide(Models(model))`.
 
-    An agent gets the model under its name in `roles`, else the one under the last part of its
-    name (`planner` for `shop.planner`), else `default`, and only then its own. `prices` are by
+    An agent gets the model in `roles` under its name, the last part of its name (`planner` for
+    `shop.planner`), the rest of its name, or its `role`. Else it gets `default`, then its own, and
+    last `fallback`. `prices` are by
     model id, and replace the list prices. `throttle` is one for all models, or one for each.
     `timeout` shortens every agent's `model_timeout`.
     """
@@ -79,6 +80,7 @@ class Models:
     default: Model | None = None
     _: KW_ONLY
     roles: Mapping[str, Model] = field(default_factory=dict)
+    fallback: Model | None = None
     prices: Mapping[str, Price] = field(default_factory=dict)
     throttle: Throttle | Mapping[Model, Throttle] | None = None
     timeout: float | None = None
@@ -86,8 +88,9 @@ class Models:
     def __post_init__(self) -> None:
         if self.timeout is not None:
             require_positive("timeout", self.timeout, whole=False)
-        for model in (*self.roles.values(), *([] if self.default is None else [self.default])):
-            require_model(model)
+        for model in (*self.roles.values(), self.default, self.fallback):
+            if model is not None:
+                require_model(model)
 
 
 @dataclass(frozen=True)
@@ -102,13 +105,17 @@ class Casting:
     timeout: float
 
 
-async def cast_model(ctx: Context, own: Model | None) -> Casting:
+async def cast_model(
+    ctx: Context, own: Model | Resource[Model] | None, role: str | None
+) -> Casting:
     try:
         models = ctx.dep(Models)
     except ConfigError:
         models = Models()
-    role = ctx.actor.rpartition(".")[2]
-    model = models.roles.get(ctx.actor) or models.roles.get(role) or models.default or own
+    pattern, _, part = ctx.actor.rpartition(".")
+    cast = filter(None, map(models.roles.get, (ctx.actor, part, pattern, role or "")))
+    chosen = next(cast, None) or models.default or own or models.fallback
+    model = await ctx.use(chosen) if isinstance(chosen, Resource) else chosen
     if model is None:
         raise ConfigError(
             f"{ctx.actor} has no model. Pass model=... to it, call bus.provide(Models(model)), "

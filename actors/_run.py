@@ -1,20 +1,18 @@
 """What the two seams into Strands share while an agent works on one message."""
 
-import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from opentelemetry.context import Context as TraceContext
 
-from weir.bus import CapExceeded, ConfigError, Context, MissingPin, Schema, SchemaViolation, clip
+from weir.bus import CapExceeded, Context, MissingPin, SchemaViolation, clip
 
 from ._events import Retracted, StopReason, Token
+from ._kit import Kit, Replies
 from ._limits import AgentLimits, AgentStopped
 from ._models import Casting
-from ._replies import Text
 from ._response import Response, printable
-from ._tools import Tool
 from ._transcript import Transcript
 
 RUN = "weir_run"
@@ -23,37 +21,13 @@ RUN = "weir_run"
 Check: TypeAlias = Callable[[Any, Context], Awaitable[str | None]]
 
 
-@dataclass(frozen=True)
-class Replies:
-    """How a model gives each type of reply: as prose, or by calling a tool named after it."""
-
-    classes: tuple[type, ...]
-    tools: Mapping[str, Schema[Any]]
-
-    @classmethod
-    def of(cls, schema: Schema[Any]) -> "Replies":
-        if schema.classes and schema.nullable:
-            raise ConfigError(
-                f"A model cannot choose the None of {schema.name}. Use a tagged Message for it."
-            )
-        typed = [Schema(member) for member in schema.members if member is not Text]
-        if len(schema.classes) == 1:
-            return cls(schema.classes, {"reply": typed[0]} if typed else {})
-        words = (re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", member.name).lower() for member in typed)
-        return cls(schema.classes, {f"reply_{w}": t for w, t in zip(words, typed, strict=True)})
-
-    @property
-    def text(self) -> bool:
-        return Text in self.classes
-
-
 @dataclass(eq=False)
 class Run:
     ctx: Context
     trace: TraceContext
     casting: Casting
     limits: AgentLimits
-    tools: Mapping[str, Tool]
+    kit: Kit
     replies: Replies
     transcript: Transcript
     context_budget: int

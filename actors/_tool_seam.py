@@ -34,10 +34,10 @@ _NOT_ALONE = "Not run: a reply must be the only call of its turn. Read the resul
 
 
 class ToolSeam(AgentTool):
-    """Presents a `Tool`. It is built once, and serves every run.
+    """Presents a `Tool`.
 
     Strands checks and copies every spec several times a turn, so it gets one with no schema.
-    The model gets the real one from `ModelSeam`.
+    The model gets the real one from `model_seam`.
     """
 
     def __init__(self, name: str) -> None:
@@ -60,7 +60,7 @@ class ToolSeam(AgentTool):
         self, tool_use: ToolUse, invocation_state: dict[str, Any], **kwargs: Any
     ) -> AsyncGenerator[ToolResultEvent, None]:
         run: Run = invocation_state[RUN]
-        work = partial(_call, run, run.tools[self.tool_name], tool_use, invocation_state)
+        work = partial(_call, run, run.kit.tools[self.tool_name], tool_use, invocation_state)
         yield ToolResultEvent(await _result_of(run, tool_use, work))
 
 
@@ -94,7 +94,7 @@ class Executor(SequentialToolExecutor):
                     events.append(event)
 
         def asks_an_actor(use: ToolUse) -> bool:
-            return use["name"] in run.tools and run.tools[use["name"]].callee is not None
+            return use["name"] in run.kit.tools and run.kit.tools[use["name"]].callee is not None
 
         for parallel, group in groupby(tool_uses, asks_an_actor):
             uses = list(group)
@@ -117,12 +117,12 @@ def record_exchange(event: AfterToolsEvent) -> None:
     said: list[Any] = history[-1]["content"]
     results = {b["toolResult"]["toolUseId"]: b["toolResult"] for b in event.message["content"]}
     del history[1:-1]
-    event.end_turn = run.ended
+    event.end_turn = event.end_turn or run.ended
     actions = []
     for use in (block["toolUse"] for block in said if "toolUse" in block):
         if result := results.get(use["toolUseId"]):
-            text = text_of_result(result)
-            ok, tool = result["status"] == "success", run.tools.get(use["name"])
+            text = text_of_result(result, run.ctx)
+            ok, tool = result["status"] == "success", run.kit.tools.get(use["name"])
             supersedes = tool.supersedes if tool and ok else None
             irreversible = _request_of(run, use["toolUseId"]).irreversible
             actions.append(Action(use, text, ok, _stub(run, text), supersedes, irreversible))
@@ -200,7 +200,7 @@ def _capped(run: Run, tool: Tool, text: str) -> str:
 def _stub(run: Run, text: str) -> str:
     if len(text) <= LINE_BYTES:
         return text
-    if read_artifact.name in run.tools:
+    if read_artifact.name in run.kit.tools:
         with suppress(CapExceeded):
             return f"{first_line(text)} [artifact {run.ctx.artifacts.put(text, evictable=True).id}]"
     return f"{first_line(text)} [rest dropped]"

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from base64 import b64encode
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -18,6 +19,7 @@ from strands.types.tools import AgentTool, ToolUse
 
 from weir.bus import (
     Actor,
+    CapExceeded,
     ConfigError,
     Context,
     Edge,
@@ -221,8 +223,27 @@ def _from_strands(inner: AgentTool) -> Tool:
             "Pass the plain function, without @strands.tool."
         )
     spec = inner.tool_spec
-    schema = deepcopy(spec["inputSchema"].get("json", spec["inputSchema"]))
-    spell_out_types(schema)
+
+    async def run(call: Invocation, ctx: Context) -> Mapping[str, Any]:
+        last: Any = None
+        async for event in inner.stream({**call.use, "name": inner.tool_name}, call.strands_state):
+            last = event.tool_result if isinstance(event, ToolResultEvent) else event
+        if not (isinstance(last, dict) and "content" in last):
+            raise ToolFailed("The tool ended without a result.")
+        return last
+
+    schema = spec["inputSchema"].get("json", spec["inputSchema"])
+    return outside_tool(inner.tool_name, spec["description"], schema, run)
+
+
+def outside_tool(
+    name: str,
+    description: str,
+    schema: dict[str, Any],
+    run: Callable[[Invocation, Context], Awaitable[Mapping[str, Any]]],
+) -> Tool:
+    """One that is described by a JSON Schema, and gives a result as Strands shapes it."""
+    spell_out_types(schema := deepcopy(schema))
     validator = validator_for(schema)
 
     async def prepare(call: Invocation, ctx: Context) -> Work:
@@ -230,20 +251,15 @@ def _from_strands(inner: AgentTool) -> Tool:
             raise SchemaViolation(f"input is not valid: {error.message} at `{error.json_path}`.")
 
         async def work(ctx: Context) -> object:
-            last: Any = None
-            use: ToolUse = {**call.use, "name": inner.tool_name}
-            async for event in inner.stream(use, call.strands_state):
-                last = event.tool_result if isinstance(event, ToolResultEvent) else event
-            if not (isinstance(last, dict) and "content" in last):
-                raise ToolFailed("The tool ended without a result.")
-            text = text_of_result(last)
-            if last.get("status") == "error":
+            result = await run(call, ctx)
+            text = text_of_result(result, ctx)
+            if result.get("status") == "error":
                 raise ToolFailed(text)
             return text
 
         return work
 
-    return Tool(inner.tool_name, spec["description"], schema, prepare)
+    return Tool(name, description, schema, prepare)
 
 
 def _declares_a_mark(function: object) -> bool:
@@ -255,11 +271,20 @@ def _declares_a_mark(function: object) -> bool:
     return False
 
 
-def text_of_result(result: Mapping[str, Any]) -> str:
-    return "\n".join(
-        as_text(block.get("text", block.get("json", f"[{', '.join(block)} left out]")))
-        for block in result["content"]
-    )
+def text_of_result(result: Mapping[str, Any], ctx: Context) -> str:
+    return "\n".join(_text_of_block(block, ctx) for block in result["content"])
+
+
+def _text_of_block(block: Mapping[str, Any], ctx: Context) -> str:
+    match block:
+        case {"text": value} | {"json": value}:
+            return as_text(value)
+        case {"image": {"format": kind, "source": {"bytes": bytes(data)}}}:
+            with suppress(CapExceeded):
+                url = f"data:image/{kind};base64,{b64encode(data).decode()}"
+                stored = ctx.artifacts.put(url, evictable=True)
+                return f"[a {kind} image of {len(data):,} bytes: artifact {as_text(stored)}]"
+    return f"[{', '.join(block)} left out]"
 
 
 def text_of_failure(error: BaseException, ctx: Context) -> str:

@@ -22,7 +22,9 @@ from ._errors import (
 )
 from ._events import Crashed, Crossing, DeadLetter, Event, Missed, TurnEnded
 from ._fan_out import Answer
+from ._files import read_text
 from ._message import Artifact, Clippable, Message, Pinned, Secret, Spillable
+from ._resources import Resource
 from ._schema import Schema
 from ._session import Session
 from ._state import BusLimits
@@ -61,6 +63,7 @@ __all__ = [
     "NotFound",
     "Overloaded",
     "Pinned",
+    "Resource",
     "Restart",
     "Schema",
     "SchemaViolation",
@@ -74,4 +77,5 @@ __all__ = [
     "UndeclaredCall",
     "WeirError",
     "clip",
+    "read_text",
 ]

@@ -17,11 +17,11 @@ from ._actor import Actor, Callee
 from ._call import running_call
 from ._checks import require_loop
 from ._context import Context
-from ._dependencies import Factory
 from ._errors import Closed, ConfigError, NotFound, Overloaded
 from ._events import Crashed, DeadLetter
 from ._home import Home
 from ._observer import Observer, Recording
+from ._resources import Factory
 from ._session import Session
 from ._state import BusLimits, BusState
 from ._tasks import Tasks, logger

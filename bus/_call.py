@@ -197,7 +197,7 @@ class Call:
 
     @property
     def _home(self) -> Home:
-        return self.frame.session.bus.home if self._actor.shared else self.frame.session.home
+        return self.frame.session.home_of(self._actor.shared)
 
     def _mailbox(self) -> Mailbox | None:
         actor = self._actor
@@ -223,7 +223,7 @@ class Call:
             await self._take_slot()
             self._post(self._mailbox())
         await self._take_slot()
-        if session.deps and session.deps.values is None:
+        if session.deps and not session.deps.is_open:
             await session.deps.open()
         session.calls_made += 1
         if session.calls_made % _YIELD_EVERY == 0:

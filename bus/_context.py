@@ -20,6 +20,7 @@ from ._errors import Closed, ConfigError, WeirError
 from ._events import Event
 from ._fan_out import Answer
 from ._observer import Recording, in_span
+from ._resources import Held, Resource
 from ._schema import Schema
 from ._state import Frame
 from ._text import clip
@@ -95,6 +96,21 @@ class Context:
     def dep(self, kind: type[T]) -> T:
         """The session's dependency of this class, or else the one provided to the bus."""
         return self._frame.session.dep(kind)
+
+    async def use(self, resource: Resource[T]) -> T:
+        """Open it, unless it is open. It closes with the session, or if shared with the bus."""
+        self._call.check_deadline()
+        home = self._frame.session.home_of(resource.shared)
+        if resource not in home.held:
+            home.held[resource] = Held(resource, home.tasks)
+        value: T = await home.held[resource].open()
+        return value
+
+    def discard(self, resource: Resource[T], value: T) -> None:
+        """Close a `value` that has broken, so that the next `use` opens a new one."""
+        held = self._frame.session.home_of(resource.shared).held
+        if resource in held and held[resource].is_open and held[resource].value is value:
+            held.pop(resource).release()
 
     async def ask(
         self,

@@ -13,6 +13,7 @@ from ._actor import Actor, Handler, Restart, Stateful
 from ._errors import ActorDown, WeirError, first_cause, is_crash
 from ._events import Crashed
 from ._mailbox import Mailbox
+from ._resources import Held, Resource
 from ._secrets import Secrets
 from ._tasks import GRACE_S, Tasks
 
@@ -26,12 +27,13 @@ MAX_BACKOFF_S = 30.0
 
 
 class Home:
-    __slots__ = ("_groups", "_instances", "_mailboxes", "_on_crash", "tasks")
+    __slots__ = ("_groups", "_instances", "_mailboxes", "_on_crash", "held", "tasks")
 
     def __init__(
         self, on_crash: Callable[[Crashed, Context], None], secrets: Secrets | None = None
     ) -> None:
         self.tasks = Tasks(secrets)
+        self.held: dict[Resource[Any], Held[Any]] = {}
         self._on_crash = on_crash
         self._mailboxes: dict[Actor[Any, Any], Mailbox] = {}
         self._instances: dict[Actor[Any, Any], Instance] = {}
@@ -56,7 +58,9 @@ class Home:
         return self._instances[actor].handle
 
     def retire(self) -> None:
-        """Start every stop hook. Joining `tasks` waits for them."""
+        """Start every stop hook, and close every resource. Joining `tasks` waits for them."""
+        while self.held:
+            self.held.popitem()[1].release()
         for instance in self._instances.values():
             instance.reset()
         for group in self._groups.values():

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Self, TypeVar
 from weakref import WeakSet
 
@@ -17,11 +18,11 @@ from ._budget import Meters
 from ._call import Call, running_call
 from ._checks import require_amount, require_count, require_loop
 from ._context import Context
-from ._dependencies import Dependencies
 from ._errors import ActorDown, Cancelled, Closed, Overloaded, WeirError
 from ._events import Crashed, EventStream
 from ._home import Home
 from ._mailbox import Mailbox, Ticket
+from ._resources import Held, Resource
 from ._secrets import Secrets
 from ._state import BusState, Frame, SessionState
 from ._tasks import GRACE_S, Tasks
@@ -51,6 +52,7 @@ class Session:
     ) -> None:
         self.id = id
         secrets = Secrets()
+        deps = Resource("The session's dependencies", partial(bus.deps, id)) if bus.deps else None
         self._state = SessionState(
             id,
             bus,
@@ -59,7 +61,7 @@ class Session:
             bus.topology.checked_pins(pins or {}),
             Meters("session", budget),
             Artifacts(id, bus.limits.max_artifact_bytes),
-            Dependencies(bus.deps, id, secrets) if bus.deps else None,
+            Held(deps, Tasks(secrets)) if deps else None,
             lasting,
             self._fell_idle,
         )
@@ -281,7 +283,8 @@ class Session:
             state.home.retire()
             await state.home.tasks.join()
             if state.deps:
-                await state.deps.close()
+                state.deps.release()
+                await state.deps.tasks.join()
         finally:
             self._finish()
 

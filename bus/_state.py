@@ -15,12 +15,12 @@ from opentelemetry.trace import INVALID_SPAN, Span
 from ._artifacts import Artifacts
 from ._budget import Meters
 from ._checks import require_amount, require_count
-from ._dependencies import Dependencies, Factory
 from ._errors import ConfigError
 from ._events import DeadLetter, Event, EventStream
 from ._home import Home
 from ._mailbox import Ticket
 from ._observer import Observer
+from ._resources import Factory, Held
 from ._secrets import Secrets
 from ._tasks import Tasks
 from ._topology import Sender, Topology
@@ -77,7 +77,7 @@ class SessionState:
     pins: dict[str, Any]
     meters: Meters
     artifacts: Artifacts
-    deps: Dependencies | None
+    deps: Held[Any] | None
     lasting: bool  # False for the session of one `bus.ask`
     on_idle: Callable[[], None] | None
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
@@ -90,9 +90,12 @@ class SessionState:
     readers: WeakSet[EventStream] | None = None
     awaited_readers: list[EventStream] = field(default_factory=list)
 
+    def home_of(self, shared: bool) -> Home:
+        return self.bus.home if shared else self.home
+
     def dep(self, kind: type[T]) -> T:
-        own = self.deps.values if self.deps else None
-        for value in (*(own or ()), *self.bus.provided):
+        own = self.deps.value if self.deps and self.deps.is_open else ()
+        for value in (*(own if type(own) in (tuple, list) else [own]), *self.bus.provided):
             if isinstance(value, kind):
                 return value
         raise ConfigError(

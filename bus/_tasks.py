@@ -8,6 +8,7 @@ import asyncio
 import logging
 import traceback
 from collections.abc import Coroutine
+from contextvars import Context
 from typing import Any
 
 from ._secrets import Secrets
@@ -35,8 +36,10 @@ class Tasks:
     def __bool__(self) -> bool:
         return bool(self._running)
 
-    def spawn(self, work: Coroutine[Any, Any, None], name: str) -> asyncio.Task[None]:
-        task = asyncio.create_task(work, name=f"weir: {name}")
+    def spawn(
+        self, work: Coroutine[Any, Any, None], name: str, context: Context | None = None
+    ) -> asyncio.Task[None]:
+        task = asyncio.create_task(work, name=f"weir: {name}", context=context)
         self._running.add(task)
         task.add_done_callback(self._forget)
         return task

@@ -1,11 +1,10 @@
 """A model plans a graph of calls, code runs them in parallel, and the model reflects."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import msgspec
 from msgspec.structs import replace
@@ -14,10 +13,11 @@ from typing_extensions import TypeForm, TypeVar
 from weir.bus import Actor, Boundary, ConfigError, Context, clip
 
 from .._events import PlanChanged
-from .._limits import FATAL, AgentLimits, AgentStopped, require_positive
-from .._llm import llm
+from .._limits import FATAL, AgentStopped, require_positive
+from .._llm import AgentOptions, llm
 from .._replies import GiveUp, Status, Text, as_data, as_text, succeeded
-from .._tools import Tool, ToolFailed, ToolLike, announce, text_of_failure, tool
+from .._toolbox import Toolbox, Tools
+from .._tools import Tool, ToolFailed, announce, text_of_failure, tool
 from .._transcript import LINE_BYTES
 from .dag_plan import (
     Continue,
@@ -49,7 +49,6 @@ The targets:"""
 @dataclass(frozen=True)
 class _Terms:
     planner: Actor[Situation, Plan | Continue | Done | GiveUp]
-    targets: Mapping[str, Tool]
     in_batches: bool
     max_parallel: int
     max_steps: int
@@ -61,7 +60,7 @@ def dag(
     name: str,
     instructions: str,
     *,
-    targets: Sequence[ToolLike],
+    targets: Tools,
     request: TypeForm[Request] = Text,  # type: ignore[assignment]
     answerer: Actor[Text, Any] | None = None,
     reflect: Literal["batch", "end"] = "batch",
@@ -70,8 +69,8 @@ def dag(
     max_plan_revisions: int = 3,
     report_chars: int = 300,
     max_request_bytes: int = 8_000,
-    limits: AgentLimits | None = None,
     description: str = "",
+    **options: Unpack[AgentOptions],
 ) -> Actor[Request, PlanOutcome]:
     """Plan calls to `targets`, which are actors or tools, and run each when its inputs are ready.
 
@@ -86,16 +85,22 @@ def dag(
     require_positive("report_chars", report_chars)
     if reflect not in ("batch", "end"):
         raise ConfigError(f"{name}: reflect is {reflect!r}. Use 'batch' or 'end'.")
-    made = [tool(target) for target in targets]
     if answerer:
         about = f"Put a question, in `text`, to {answerer.description or answerer.name}."
-        made.append(tool(answerer, name="ask", description=about))
-    named = by_name(name, "target", ((target.name, target) for target in made))
+        targets = [*targets, tool(answerer, name="ask", description=about)]
+    toolbox = Toolbox(name, targets)
+    if not toolbox.sets:
+        _by_name(name, toolbox.fixed)
+
+    async def menu(ctx: Context) -> str:
+        described = "\n".join(map(_describe, await toolbox.open(ctx)))
+        return f"{_PLANNER}\n{described}\n\n{instructions}"
 
     async def check(now: Situation, decision: object, ctx: Context) -> str | None:
         if isinstance(decision, Continue) and all(s.status != "pending" for s in now.steps):
             return "No step is pending. Send a plan, or finish."
         if isinstance(decision, Plan) and not _limit_reached(now):
+            named = _by_name(name, await toolbox.open(ctx))
             return " ".join(dict.fromkeys(islice(problems(decision, now, named), 8)))
         return None
 
@@ -106,17 +111,9 @@ def dag(
         max_request_bytes=max_request_bytes + history_bytes,
         max_reply_bytes=_PLAN_BYTES,
     )
-    menu = "\n".join(map(_describe, made))
-    planner = llm(
-        f"{name}.planner",
-        decisions,
-        f"{_PLANNER}\n{menu}\n\n{instructions}",
-        limits=limits,
-        check=check,
-    )
+    planner = llm(f"{name}.planner", decisions, menu, check=check, **options)
     terms = _Terms(
         planner,
-        named,
         reflect == "batch",
         max_parallel,
         max_steps,
@@ -125,9 +122,9 @@ def dag(
     )
 
     async def run(task: Request, ctx: Context) -> PlanOutcome:
-        return await _Execution(terms, task, ctx).run()
+        return await _Execution(terms, _by_name(name, await toolbox.open(ctx)), task, ctx).run()
 
-    results_bytes = max_steps * (max(target.max_bytes for target in made) + 2)
+    results_bytes = max_steps * (max([Tool.max_bytes, *(t.max_bytes for t in toolbox.fixed)]) + 2)
     reply_bytes = _PLAN_BYTES + 2 * history_bytes + results_bytes
     return Actor(
         name,
@@ -135,17 +132,27 @@ def dag(
             request, PlanOutcome, max_request_bytes=max_request_bytes, max_reply_bytes=reply_bytes
         ),
         run,
-        calls=[planner, *(target.callee for target in made if target.callee)],
-        pins={pin: annotation for target in made for pin, annotation in target.pins.items()},
+        calls=[planner, *toolbox.callees],
+        pins=toolbox.pins,
         description=description,
     )
 
 
+def _by_name(owner: str, targets: Sequence[Tool]) -> dict[str, Tool]:
+    return by_name(owner, "target", ((target.name, target) for target in targets))
+
+
 def _describe(target: Tool) -> str:
-    lines = [f"- {target.name}: {target.description}", f"  params: {as_text(target.schema)}"]
-    with suppress(TypeError, NameError):  # a function can return what has no schema
-        lines.append(f"  result: {as_text(msgspec.json.schema(target.returns))}")
-    return "\n".join(lines)
+    described = f"- {target.name}: {target.description}\n  params: {as_text(target.schema)}"
+    return described + _result_of(target.returns)
+
+
+@lru_cache(maxsize=256)
+def _result_of(returns: Any) -> str:
+    try:
+        return f"\n  result: {as_text(msgspec.json.schema(returns))}"
+    except (TypeError, NameError):  # a function can return what has no schema
+        return ""
 
 
 def _limit_reached(now: Situation) -> Status | None:
@@ -155,8 +162,11 @@ def _limit_reached(now: Situation) -> Status | None:
 
 
 class _Execution:
-    def __init__(self, terms: _Terms, task: object, ctx: Context) -> None:
+    def __init__(
+        self, terms: _Terms, targets: Mapping[str, Tool], task: object, ctx: Context
+    ) -> None:
         self._terms = terms
+        self._targets = targets
         self._ctx = ctx
         self._plans: list[Plan] = []
         # With placeholders, so that a reference can put a secret only in a secret parameter.
@@ -232,7 +242,7 @@ class _Execution:
                 self._skip_dependents(step.id)
 
     async def _run_step(self, step: PlanStep) -> StepResult:
-        terms, target = self._terms, self._terms.targets[step.target]
+        terms, target = self._terms, self._targets[step.target]
         ctx = self._ctx.branch(step.id) if terms.max_parallel > 1 else self._ctx
         before, params, result = len(ctx.irreversible_steps), step.params, None
         try:

@@ -1,7 +1,7 @@
 """Planner and executors: one actor keeps the plan, and throwaway ones do the steps."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Annotated, Any, Literal
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, Literal, Unpack
 
 import msgspec
 from msgspec import Meta
@@ -18,10 +18,10 @@ from weir.bus import (
 )
 
 from .._events import PlanChanged, StopReason
-from .._limits import FATAL, AgentLimits, AgentStopped, require_positive
-from .._llm import llm
+from .._limits import FATAL, AgentStopped, require_positive
+from .._llm import AgentOptions, llm
 from .._replies import GiveUp, Outcome, Report, Status, Text
-from .._tools import ToolLike
+from .._toolbox import Tools
 from .steps import Done, conclude, cut_to
 
 _STEP_BYTES = 1_000
@@ -74,7 +74,7 @@ def planner(
     name: str,
     instructions: str,
     *,
-    tools: Sequence[ToolLike] = (),
+    tools: Tools = (),
     executor: Actor[Step, Report] | str = "",
     locate: Callable[[Context], Awaitable[str]] | None = None,
     verify: Callable[[str, str, Context], Awaitable[str | None]] | None = None,
@@ -82,8 +82,8 @@ def planner(
     max_false_claims: int = 3,
     report_chars: int = 300,
     max_request_bytes: int = 4_000,
-    limits: AgentLimits | None = None,
     description: str = "",
+    **options: Unpack[AgentOptions],
 ) -> Actor[Text, Outcome]:
     """A planner that sees only reports, and a fresh executor for each step.
 
@@ -108,7 +108,7 @@ def planner(
             Step, report, max_request_bytes=2 * _STEP_BYTES, max_reply_bytes=report_bytes
         )
         executor = llm(
-            f"{name}.executor", steps, f"{_EXECUTOR}\n\n{executor}", tools=tools, limits=limits
+            f"{name}.executor", steps, f"{_EXECUTOR}\n\n{executor}", tools=tools, **options
         )
     worker = executor
     attempt_bytes = _DECISION_BYTES + 6 * report_chars + 100
@@ -121,7 +121,7 @@ def planner(
         max_request_bytes=progress_bytes,
         max_reply_bytes=_DECISION_BYTES,
     )
-    decider = llm(f"{name}.planner", decisions, f"{_PLANNER}\n\n{instructions}", limits=limits)
+    decider = llm(f"{name}.planner", decisions, f"{_PLANNER}\n\n{instructions}", **options)
 
     async def attempt(goal: str, last_report: str, ctx: Context) -> Attempt:
         before = len(ctx.irreversible_steps)

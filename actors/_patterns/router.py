@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from weir.bus import (
     Actor,
@@ -20,7 +20,7 @@ from weir.bus import (
 )
 
 from .._limits import AgentLimits, AgentStopped, require_positive
-from .._llm import llm
+from .._llm import AgentOptions, llm
 from .._replies import Outcome, Text, as_text
 from .._tools import actor_of, short_name
 from .steps import by_name, conclude, require_request, union_of
@@ -138,8 +138,8 @@ def router(
     conversation: bool = False,
     brief_bytes: int = 1_000,
     max_request_bytes: int = 4_000,
-    limits: AgentLimits | None = None,
     description: str = "",
+    **options: Unpack[AgentOptions],
 ) -> Actor[Text, Any]:
     """Send each request to the specialist whose name a model picks from their descriptions.
 
@@ -169,12 +169,14 @@ def router(
                 f"class {untagged[0]}(Message, tag=True)."
             )
     menu = "\n".join(f"- {label}: {actor.description or label}" for label, actor in routes.items())
+    limits = options.get("limits") or AgentLimits()
+    options["limits"] = replace(limits, max_turns=1, max_bad_replies=1)
     classifier = llm(
         f"{name}.router",
         Boundary(Text, Text, max_request_bytes=max_request_bytes, max_reply_bytes=500),
         f"Route the user's request. Answer with one of these labels and nothing else.\n{menu}\n"
         f"If none clearly fits, answer: none\n\n{instructions}",
-        limits=replace(limits or AgentLimits(), max_turns=1, max_bad_replies=1),
+        **options,
     )
     spec = Router(classifier, routes, sticky, person, brief_bytes)
     widest = max(1_000, *(actor.boundary.max_reply_bytes for actor in routes.values()))

@@ -4,16 +4,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar, Unpack
 
 import msgspec
 
 from weir.bus import Actor, Artifact, Boundary, CapExceeded, ConfigError, Context, Message, clip
 
 from .._events import PlanChanged
-from .._limits import AgentLimits, require_positive
-from .._llm import llm
+from .._limits import require_positive
+from .._llm import AgentOptions, llm
 from .._replies import as_text, succeeded
+from .._toolbox import Tools
 from .._tools import ToolLike, tool
 
 Request = TypeVar("Request")
@@ -50,10 +51,11 @@ def supervisor(
     instructions: str,
     *,
     specialists: Sequence[ToolLike],
+    tools: Tools = (),
     brief_bytes: int = 600,
     conversation: bool = False,
-    limits: AgentLimits | None = None,
     description: str = "",
+    **options: Unpack[AgentOptions],
 ) -> Actor[Request, Reply]:
     """An agent that hands work to `specialists`, each by that actor's own request type.
 
@@ -64,17 +66,17 @@ def supervisor(
     handoffs = [tool(specialist) for specialist in specialists]
     if not handoffs or not all(handoff.callee for handoff in handoffs):
         raise ConfigError(
-            f"{name}: its specialists must be one or more actors. For tools, use llm."
+            f"{name}: its specialists must be one or more actors. Give others as `tools`."
         )
     present = partial(_brief, brief_bytes)
     return llm(
         name,
         boundary,
         f"{_SUPERVISOR}\n\n{instructions}",
-        tools=[*(replace(handoff, present=present) for handoff in handoffs), what_is_left],
+        tools=[*(replace(handoff, present=present) for handoff in handoffs), what_is_left, *tools],
         conversation=conversation,
-        limits=limits,
         description=description,
+        **options,
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, Unpack
 
 import msgspec
 
@@ -17,10 +17,10 @@ from weir.bus import (
     clip,
 )
 
-from .._limits import AgentLimits, require_positive
-from .._llm import llm
+from .._limits import require_positive
+from .._llm import AgentOptions, llm
 from .._replies import GiveUp, Outcome, Status, Text, as_text, succeeded
-from .._tools import ToolLike
+from .._toolbox import Tools
 from .steps import by_name, conclude, require_request
 
 Note = TypeVar("Note")
@@ -58,7 +58,7 @@ class Peer:
     agent: str | Actor[Any, Any]
     _: KW_ONLY
     hands_to: Sequence[str] = ()
-    tools: Sequence[ToolLike] = ()
+    tools: Tools = ()
     description: str = ""
 
 
@@ -71,8 +71,8 @@ def swarm(
     max_handoffs: int = 10,
     max_round_trips: int = 2,
     max_request_bytes: int = 4_000,
-    limits: AgentLimits | None = None,
     description: str = "",
+    **options: Unpack[AgentOptions],
 ) -> Actor[Text, Outcome]:
     """Start with the first peer, and follow handoffs until one of them answers.
 
@@ -111,8 +111,8 @@ def swarm(
             Boundary(batons, replies, max_request_bytes=baton_bytes, max_reply_bytes=reply_bytes),
             f"{_PEER.format(name=peer.name)}\n\n{peer.agent}",
             tools=peer.tools,
-            limits=limits,
             check=too_long,
+            **options,
         )
 
     actors = {peer.name: actor_for(peer) for peer in peers}

@@ -8,10 +8,9 @@ from typing import Any
 
 import msgspec
 
-from weir.bus import ConfigError
+from weir.bus import ConfigError, read_text
 from weir.shopsite import VARIED_TASKS
 
-from .._settings import read_text
 from .._target import Target
 
 MAX_FILE_BYTES = 20_000_000
@@ -44,7 +43,7 @@ def read_tasks(target: Target, given: str | None, path: Path | None) -> list[Tas
 
 
 def _entries(path: Path) -> Iterator[tuple[str, Any]]:
-    text = read_text(path, MAX_FILE_BYTES).strip("\x1a")
+    text = read_text(path, MAX_FILE_BYTES)
     if "\0" in text:
         raise ConfigError(f"{path} is not text. Save it as UTF-8.")
     named_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson")
@@ -52,7 +51,7 @@ def _entries(path: Path) -> Iterator[tuple[str, Any]]:
         items = _decode(str(path), text)
         yield from ((f"{path}, item {n}", item) for n, item in enumerate(items, 1))
         return
-    for number, line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         source, line = f"{path}, line {number}", line.strip().lstrip("\ufeff")
         if line and not line.startswith("#"):
             yield source, _decode(source, line) if named_json or line[0] == "{" else line
