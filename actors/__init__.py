@@ -1,5 +1,6 @@
 """LLM agents as actors, the patterns built from them, and their models."""
 
+from ._agent_file import load_agent
 from ._events import AgentEnded, ModelCall, PlanChanged, Retracted, Token, ToolCall
 from ._functions import Dep
 from ._limits import AgentLimits, AgentStopped, budget
@@ -22,6 +23,10 @@ from ._read_artifact import read_artifact
 from ._replies import GiveUp, Outcome, Report, Text, as_text, succeeded
 from ._scripted import Call, Prompt, ScriptedModel
 from ._stand_in import stand_in
+from ._strands import from_strands, to_strands
+from ._toolkit.browser import WebBrowser
+from ._toolkit.files import Workspace
+from ._toolkit.mcp import McpServer, ServerDown
 from ._tools import tool
 
 __all__ = [
@@ -36,6 +41,7 @@ __all__ = [
     "GraphStopped",
     "HandBack",
     "HandOver",
+    "McpServer",
     "ModelCall",
     "Models",
     "Node",
@@ -49,16 +55,21 @@ __all__ = [
     "Retracted",
     "Routed",
     "ScriptedModel",
+    "ServerDown",
     "Step",
     "Text",
     "Throttle",
     "Token",
     "ToolCall",
+    "WebBrowser",
+    "Workspace",
     "as_text",
     "budget",
     "dag",
+    "from_strands",
     "graph",
     "llm",
+    "load_agent",
     "loop",
     "open_model",
     "planner",
@@ -69,6 +80,7 @@ __all__ = [
     "succeeded",
     "supervisor",
     "swarm",
+    "to_strands",
     "tool",
     "with_intake",
 ]

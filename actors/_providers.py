@@ -21,14 +21,19 @@ async def open_model(spec: str, *, base_url: str | None = None) -> AsyncIterator
 
     The SDKs' own retries are off, because agents retry. Nothing is sent until the first call.
     """
+    provider, name = check_spec(spec, base_url)
+    async with AsyncExitStack() as clients:
+        # Off the loop, since an import takes seconds and Bedrock reads files.
+        yield await anyio.to_thread.run_sync(_PROVIDERS[provider], name, base_url, clients)
+
+
+def check_spec(spec: str, base_url: str | None) -> tuple[str, str]:
     provider, _, name = spec.strip().partition(":")
     if provider not in _PROVIDERS or not name.strip():
         raise ConfigError(f"{spec!r} does not name a model. Use {_FORMS}.")
     if base_url is not None:
-        _check_url(base_url, "The address")
-    async with AsyncExitStack() as clients:
-        # Off the loop, since an import takes seconds and Bedrock reads files.
-        yield await anyio.to_thread.run_sync(_PROVIDERS[provider], name.strip(), base_url, clients)
+        check_url(base_url, "The address")
+    return provider, name.strip()
 
 
 def _openai(name: str, base_url: str | None, clients: AsyncExitStack) -> Model:
@@ -135,11 +140,11 @@ def _key(name: str) -> str:
 
 def _url_setting(name: str) -> str | None:
     if url := _setting(name):
-        _check_url(url, name)
+        check_url(url, name)
     return url
 
 
-def _check_url(url: str, source: str) -> None:
+def check_url(url: str, source: str) -> None:
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

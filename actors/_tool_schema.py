@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from msgspec import inspect as types
 from strands.types.tools import ToolSpec
 
 from weir.bus import Schema
 
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean", type(None): "null"}
+_FORMATS: dict[type, str] = {types.DateTimeType: "date-time", types.TimeType: "time"}
 _TYPING_KEYS = ("type", "$ref", "anyOf", "oneOf", "allOf")
 _ANYTHING = [{"type": t} for t in ("string", "number", "boolean", "object", "array", "null")]
 
@@ -32,6 +34,12 @@ def tool_schema(schema: Schema[Any]) -> dict[str, Any]:
         "properties": {key: value for key, value in root["properties"].items() if key != tag},
         "required": [key for key in root.get("required", ()) if key != tag],
     }
+    # msgspec gives no format where a time zone is optional, and then any text seems to do.
+    for field in getattr(types.type_info(schema.members[0]), "fields", ()):
+        for option in getattr(field.type, "types", [field.type]):
+            if (format := _FORMATS.get(type(option))) and field.encode_name in root["properties"]:
+                member = root["properties"][field.encode_name]
+                member.get("anyOf", [member])[0].setdefault("format", format)
     return {**root, "$defs": definitions} if definitions else root
 
 

@@ -191,19 +191,28 @@ def _from_function(function: Function) -> Tool:
     return Tool(name, description, tool_schema(schema), prepare, function.returns, function.pins)
 
 
+class Arguments:
+    """An actor's request as a tool's arguments. Providers want an object, so a union is in one."""
+
+    def __init__(self, actor: Actor[Any, Any]) -> None:
+        self.schema = self.request = Schema(actor.boundary.request)
+        if len(self.request.classes) != 1 or self.request.nullable:
+            fields = [("request", actor.boundary.request)]
+            self.schema = Schema(msgspec.defstruct("Inputs", fields, bases=(Message,)))
+
+    def as_request(self, given: dict[str, Any]) -> bytes:
+        single = self.schema is self.request
+        return msgspec.json.encode(tagged(self.request, given) if single else given.get("request"))
+
+
 def _from_actor(callee: Actor[Any, Any] | Edge) -> Tool:
     actor = actor_of(callee)
-    schema = taken = Schema(actor.boundary.request)
-    single = len(taken.classes) == 1 and not taken.nullable
-    if not single:  # providers want an object at the root, so a union goes inside one
-        fields = [("request", actor.boundary.request)]
-        schema = Schema(msgspec.defstruct("Inputs", fields, bases=(Message,)))
+    arguments = Arguments(actor)
 
     async def prepare(call: Invocation, ctx: Context) -> Work:
-        given = call.use["input"]
-        data = msgspec.json.encode(tagged(taken, given) if single else given.get("request"))
+        data = arguments.as_request(call.use["input"])
         try:
-            ctx.parse(taken, data)
+            ctx.parse(arguments.request, data)
         except SchemaViolation:
             await ctx.ask(actor, msgspec.Raw(data))  # so that the refusal is a traced crossing
             raise
@@ -212,7 +221,12 @@ def _from_actor(callee: Actor[Any, Any] | Edge) -> Tool:
     name = re.sub(r"[^A-Za-z0-9_-]", "_", short_name(actor))
     description = actor.description or f"Ask {actor.name}."
     return Tool(
-        name, description, tool_schema(schema), prepare, actor.boundary.reply, callee=callee
+        name,
+        description,
+        tool_schema(arguments.schema),
+        prepare,
+        actor.boundary.reply,
+        callee=callee,
     )
 
 

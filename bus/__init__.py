@@ -20,7 +20,7 @@ from ._errors import (
     UndeclaredCall,
     WeirError,
 )
-from ._events import Crashed, Crossing, DeadLetter, Event, Missed, TurnEnded
+from ._events import Crashed, Crossing, DeadLetter, Event, Handled, Missed, TurnEnded
 from ._fan_out import Answer
 from ._files import read_text
 from ._message import Artifact, Clippable, Message, Pinned, Secret, Spillable
@@ -56,6 +56,7 @@ __all__ = [
     "Edge",
     "Effect",
     "Event",
+    "Handled",
     "Link",
     "Message",
     "Missed",

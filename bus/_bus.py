@@ -95,9 +95,15 @@ class Bus:
     def recording(self) -> Recording:
         return self._state.observer.record
 
-    def provide(self, *objects: object) -> Self:
-        """Share objects with every session, for `ctx.dep`. The latest of a class wins."""
-        self._state.provided = (*reversed(objects), *self._state.provided)
+    def provide(self, *objects: object, override: bool = False) -> Self:
+        """Share objects with every session, for `ctx.dep`. The latest of a class wins.
+
+        A session's own dependencies come before them, unless they `override` those.
+        """
+        if override:
+            self._state.overrides = (*reversed(objects), *self._state.overrides)
+        else:
+            self._state.provided = (*reversed(objects), *self._state.provided)
         return self
 
     def observe(

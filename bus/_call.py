@@ -30,7 +30,7 @@ from ._errors import (
     is_crash,
     text_of,
 )
-from ._events import Crossing
+from ._events import Crossing, Handled
 from ._home import Home
 from ._mailbox import Mailbox, Ticket
 from ._schema import Delivery, Verdict
@@ -100,7 +100,8 @@ class Call:
         self._children: set[Call] = set()
         self._tickets: list[Ticket] = []
         self._request: Delivery | None = None
-        self._delivered_at: float | None = None
+        self._delivered = False
+        self._own_s = 0.0  # less the time at which its own work last began, while that goes on
         self._abort: WeirError | None = None
         self._stuck_in = actor.name
         self._gate: Gate | None = None
@@ -124,6 +125,7 @@ class Call:
         self._in_outer_queue = queue is not None
         session.calls.add(self)
         if self.parent:
+            self.parent._own_s += 0 if self.parent._children else self._sent_at
             self.parent._children.add(self)
 
     async def wait_for_room(self, held: tuple[Ticket, ...]) -> None:
@@ -247,7 +249,8 @@ class Call:
         if self._tickets and self.route.request.schema.pins:  # they may have changed meanwhile
             again = self._cross(self.route.request, self._request.value, "request")
             self._request = self._request._replace(value=again.value, payload=again.payload)
-        self._delivered_at = self.frame.session.loop.time()
+        self._delivered = True
+        self._own_s = -self.frame.session.loop.time()
         self._report("request", self._type, self._request)
         try:
             handler = self._home.handler(self._actor)
@@ -299,10 +302,9 @@ class Call:
         if not _observer.is_watched(frame):
             return
         ends = (self._caller.name, self._actor.name)
-        gate, now = self._gate, frame.session.loop.time()
+        gate, queued_s = self._gate, frame.session.loop.time() - self._sent_at
         if kind == "reply":
-            gate, ends = self.route.reply, (ends[1], ends[0])
-        began = self._delivered_at or now
+            gate, queued_s, ends = self.route.reply, 0.0, (ends[1], ends[0])
         cap = gate.cap.bytes if gate else 0
         result: bytes | BaseException
         if isinstance(outcome, Delivery):
@@ -312,8 +314,7 @@ class Call:
             crossed = len(self._request.payload) if self._request and kind == "request" else 0
             size = before = outcome.size if isinstance(outcome, CapExceeded) else crossed
             result, verdict, reason = outcome, "refused", self._why(outcome)
-        times = (began - self._sent_at, now - began)
-        crossing = Crossing(kind, *ends, type, size, cap, verdict, before, reason, *times)
+        crossing = Crossing(kind, *ends, type, size, cap, verdict, before, reason, queued_s)
         if kind == "request":
             _observer.report(crossing, result, self._verb, frame, frame.span)
         else:
@@ -329,9 +330,7 @@ class Call:
     def _why_cancelled(self) -> WeirError:
         if self._abort:
             return type(self._abort)(f"{self._edge}: {self._abort}")
-        where = (
-            f"{self._stuck_in} was still working" if self._delivered_at else "it had not started"
-        )
+        where = f"{self._stuck_in} was still working" if self._delivered else "it had not started"
         return DeadlineExceeded(
             f"{self._edge}: no reply in {max(self.deadline - self._sent_at, 0):.3g} s; {where}. "
             "Raise the timeout or do less."
@@ -344,8 +343,10 @@ class Call:
             child.abort(Cancelled("its caller has ended. Use ctx.tell for work that outlives it."))
         for ticket in reversed(self._tickets):
             ticket.mailbox.leave(ticket)
+        if self._delivered and session.readers:
+            self.frame.emit(Handled(self._own_s + (0 if self._children else session.loop.time())))
         if error:
-            if not self._delivered_at:
+            if not self._delivered:
                 self._report("request", self._type, error)
             if self._detached:
                 payload = self._request.payload if self._request else b""
@@ -355,8 +356,9 @@ class Call:
             _observer.mark_failed(self.frame, self.frame.span, error)
         self.frame.span.end()
         self.frame.call = None  # ends the context, and with it a reference cycle
-        if self.parent:
-            self.parent._children.discard(self)
+        if self.parent and self in self.parent._children:
+            self.parent._children.remove(self)
+            self.parent._own_s -= 0 if self.parent._children else session.loop.time()
         if self in session.calls:
             session.calls.remove(self)
             if not session.calls and session.on_idle:

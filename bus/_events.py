@@ -16,10 +16,7 @@ class Event(Message, tag=True, tag_field="event", kw_only=True):
 
 
 class Crossing(Event):
-    """One message passed a boundary, or was refused there for `reason`.
-
-    A reply has the times of the whole call: how long it was queued, and how long it was handled.
-    """
+    """One message passed a boundary, or was refused there for `reason`."""
 
     kind: Literal["request", "reply"]
     sender: str
@@ -31,7 +28,12 @@ class Crossing(Event):
     bytes_before: int
     reason: str = ""
     queued_s: float = 0.0
-    handled_s: float = 0.0
+
+
+class Handled(Event):
+    """A handler ended, in any way. `own_s` leaves out the time that it waited on other actors."""
+
+    own_s: float
 
 
 class TurnEnded(Event):

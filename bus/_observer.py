@@ -105,7 +105,7 @@ def report(
         "weir.cap": crossing.cap,
         "weir.verdict": crossing.verdict,
         "weir.bytes_before": crossing.bytes_before,
-        "weir.queued_s": crossing.queued_s if crossing.kind == "request" else 0.0,
+        "weir.queued_s": crossing.queued_s,
     }
     if isinstance(outcome, BaseException):
         attributes["weir.reason"] = _shown(frame, outcome)

@@ -66,6 +66,7 @@ class BusState:
     dead_letters: deque[DeadLetter]
     dead_letter_count: int = 0
     provided: tuple[object, ...] = ()
+    overrides: tuple[object, ...] = ()
 
 
 @dataclass(eq=False, slots=True)
@@ -95,7 +96,8 @@ class SessionState:
 
     def dep(self, kind: type[T]) -> T:
         own = self.deps.value if self.deps and self.deps.is_open else ()
-        for value in (*(own if type(own) in (tuple, list) else [own]), *self.bus.provided):
+        own = own if type(own) in (tuple, list) else [own]
+        for value in (*self.bus.overrides, *own, *self.bus.provided):
             if isinstance(value, kind):
                 return value
         raise ConfigError(

@@ -20,7 +20,7 @@ Pattern = Annotated[
 App = Annotated[
     str | None,
     typer.Option(
-        "--app", metavar="MODULE:NAME", help="Your own Actor or Bus, instead of the shop."
+        "--app", metavar="APP", help="Yours, instead of the shop: agent.md, or module:name."
     ),
 ]
 ModelSpec = Annotated[
@@ -67,6 +67,9 @@ class AppOptions:
         typer.Option(metavar="METER=N", help="The most to spend: dollars, tokens or model_calls."),
     ] = None
     timeout: Timeout = None
+    browser: Annotated[
+        bool, typer.Option("--browser", help="Serve the shop as a website, and use Chromium.")
+    ] = False
 
 
 @dataclass(frozen=True)
@@ -112,9 +115,10 @@ class LoadOptions:
         _model("SHARE", "0.1, or throttle=0.05,cut=0.01. Also: error, json, hang."),
     ] = None
     seed: Annotated[int, _model("N", "For the jitter and the faults.")] = 0
-    max_p99: Annotated[float | None, _limit("SECONDS", "Of the admitted sessions.")] = None
+    max_p99: Annotated[float | None, _limit("SECONDS", "Of the successful sessions.")] = None
     min_throughput: Annotated[float | None, _limit("R", "Successful sessions a second.")] = None
     max_failed: Annotated[float, _limit("SHARE", "Of the admitted sessions.")] = 0.0
+    max_tool_errors: Annotated[float, _limit("SHARE", "Of the tool calls.")] = 0.5
     max_shed: Annotated[float | None, _limit("SHARE", "Of all sessions.")] = None
 
 

@@ -11,7 +11,7 @@ from contextlib import (
     nullcontext,
     redirect_stdout,
 )
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 from typing import Any, Self
@@ -21,7 +21,16 @@ import msgspec
 from msgspec import inspect as types
 from strands.models import Model
 
-from weir.actors import Models, Price, Prompt, ScriptedModel, budget, open_model, stand_in
+from weir.actors import (
+    Models,
+    Price,
+    Prompt,
+    ScriptedModel,
+    budget,
+    load_agent,
+    open_model,
+    stand_in,
+)
 from weir.bus import Actor, Bus, BusLimits, ConfigError, Schema, Session
 from weir.shopsite import Shop, shop_bus, simulated_shopper
 
@@ -43,6 +52,8 @@ class Target:
     pins: Mapping[str, str]
     budget: Mapping[str, float]
     timeout: float | None
+    files_keep_models: bool
+    """Whether `model` is only for the agent files that name none."""
     model_timeout: float | None = None
     simulation: Model | None = None
     """To use in place of the plain simulated model."""
@@ -55,14 +66,20 @@ class Target:
             raise ConfigError("--pattern picks one of the shop's apps. Leave it out with --app.")
         check_model(model, options.base_url)
         terms = (_price(options.price), parse_pins(options.pins), _budget(options.budget))
+        if options.browser and app is not None:
+            raise ConfigError("--browser is for the shop. Give your own app a WebBrowser.")
         if app is None:
-            bus = shop_bus("planner" if pattern is None else pattern, limits=limits)
+            pattern = "planner" if pattern is None else pattern
+            bus = shop_bus(pattern, browser=options.browser, limits=limits)
             model = "sim" if model is None else model
+        elif _is_agent_file(app):
+            bus = Bus(load_agent(app), limits=limits)
         else:
             bus = _import_app(app, limits)
+        keep = _is_agent_file(app or "") and model not in SIMULATED
         if options.price is not None and model is None:
             raise ConfigError("--price is that of --model. Give both, or neither.")
-        return cls(bus, app is None, model, options.base_url, *terms, options.timeout)
+        return cls(bus, app is None, model, options.base_url, *terms, options.timeout, keep)
 
     @property
     def actor(self) -> Actor[Any, Any]:
@@ -99,7 +116,10 @@ class Target:
 
     def _use(self, model: Model) -> None:
         prices = {str(dict(model.get_config())["model_id"]): self.price} if self.price else {}
-        self.bus.provide(Models(model, prices=prices, timeout=self.model_timeout))
+        models = Models(model, prices=prices, timeout=self.model_timeout)
+        if self.files_keep_models:
+            models = replace(models, default=None, fallback=model)
+        self.bus.provide(models, override=True)
 
     def session(self) -> Session:
         return self.bus.session(pins=self.pins, budget=self.budget)
@@ -190,6 +210,10 @@ def _price(option: str | None) -> Price | None:
         ) from None
 
 
+def _is_agent_file(app: str) -> bool:
+    return app.lower().endswith((".md", ".markdown"))
+
+
 def _takes_text(info: types.Type) -> bool:
     if isinstance(info, types.UnionType):
         return any(map(_takes_text, info.types))
@@ -203,7 +227,9 @@ def _takes_text(info: types.Type) -> bool:
 def _import_app(spec: str, limits: BusLimits | None) -> Bus:
     module_name, _, attribute = spec.rpartition(":")
     if not (module_name and attribute):
-        raise ConfigError(f"--app {spec!r} is not MODULE:NAME. Try --app myapp:planner.")
+        raise ConfigError(
+            f"--app {spec!r} is not MODULE:NAME or a .md file. Try --app myapp:planner."
+        )
     if module_name.endswith(".py") or os.sep in module_name:
         dotted = os.path.normpath(module_name.removesuffix(".py")).replace(os.sep, ".")
         raise ConfigError(f"--app takes a module, not a path. Try --app {dotted}:{attribute}.")

@@ -88,7 +88,7 @@ def _product(url: str, product: Product, quantity: int) -> Page:
 def _cart(url: str, shop: Shop) -> Page:
     page = Page(url, f"Cart: {describe(shop.cart) or 'empty'}")
     for sku, quantity in shop.cart.items():
-        page.button(f"remove-{sku}", f"Remove one of {quantity} × {CATALOG[sku].name}")
+        page.button(f"remove-{sku}", f"Remove one of {quantity} × {CATALOG[sku].name} ({sku})")
     if shop.cart:
         page.lines.append(f"Total: {money(total(shop.cart))}")
         page.link("checkout", "Go to checkout", "/checkout")
@@ -117,7 +117,7 @@ def _history(url: str, shop: Shop) -> Page:
     return page
 
 
-def _navigation() -> Iterator[tuple[str, str, str]]:
+def navigation() -> Iterator[tuple[str, str, str]]:
     yield from (("home", "Home", "/"), ("cart", "Cart", "/cart"), ("orders", "Orders", "/orders"))
     kinds = dict.fromkeys((p.department, p.name.split()[-1]) for p in CATALOG.values())
     for limit in (500, 200, 100, 50):
@@ -126,5 +126,5 @@ def _navigation() -> Iterator[tuple[str, str, str]]:
             yield f"nav-{kind}-{limit}", f"{department} > {kind.title()} > Up to ${limit}", url
 
 
-_NAVIGATION_LINKS = {ref: url for ref, _, url in _navigation()}
-_NAVIGATION = "Navigation\n" + "".join(f"[{ref}] {label}\n" for ref, label, _ in _navigation())
+_NAVIGATION_LINKS = {ref: url for ref, _, url in navigation()}
+_NAVIGATION = "Navigation\n" + "".join(f"[{ref}] {label}\n" for ref, label, _ in navigation())

@@ -4,7 +4,7 @@ import asyncio
 
 import anyio
 
-from weir.actors import Models, Text
+from weir.actors import AgentLimits, Models, ScriptedModel, Text, llm
 from weir.bus import Actor, Boundary, Bus, Message, WeirError
 
 
@@ -104,3 +104,11 @@ async def outcome(turn):
         return (await turn.result()).text
     except WeirError as error:
         return type(error)
+
+
+async def results_of(tools, *moves, request=None, boundary=TEXTS):
+    """What a model is shown, each result as it first sees it, when it makes these moves."""
+    model = ScriptedModel(*moves, "done")
+    agent = llm("a", boundary, "", tools=tools, limits=AgentLimits(max_turns=100))
+    await ask(agent, request or Text("go"), model)
+    return [prompt.results[-1] for prompt in model.prompts[1:]]

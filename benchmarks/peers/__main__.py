@@ -15,7 +15,8 @@ TABLES = {
             "autogen-core": ["autogen", "ask"],
             "asyncio.Queue with msgspec": ["queue", "ask"],
             "Weir, stateless": ["weir", "ask"],
-            "Weir, stateful": ["weir", "ask", True],
+            "Weir, stateful": ["weir", "ask", "stateful"],
+            "Weir, a turn from outside": ["weir", "ask", "turn"],
         },
     ),
     "The purchase: 11 instant model calls, 6 pages": (

@@ -37,8 +37,8 @@ async def cpu_of(job: Job, repeats: int) -> float:
     return (time.process_time() - began) / repeats
 
 
-async def ask(side: ModuleType, *stateful: bool) -> Rounds:
-    async with side.asks(ASKS, *stateful) as job:
+async def ask(side: ModuleType, *how: str) -> Rounds:
+    async with side.asks(ASKS, *how) as job:
         while True:
             yield {"cpu_s": await cpu_of(job, 1) / ASKS}
 

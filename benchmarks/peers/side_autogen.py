@@ -26,15 +26,19 @@ class Echo(RoutedAgent):
         return Note(message.text)
 
 
+class Caller(RoutedAgent):
+    @message_handler
+    async def on_note(self, message: Note, ctx: MessageContext) -> Note:
+        for _ in range(int(message.text)):
+            assert (await self.send_message(Note(TEXT), AgentId("echo", "default"))).text == TEXT
+        return message
+
+
 @asynccontextmanager
 async def asks(count: int) -> AsyncIterator[Job]:
-    runtime, callee = SingleThreadedAgentRuntime(), AgentId("echo", "default")
+    runtime = SingleThreadedAgentRuntime()
     await Echo.register(runtime, "echo", lambda: Echo("Echoes."))
-
-    async def job() -> None:
-        for _ in range(count):
-            assert (await runtime.send_message(Note(TEXT), callee)).text == TEXT
-
+    await Caller.register(runtime, "caller", lambda: Caller("Asks."))
     runtime.start()
-    yield job
+    yield lambda: runtime.send_message(Note(str(count)), AgentId("caller", "default"))
     await runtime.stop()

@@ -59,9 +59,12 @@ def agent(model: Instant, instructions: str, tools: Sequence[BaseTool]) -> Any:
             "messages": [await model.ainvoke([SystemMessage(instructions), *state["messages"]])]
         }
 
+    async def next_node(state: MessagesState) -> str:  # a sync one would cost a thread each time
+        return tools_condition(state)
+
     graph = StateGraph(MessagesState).add_node(think).add_node("tools", ToolNode(tools))
     graph.add_edge(START, "think").add_edge("tools", "think")
-    return graph.add_conditional_edges("think", tools_condition).compile()
+    return graph.add_conditional_edges("think", next_node).compile()
 
 
 @asynccontextmanager

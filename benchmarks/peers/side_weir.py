@@ -23,9 +23,9 @@ async def echo(note: Note, ctx: Context) -> Note:
 
 
 @asynccontextmanager
-async def asks(count: int, stateful: bool = False) -> AsyncIterator[Job]:
+async def asks(count: int, how: str = "stateless") -> AsyncIterator[Job]:
     boundary = Boundary(Note, Note, max_request_bytes=1_000, max_reply_bytes=1_000)
-    callee = Actor("callee", boundary, Stateful(lambda: echo) if stateful else echo)
+    callee = Actor("callee", boundary, Stateful(lambda: echo) if how == "stateful" else echo)
 
     async def ask_often(note: Note, ctx: Context) -> Note:
         for _ in range(count):
@@ -33,8 +33,9 @@ async def asks(count: int, stateful: bool = False) -> AsyncIterator[Job]:
         return note
 
     caller = Actor("caller", boundary, ask_often, calls=[callee])
-    async with Bus(caller) as bus:
-        yield lambda: bus.ask(caller, Note(""))
+    async with Bus(caller, callee) as bus, bus.session() as session:
+        asker: Any = session  # it has the same `ask`, each of which is a whole turn
+        yield lambda: ask_often(Note(""), asker) if how == "turn" else bus.ask(caller, Note(""))
 
 
 def with_typed_replies(messages: Any) -> ToolCall:

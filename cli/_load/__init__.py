@@ -34,6 +34,11 @@ def run_load(
     target = Target.choose(app, BusLimits(max_sessions=plan.max_sessions))
     if options.max_sessions not in (None, target.bus.limits.max_sessions):
         raise ConfigError("This app brings its own Bus. Set max_sessions in its BusLimits.")
+    if (widest := plan.stages[-1].concurrency or 0) > (limit := target.bus.limits.max_sessions):
+        raise ConfigError(
+            f"{widest:,} at once is over max_sessions={limit:,}. Lower it, or to see sessions "
+            "shed, use --rate."
+        )
     target = _with_model(target, plan)
     driver = Driver(target, read_tasks(target, task, options.tasks))
     tallies: list[Tally] = []
@@ -56,7 +61,9 @@ def run_load(
 
 def _with_model(target: Target, plan: Plan) -> Target:
     share = {meter: total / plan.sessions for meter, total in target.budget.items()}
-    target = replace(target, budget=share, model_timeout=plan.model_timeout)
+    target = replace(
+        target, budget=share, model_timeout=plan.model_timeout, files_keep_models=False
+    )
     if target.model in SIMULATED:
         model = Unreliable(rule_of(target.model), SIMULATED[target.model], plan.trouble)
         return replace(target, simulation=model)

@@ -1,6 +1,7 @@
 """Starting sessions, in a closed or an open loop, and watching the event loop meanwhile."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import cycle, islice
 
 import anyio
@@ -8,7 +9,15 @@ from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint
 
 from weir.actors import Outcome, as_text, succeeded
-from weir.bus import CapExceeded, ConfigError, Overloaded, SchemaViolation, Session, WeirError
+from weir.bus import (
+    CapExceeded,
+    ConfigError,
+    DeadLetter,
+    Overloaded,
+    SchemaViolation,
+    Session,
+    WeirError,
+)
 from weir.shopsite import Shop, judge_orders
 
 from .._target import Target
@@ -94,15 +103,14 @@ class Driver:
             reason = getattr(error, "reason", None)
             kind, text = type(error).__name__ + (f" ({reason})" if reason else ""), str(error)
             seconds = anyio.current_time() - due
-        tally.open -= 1
-        tally.latency.add(seconds)
-        tally.outcomes[kind] += 1
-        if kind != "done":
-            tally.examples.setdefault(kind, text[:300])
-        if shop:
-            tally.orders[judge_orders(task.text, shop, kind == "done")] += 1
         async for event in events:  # only now, so that reading them adds nothing to the latency
             tally.add(event)
+            if isinstance(event, DeadLetter) and kind == "done":
+                kind, text = "dead_letter", event.reason
+        tally.end_session(kind, text, seconds)
+        if shop:
+            claimed = kind in ("done", "failed_verification")
+            tally.orders[judge_orders(task.text, shop, claimed)] += 1
 
     async def _ask(self, session: Session, task: Task) -> object:
         target = self._target
@@ -123,7 +131,7 @@ def _kind_of(reply: object) -> str:
 async def _watch(tally: Tally) -> None:
     screen = console(stderr=True)
     every, shown = 0.25 if screen.is_terminal else 10.0, 0.0
-    with screen.status("Starting") as status:
+    with screen.status("Starting") as status, _saying_when_stopped(tally):
         while True:
             due = anyio.current_time() + _TICK_S
             try:
@@ -134,3 +142,12 @@ async def _watch(tally: Tally) -> None:
             if tally.wall_s >= shown + every:
                 shown = tally.wall_s
                 (status.update if screen.is_terminal else screen.print)(progress_line(tally))
+
+
+@contextmanager
+def _saying_when_stopped(tally: Tally) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        if tally.open and (screen := console(stderr=True)).is_terminal:
+            screen.print("Stopping. A sync tool that is running has to finish first.")

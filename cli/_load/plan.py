@@ -45,6 +45,7 @@ class Plan:
             ("max_p99", 0, 604_800),
             ("min_throughput", 0, 100_000),
             ("max_failed", 0, 1),
+            ("max_tool_errors", 0, 1),
             ("max_shed", 0, 1),
         ):
             if (value := getattr(options, flag)) is not None and not least <= value <= most:

@@ -24,7 +24,7 @@ def progress_line(tally: Tally) -> str:
     return (
         f"{tally.ended:,} of {tally.stage.sessions:,} ended, {tally.open:,} open, "
         f"{tally.outcomes.total() - done:,} failed, {tally.shed:,} shed, "
-        f"{done / tally.wall_s:,.1f}/s, p99 {_time(tally.latency.percentile(99))}"
+        f"{tally.throughput:,.1f}/s, p99 {_time(tally.latency.percentile(99))}"
     )
 
 
@@ -45,7 +45,7 @@ def report(target: Target, plan: Plan, tallies: Sequence[Tally], as_json: bool) 
     if sweep:
         screen.print(_sweep(stages))
         bend = _bend(stages)
-        where = f"bends at {bend:,}" if bend else "does not bend in this range"
+        where = f"bends at {bend:,}" if bend else "does not bend in the levels that ran"
         screen.print(f"\nLatency {where}. At the last level:\n")
     screen.print(_summary(stages[-1]))
     screen.print(plain(f"\nModel: {target.model_label}", "dim"))
@@ -65,6 +65,9 @@ def _problems(f: Figures, limits: LoadOptions) -> Iterator[str]:
             yield f"orders {verdict}: {count:,}."
     if f["failed"] > limits.max_failed * admitted:
         yield f"{f['failed']:,} of {admitted:,} failed, over --max-failed {limits.max_failed:g}."
+    errors, most = f["tool_errors"], limits.max_tool_errors
+    if errors > most * f["tool_calls"]:
+        yield f"{errors:,} tool calls failed, over --max-tool-errors {most:g} of them."
     if limits.max_shed is not None and f["shed"] > limits.max_shed * f["sessions"]:
         yield f"{f['shed']:,} of {f['sessions']:,} were shed, over --max-shed {limits.max_shed:g}."
     if limits.max_p99 is not None and (f["p99_s"] or 0) > limits.max_p99:
@@ -93,6 +96,8 @@ def _summary(f: Figures) -> Table:
     if f["model_calls"]:
         cost = "" if f["dollars"] is None else f", {dollars(f['dollars'])}"
         rows["Model"] = f"{f['model_calls']:,} calls, {f['tokens']:,} tokens{cost}"
+    if f["tool_calls"]:
+        rows["Tools"] = f"{f['tool_calls']:,} calls, of which {f['tool_errors']:,} failed"
     if f["faults"]:
         rows["Faults injected"] = _counts(f["faults"])
     if f["orders"]:

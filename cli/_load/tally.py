@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from weir.actors import ModelCall
-from weir.bus import Crossing, Event, Missed
+from weir.actors import ModelCall, ToolCall
+from weir.bus import Crossing, Event, Handled, Missed
 
 from .._record import Usage
 from .plan import Stage
@@ -52,6 +52,10 @@ class Tally:
     orders: Counter[str] = field(default_factory=Counter)
     faults: Counter[str] = field(default_factory=Counter)
     shed: int = 0
+    tool_calls: int = 0
+    tool_errors: int = 0
+    slowest: float = 0.0
+    successes_between: tuple[float, float] | None = None
     open: int = 0
     peak_open: int = 0
     latency: Histogram = field(default_factory=Histogram)
@@ -70,16 +74,39 @@ class Tally:
     def ended(self) -> int:
         return self.outcomes.total() + self.shed
 
+    @property
+    def throughput(self) -> float:
+        """In an open loop, the wait for the first reply says nothing about keeping up."""
+        seconds = self.wall_s
+        if (rate := self.stage.rate) and self.successes_between:
+            first, last = self.successes_between
+            seconds = max(last - first + 1 / rate, self.ended / rate)
+        return self.outcomes["done"] / seconds if seconds else 0.0
+
+    def end_session(self, kind: str, text: str, seconds: float) -> None:
+        self.open -= 1
+        self.outcomes[kind] += 1
+        self.slowest = max(self.slowest, seconds)
+        if kind == "done":  # quick failures would flatter the percentiles
+            now = time.perf_counter()
+            self.latency.add(seconds)
+            self.successes_between = ((self.successes_between or (now, now))[0], now)
+        else:
+            self.examples.setdefault(kind, text[:300])
+
     def add(self, event: Event) -> None:
         match event:
             case Crossing(kind="request"):
                 self.queued.add(event.queued_s)
                 self.actors[event.receiver].messages += 1
                 self.actors[event.receiver].queued_s += event.queued_s
-            case Crossing():
-                self.actors[event.sender].own_s += event.handled_s
-                if event.receiver in self.actors:
-                    self.actors[event.receiver].own_s -= event.handled_s + event.queued_s
+            case Handled(own_s):
+                self.actors[event.actor].own_s += own_s
+            case ToolCall(tool, _, result, ok):
+                self.tool_calls += 1
+                if not ok:
+                    self.tool_errors += 1
+                    self.examples.setdefault("tool error", f"{tool}: {result}")
             case ModelCall():
                 self.usage.add(event)
             case Missed(count):
@@ -95,7 +122,7 @@ class Tally:
 
     def figures(self) -> dict[str, Any]:
         succeeded = self.outcomes["done"]
-        burden = {name: load.queued_s + max(load.own_s, 0) for name, load in self.actors.items()}
+        burden = {name: load.queued_s + load.own_s for name, load in self.actors.items()}
         return {
             "concurrency": self.stage.concurrency,
             "rate": self.stage.rate,
@@ -106,15 +133,12 @@ class Tally:
             "interrupted": self.ended < self.stage.sessions,
             "outcomes": dict(self.outcomes.most_common()),
             "examples": self.examples,
-            "sessions_per_s": succeeded / self.wall_s if self.wall_s else 0.0,
+            "sessions_per_s": self.throughput,
             **{f"p{p}_s": self.latency.percentile(p) for p in (50, 95, 99)},
-            "max_s": self.latency.max,
+            "max_s": self.slowest,
             **{f"queue_p{p}_s": self.queued.percentile(p) for p in (50, 99)},
             "busiest_actor": max(burden, key=burden.__getitem__, default=None),
-            "actors": {
-                name: {**vars(load), "own_s": max(load.own_s, 0)}
-                for name, load in self.actors.items()
-            },
+            "actors": {name: vars(load) for name, load in self.actors.items()},
             "loop_lag_p99_s": self.lag.percentile(99),
             "loop_lag_max_s": self.lag.max,
             "peak_sessions": self.peak_open,
@@ -123,6 +147,8 @@ class Tally:
             "peak_rss_mb": self.peak_rss_mb,
             "peak_rss_mb_by_tenth": self.rss_by_tenth,
             "model_calls": self.usage.model_calls,
+            "tool_calls": self.tool_calls,
+            "tool_errors": self.tool_errors,
             "tokens": self.usage.tokens,
             "dollars": self.usage.dollars,
             "faults": dict(self.faults),

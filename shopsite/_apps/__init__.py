@@ -11,6 +11,7 @@ from .delegating import dag_app, router_app, supervisor_app, swarm_app
 from .graph import graph_app
 from .parts import LONG_TASKS, SITE
 from .planner import planner_app
+from .website import open_website, website_app
 
 
 def loop_app() -> Actor[Text, Text | GiveUp]:
@@ -29,8 +30,12 @@ _APPS: dict[str, Callable[[], Actor[Text, Any]]] = {
 PATTERNS = tuple(_APPS)
 
 
-def shop_bus(pattern: str = "planner", *, limits: BusLimits | None = None) -> Bus:
+def shop_bus(
+    pattern: str = "planner", *, browser: bool = False, limits: BusLimits | None = None
+) -> Bus:
     """A bus, not yet open and with no model, that gives each session a shop of its own."""
     if pattern not in _APPS:
         raise ConfigError(f"The shop has no pattern {pattern!r}. Use one of: {', '.join(_APPS)}.")
+    if browser:
+        return Bus(website_app(pattern), deps=open_website, limits=limits)
     return Bus(_APPS[pattern](), deps=open_shop, limits=limits)

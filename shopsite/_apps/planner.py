@@ -1,6 +1,8 @@
 """A planner whose executors share one tab, and whose "done" is checked against the orders."""
 
 import re
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 from weir.actors import Outcome, Text, planner
 from weir.bus import Actor, Context
@@ -32,13 +34,18 @@ async def check_claim(task: str, claim: str, ctx: Context) -> str | None:
     return None
 
 
-def planner_app() -> Actor[Text, Outcome]:
+def planner_app(
+    name: str = "shop",
+    site: str = SITE,
+    tools: Sequence[Any] = BROWSER_TOOLS,
+    locate: Callable[[Context], Awaitable[str]] = where_the_tab_is,
+) -> Actor[Text, Outcome]:
     return planner(
-        "shop",
+        name,
         _PLANNING,
-        executor=SITE,
-        tools=BROWSER_TOOLS,
-        locate=where_the_tab_is,
+        executor=site,
+        tools=tools,
+        locate=locate,
         verify=check_claim,
         max_steps=40,
         limits=LONG_TASKS,

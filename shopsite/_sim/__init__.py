@@ -6,7 +6,7 @@ what is missing from its context is really lost to it.
 
 from weir.actors import Prompt, ScriptedModel
 
-from . import leads, workers
+from . import leads, snapshots, workers
 from .context import Move, Sight
 from .tasks import NOT_UNDERSTOOD
 
@@ -33,6 +33,13 @@ def simulated_shopper(prompt: Prompt) -> Move:
     sight = Sight.of(prompt)
     if not sight.request:
         return "The simulated shopper has no task in its context."
+    if "fill_secret" in prompt.tools:
+        return snapshots.in_a_real_browser(_play, sight)
+    return _play(sight)
+
+
+def _play(sight: Sight) -> Move:
+    prompt = sight.prompt
     for tools, part in _PARTS:
         if tools <= prompt.tools.keys():
             return part(sight)

@@ -1,10 +1,11 @@
 import asyncio
 import gc
 
+import anyio
 import pytest
 
 from tests.support import NOTES, Gate, Note, echo, of_type, relay, settle, watch
-from weir.bus import Actor, Bus, Crossing, Event, Missed, Overloaded, TurnEnded
+from weir.bus import Actor, Bus, Crossing, Event, Handled, Missed, Overloaded, TurnEnded
 
 
 class Progress(Event):
@@ -49,7 +50,7 @@ async def test_events_arrive_while_the_turn_runs_and_a_turn_has_only_its_own(clo
         own = [event async for event in second.events]
     assert {event.path for event in own} == {"2/slow"}
     assert own[0].queued_s == pytest.approx(3)
-    assert len([event async for event in everything]) == 6
+    assert len([event async for event in everything]) == 8
 
 
 async def test_a_stalled_reader_keeps_the_newest_and_is_told_what_it_missed():
@@ -85,4 +86,24 @@ async def test_a_reader_in_a_task_that_nobody_holds_still_gets_its_events():
         gc.collect()
         await session.ask(COUNTER, Note())
     await settle()
-    assert len(seen) == 103
+    assert len(seen) == 104
+
+
+async def test_own_time_leaves_out_the_wait_for_others_however_they_overlap_or_end(clock):
+    async def slow(note, ctx):
+        await anyio.sleep(int(note.text))
+        return note
+
+    async def lead(note, ctx):
+        await anyio.sleep(1)
+        await ctx.gather([(worker, Note("2")), (worker, Note("3"))])
+        await ctx.ask(worker, Note("9"), timeout=1)
+
+    worker = Actor("worker", NOTES, slow)
+    root = Actor("lead", NOTES, lead, calls=[worker])
+    async with Bus(root) as bus, bus.session() as session:
+        turn = session.start(root, Note())
+        for _ in range(5):
+            await clock.advance(1.001)
+        times = [(e.actor, round(e.own_s)) async for e in turn.events if isinstance(e, Handled)]
+    assert times == [("worker", 2), ("worker", 3), ("worker", 1), ("lead", 1)]

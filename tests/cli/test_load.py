@@ -12,8 +12,9 @@ from weir.cli._load.tally import Histogram
 from weir.shopsite import PATTERNS
 
 MY_APP = """
-import sys, time, anyio
-from weir.actors import ScriptedModel, Text, llm
+import datetime, time, anyio
+from contextlib import nullcontext
+from weir.actors import Models, ScriptedModel, Text, llm
 from weir.bus import Actor, Boundary, Bus, Message
 
 TEXTS = Boundary(Text, Text, max_request_bytes=100)
@@ -49,6 +50,16 @@ pool = Actor("pool", TEXTS, wait, workers=1, shared=True)
 front = Actor("front", TEXTS, relay, calls=[pool])
 paid = llm("paid", TEXTS, "", tools=[look_up], model=ScriptedModel(RuntimeError("billed")))
 own_bus = Bus(notes)
+per_tenant = Bus(paid, deps=lambda id: nullcontext(Models(ScriptedModel(RuntimeError("billed")))))
+
+def book(when: datetime.datetime | None, at: datetime.time) -> str:
+    raise ConnectionError("the database is down")
+
+async def tell(request, ctx):
+    await ctx.tell(divide, Sum(1, 0))
+    return request
+
+broken, tells = llm("broken", TEXTS, "", tools=[book]), Actor("tells", TEXTS, tell, calls=[divide])
 """
 
 
@@ -113,11 +124,19 @@ def test_each_fault_really_happens(load, fault, outcome, monkeypatch):
 
 def test_a_claim_of_success_with_no_order_fails_the_test(load):
     result = load("--pattern loop --model stand-in --sessions 3")
-    assert (result.status, result.json["problems"]) == (1, ["orders lost: 3."])
+    assert (result.status, result.json["problems"][0]) == (1, "orders lost: 3.")
 
 
-def test_an_apps_own_model_is_replaced_by_the_stand_in(load):
-    report = load("hi --app myapp:paid --sessions 5").json
+def test_failing_tools_and_dead_letters_fail_the_test(load):
+    tools, tells = (load(f"hi --app myapp:{app} --sessions 3") for app in ("broken", "tells"))
+    assert (tools.status, tools.json["succeeded"], tools.json["tool_errors"]) == (1, 3, 3)
+    assert "the database is down" in tools.json["examples"]["tool error"]
+    assert (tells.status, tells.json["outcomes"]) == (1, {"dead_letter": 3})
+
+
+@pytest.mark.parametrize("app", ["paid", "per_tenant"])
+def test_an_apps_own_model_is_replaced_by_the_stand_in(load, app):
+    report = load(f"hi --app myapp:{app} --sessions 5").json
     assert (report["model"], report["succeeded"], len(seen())) == ("stand-in", 5, 5)
 
 
@@ -142,7 +161,9 @@ def test_past_the_limit_sessions_are_shed_with_a_typed_error(load):
 
 
 def test_open_loop_latency_counts_from_when_a_session_was_due(load):
-    assert load("hi --app myapp:stalls --rate 200 --duration 0.05").json["p50_s"] >= 0.04
+    report = load("hi --app myapp:stalls --rate 200 --duration 0.05").json
+    assert report["p50_s"] >= 0.04
+    assert report["sessions_per_s"] <= 200
 
 
 def test_the_actor_with_the_queue_is_the_busiest_and_a_sweep_finds_the_bend(load, weir):
@@ -210,6 +231,7 @@ def test_tasks_come_from_a_file_in_turn(load, name, data):
         ("hi --tasks t", "", "and not both"),
         ("--app myapp:notes", "", "There is no task"),
         ("hi --app myapp:own_bus --max-sessions 5", "", "brings its own Bus"),
+        ("--concurrency 9 --max-sessions 5", "", "to see sessions shed, use --rate"),
         ("--rate 5", "", "go together"),
         ("--rate 5 --duration 1 --sessions 9", "", "Use --rate with --duration, or"),
         ("--sessions 0", "", "--sessions is 0"),

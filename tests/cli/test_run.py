@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.actors.wire import Fails, Says, wire_server
+from weir.actors import Call
 
 MY_APP = """
 from weir.actors import Text, llm
@@ -165,3 +166,26 @@ def test_help_does_not_import_strands():
     assert "Usage" in result.stdout
     assert "typer" in result.stderr
     assert "strands" not in result.stderr
+
+
+def test_an_agent_file_runs_with_no_python_and_its_own_model_comes_first(weir):
+    with (
+        wire_server(Says(Call("helper", {"text": "go"})), Says("Thanks.")) as default,
+        wire_server(Says("Helped.")) as own,
+    ):
+        Path("lead.md").write_text("---\nsubagents: [helper]\n---\nDelegate.")
+        Path("helper.md").write_text(f"---\nmodel: compat:b\nbase_url: {own.url}\n---\nHelp.")
+        result = weir(
+            "run",
+            "go",
+            "--app",
+            "lead.md",
+            "--model",
+            "compat:a",
+            "--base-url",
+            default.url,
+            "--json",
+        )
+    assert (result.status, result.json["reply"]["text"]) == (0, "Thanks.")
+    assert result.json["actors"]["helper"]["model_calls"] == len(own.requests) == 1
+    assert weir("run", "go", "--app", "lead.md", "--model", "stand-in").status == 0

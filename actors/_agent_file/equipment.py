@@ -1,0 +1,133 @@
+"""What an agent file equips its agent with: tools, servers, a browser and skills."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from strands.plugins import Plugin
+from strands.vended_plugins.skills import AgentSkills, Skill
+
+from weir.bus import read_text
+
+from .._read_artifact import read_artifact
+from .._toolbox import Toolset
+from .._toolkit.browser import WebBrowser
+from .._toolkit.commands import words_of
+from .._toolkit.files import Workspace
+from .._toolkit.mcp import McpServer
+from .._tools import Tool, tool
+from .code import load_object
+from .source import MAX_FILE_BYTES, Entry, suggest
+
+_FILE_TOOLS = ("search", "read_file", "list_files", "edit_file")
+_BUILT_IN = (*_FILE_TOOLS, "run_command", "read_artifact")
+_SERVER_KEYS = ("command", "args", "env", "url", "headers", "tools", "per_session", "timeout")
+_BROWSER_KEYS = ("origins", "logins", "irreversible", "max_bytes", "timeout", "headless")
+
+
+def tools_of(given: Mapping[str, Entry], root: Path) -> Iterator[Tool | Toolset]:
+    listed = given["tools"].items() if "tools" in given else []
+    for entry in listed:
+        with entry.blamed():
+            yield _tool(entry, given, Workspace(root))
+    for key in ("commands", "command_timeout"):
+        if key in given and all(_name(entry) != "run_command" for entry in listed):
+            raise given[key].mistake(f"{key} is for run_command. Add that to tools.")
+    for name, entry in given["mcp"].mapping().items() if "mcp" in given else ():
+        with entry.blamed():
+            yield _server(name, entry.mapping(_SERVER_KEYS), root)
+    if "browser" in given:
+        with given["browser"].blamed():
+            yield _browser(given["browser"])
+
+
+def _name(entry: Entry) -> str:
+    if entry.is_mapping:
+        raise entry.mistake("write a tool of your own as module:function, with no space.")
+    return entry.text()
+
+
+def _tool(entry: Entry, given: Mapping[str, Entry], workspace: Workspace) -> Tool | Toolset:
+    name = _name(entry)
+    if ":" in name:
+        found = load_object(entry)
+        return found if isinstance(found, Toolset) else tool(found)
+    if name not in _BUILT_IN:
+        own = "A tool of your own is written module:function."
+        raise entry.mistake(f"{name!r} is not a built-in tool. {suggest(name, _BUILT_IN)} {own}")
+    if name != "run_command":
+        return read_artifact if name == "read_artifact" else getattr(workspace, name)
+    if "commands" not in given:
+        raise entry.mistake("run_command needs its list. Add one, as in `commands: [pytest -q]`.")
+    timeout = {"timeout": given["command_timeout"].number()} if "command_timeout" in given else {}
+    with given["commands"].blamed():
+        commands = [command.text() for command in given["commands"].items(commas=False)]
+        return workspace.run_command(commands, **timeout)
+
+
+def _server(name: str, given: Mapping[str, Entry], root: Path) -> McpServer:
+    options: dict[str, Any] = {}
+    for key, entry in given.items():
+        match key:
+            case "command" | "args":
+                words = [_expanded(item) for item in entry.items()] if entry.is_list else None
+                options[key] = words_of(_expanded(entry)) if words is None else words
+            case "env" | "headers":
+                options[key] = {k: _expanded(value) for k, value in entry.mapping().items()}
+            case "url":
+                options[key] = _expanded(entry)
+            case "tools":
+                options[key] = [item.text() for item in entry.items()]
+            case _:
+                options[key] = entry.flag() if key == "per_session" else entry.number()
+    command = [*options.pop("command", ()), *options.pop("args", ())]
+    return McpServer(name, command=command, cwd=root, **options)
+
+
+def _expanded(entry: Entry) -> str:
+    """`${NAME}` keeps keys out of the file."""
+
+    def variable(match: re.Match[str]) -> str:
+        if not (value := os.environ.get(match[1], "").strip()):
+            raise entry.mistake(f"{match[1]} is not set. Set it in the environment or in .env.")
+        return value
+
+    return re.sub(r"\$\{(\w+)\}", variable, entry.text())
+
+
+def _browser(entry: Entry) -> WebBrowser:
+    given = entry.mapping(_BROWSER_KEYS)
+    if "origins" not in given:
+        raise entry.mistake("browser needs its origins, as in `origins: [https://example.com]`.")
+    readers: dict[str, Callable[[Entry], Any]] = {
+        "origins": lambda entry: [_expanded(item) for item in entry.items()],
+        "logins": lambda entry: (entry.path.parent / entry.text()).absolute(),
+        "irreversible": Entry.text,
+        "headless": Entry.flag,
+    }
+    return WebBrowser(**{key: readers.get(key, Entry.number)(e) for key, e in given.items()})
+
+
+def skills_of(entry: Entry) -> Plugin:
+    """Each item is a folder with a SKILL.md, or a folder of such folders."""
+    skills: list[Any] = []
+    for item in entry.items():
+        place = item.path.parent / item.text()
+        files = (
+            [place]
+            if place.is_file()
+            else [*place.glob("SKILL.md")] or sorted(place.glob("*/SKILL.md"))
+        )
+        if not files:
+            raise item.mistake(f"there is no SKILL.md in {place}, or in a folder there.")
+        for file in files:
+            with item.blamed():
+                text = read_text(file, MAX_FILE_BYTES)
+            try:
+                skills.append(skill := Skill.from_content(text))
+            except Exception as error:
+                raise item.mistake(f"{file} is not a skill: {error}.") from None
+            skill.path = file.parent.absolute()
+    return AgentSkills(skills)

@@ -1,0 +1,93 @@
+"""Message types from `parameters:` and `reply:`."""
+
+import keyword
+import re
+from types import GenericAlias
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from weir.bus import Artifact, Message, Pinned, Secret
+
+from .._replies import Text
+from .source import Entry, suggest
+
+_TYPES: dict[str, Any] = {
+    "string": str,
+    "integer": int,
+    "number": float,
+    "boolean": bool,
+    "secret": Secret,
+    "artifact": Artifact,
+}
+_SPELLINGS = {
+    "str": "string",
+    "text": "string",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+}
+_PINNED: Any = Pinned
+_KEYS = ("type", "description", "default", "values", "min", "max", "fields", "pinned")
+
+
+def message_type(name: str, entry: Entry | None, *, tagged: bool = False) -> Any:
+    if entry is None or not (entry.is_mapping or entry.is_list or entry.text().lower() != "text"):
+        return Text
+    fields = [_field(name, member) for member in entry.mapping().values()]
+    return msgspec.defstruct(
+        _camel(name), fields, bases=(Message,), kw_only=True, tag=tagged or None
+    )
+
+
+def _field(owner: str, entry: Entry) -> tuple[Any, ...]:
+    name = entry.key
+    if not re.fullmatch(r"[A-Za-z]\w*", name) or name == "type" or keyword.iskeyword(name):
+        raise entry.mistake(f"{name!r} cannot name a field. Use another, of letters, digits and _.")
+    given = entry.mapping(_KEYS, {"enum": "values"}) if entry.is_mapping else {"type": entry}
+    written = _written(given["type"]) if "type" in given else "string"
+    item = re.fullmatch(r"list\[(.*)\]|(.*)\[\]", written.removesuffix("?"))
+    word = (item[1] or item[2] or "") if item else written.removesuffix("?")
+    annotation = _single(f"{owner}_{name}", word, given, entry)
+    bounds = {key: given[key].number() for key in ("min", "max") if key in given}
+    counted = item or annotation is str
+    names = {"min": "min_length", "max": "max_length"} if counted else {"min": "ge", "max": "le"}
+    about = given["description"].text() if "description" in given else None
+    try:
+        meta = msgspec.Meta(description=about, **{names[key]: n for key, n in bounds.items()})
+        annotation = Annotated[GenericAlias(tuple, (annotation, ...)) if item else annotation, meta]
+        msgspec.json.Decoder(annotation)
+    except (TypeError, ValueError):
+        raise entry.mistake(f"min and max do not suit the type of {name}. Remove them.") from None
+    if "pinned" in given and given["pinned"].flag():
+        return name, _PINNED[annotation | None], None
+    if "default" in given:
+        try:
+            value = given["default"].text() if counted and not item else given["default"].plain()
+            return name, annotation, msgspec.convert(value, annotation, strict=False)
+        except msgspec.ValidationError as error:
+            raise given["default"].mistake(f"the default does not fit {name}: {error}.") from None
+    return (name, annotation | None, None) if written.endswith("?") else (name, annotation)
+
+
+def _written(entry: Entry) -> str:
+    if entry.is_list and len(items := entry.items()) == 1:
+        return f"list[{items[0].text().lower()}]"
+    return entry.text().lower().replace(" ", "")
+
+
+def _single(name: str, word: str, given: dict[str, Entry], entry: Entry) -> Any:
+    if "fields" in given:
+        return message_type(name, given["fields"])
+    if "values" in given:
+        if not (values := tuple(value.text() for value in given["values"].items())):
+            raise given["values"].mistake("values is empty. List at least one.")
+        return Literal[values]
+    if (word := _SPELLINGS.get(word, word)) not in _TYPES:
+        known = [*_TYPES, "list[string]"]
+        raise given.get("type", entry).mistake(f"{word!r} is not a type. {suggest(word, known)}")
+    return _TYPES[word]
+
+
+def _camel(name: str) -> str:
+    return "".join(part.capitalize() for part in re.split(r"[\W_]+", name))

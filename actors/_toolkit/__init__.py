@@ -1,0 +1,1 @@
+"""Tools for real work: files, commands, MCP servers and a browser."""

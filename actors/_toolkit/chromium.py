@@ -1,0 +1,140 @@
+"""Chromium under Playwright: one process for the bus, and a context for each session."""
+
+import json
+import shutil
+import socket
+import sys
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import anyio
+
+from weir.bus import ConfigError, clip
+
+from .root import write_whole
+
+if TYPE_CHECKING:
+    from playwright.async_api import Browser, BrowserContext, Page
+
+MAX_TABS = 16
+_PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
+
+
+def origin_of(url: str) -> str | None:
+    """With the port spelt out. `None` for anything but a web address."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and "\\" not in parts.netloc:
+            host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
+            return (
+                f"{parts.scheme}://{host}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
+            )
+    return None
+
+
+@asynccontextmanager
+async def launch(executable: str | None, headless: bool) -> AsyncIterator["Browser"]:
+    try:
+        api = await anyio.to_thread.run_sync(import_module, "playwright.async_api")
+    except ImportError:
+        raise ConfigError(
+            "The browser needs the 'browser' extra. "
+            f"In Weir's checkout, run: {sys.executable} -m pip install '.[browser]'"
+        ) from None
+    program = executable or next(filter(None, map(shutil.which, _PROGRAMS)), None)
+    async with api.async_playwright() as playwright:
+        try:
+            browser = await playwright.chromium.launch(
+                executable_path=program,
+                headless=headless,
+                handle_sigint=False,  # the host decides what Ctrl-C means
+                args=["--force-webrtc-ip-handling-policy=disable_non_proxied_udp"],
+            )
+        except api.Error as error:
+            why = clip(error.message.partition("\n")[0], 200)
+            raise ConfigError(
+                f"Chromium did not start ({why}). Put it on PATH, or run: "
+                f"{sys.executable} -m playwright install chromium"
+            ) from None
+        try:
+            yield browser
+        finally:
+            await browser.close()
+
+
+class Tabs:
+    """A session's cookies, and a tab for each of its lanes."""
+
+    def __init__(self) -> None:
+        self.origins: Sequence[str] = ()
+        self._context: BrowserContext | None = None
+        self._logins: Path | None = None
+        self._pages: OrderedDict[str, Page] = OrderedDict()
+        self._opening = anyio.Lock()
+        self._dead_end = socket.socket()
+
+    async def page(
+        self, lane: str, browser: "Browser", origins: Sequence[str], logins: Path | None
+    ) -> "Page":
+        async with self._opening:
+            if self._context is None or self._context.browser is not browser:
+                self.origins, self._logins = origins, logins
+                self._context = await self._new_context(browser)
+                self._pages.clear()
+            if lane not in self._pages or self._pages[lane].is_closed():
+                self._adopt(lane, await self._context.new_page())
+            self._pages.move_to_end(lane)
+            while len(self._pages) > MAX_TABS:
+                self._pages.popitem(last=False)
+            for stray in set(self._context.pages) - set(self._pages.values()):
+                await stray.close()
+            return self._pages[lane]
+
+    def current(self, lane: str) -> "Page":
+        return self._pages[lane]
+
+    async def __aenter__(self) -> "Tabs":
+        self._dead_end.bind(("127.0.0.1", 0))  # held, and never listening
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        context = self._context
+        with self._dead_end:
+            if context and context.browser and context.browser.is_connected():
+                try:
+                    if self._logins:
+                        state = json.dumps(await context.storage_state()).encode()
+                        await anyio.to_thread.run_sync(write_whole, self._logins, state, 0o600)
+                finally:
+                    await context.close()
+
+    def _adopt(self, lane: str, page: "Page") -> None:
+        """A link that opens a new tab takes its lane along."""
+        self._pages[lane] = page
+        page.on("popup", lambda popup: self._adopt(lane, popup))
+
+    async def _new_context(self, browser: "Browser") -> "BrowserContext":
+        # Playwright's routes miss redirects and sockets. So all traffic goes to a proxy that
+        # refuses it, and only the allowed origins bypass that.
+        direct = [*self.origins, *(origin.replace("http", "ws", 1) for origin in self.origins)]
+        proxy: Any = {
+            "server": f"http://127.0.0.1:{self._dead_end.getsockname()[1]}",
+            "bypass": ",".join(["<-loopback>", *direct]),
+        }
+        saved = await anyio.to_thread.run_sync(self._saved_logins)
+        return await browser.new_context(proxy=proxy, storage_state=saved, accept_downloads=False)
+
+    def _saved_logins(self) -> Any:
+        try:
+            return json.loads(self._logins.read_bytes()) if self._logins else None
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError):
+            raise ConfigError(
+                f"{self._logins} is not a file of saved logins. Name another, or remove it."
+            ) from None

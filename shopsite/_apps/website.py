@@ -1,0 +1,47 @@
+"""The planner and the loop, with general browser tools in place of the shop's own."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import anyio
+
+from weir.actors import Text, WebBrowser, loop
+from weir.bus import Actor, ConfigError, Context
+
+from .._shop import Shop
+from .._website import Website
+from .parts import LONG_TASKS
+from .planner import planner_app
+
+_SITE = """\
+You work in a web shop. Each tool returns the page, whose first line says what happened and where \
+you are. Search by opening /search?q=WORDS. To buy: open the product, click Add to cart, open \
+/cart, click Go to checkout, then click Place order, exactly once. A second click orders again."""
+
+
+@asynccontextmanager
+async def open_website(session_id: str) -> AsyncIterator[tuple[Shop, Website]]:
+    site = Website(shop := Shop())
+    try:
+        yield shop, site
+    finally:
+        await anyio.to_thread.run_sync(site.close)
+
+
+def website_app(pattern: str) -> Actor[Text, Any]:
+    browser = WebBrowser(lambda ctx: [ctx.dep(Website).url], irreversible="place order|order the")
+    if pattern not in ("planner", "loop"):
+        raise ConfigError("In a browser, the shop has two apps. Use --pattern planner or loop.")
+    app: Actor[Text, Any] = (
+        planner_app("shopper", _SITE, [browser], browser.where)
+        if pattern == "planner"
+        else loop("shopper", _SITE, tools=[browser], conversation=True, limits=LONG_TASKS)
+    )
+
+    async def run(task: Text, ctx: Context) -> Any:
+        # A click cannot carry a pin, so the site itself is told the limit.
+        ctx.dep(Website).terms = lambda: (ctx.pins.get("max_price"), f"{ctx.path}/shopper/")
+        return await ctx.ask(app, task, answer=True)
+
+    return Actor("shop", app.boundary, run, calls=[app], pins={"max_price": float | None})
