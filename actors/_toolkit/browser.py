@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeAlias
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Ref: TypeAlias = Annotated[str, Meta(pattern=r"^(f\d{1,4})?e\d{1,7}$", description="Such as e12.")]
 Action: TypeAlias = Callable[["Page"], Awaitable[object]]
 
+_ERROR_PAGE = "chrome-error:"
 _MAX_SNAPSHOT_CHARS = 2_000_000
 
 
@@ -95,16 +96,17 @@ class WebBrowser(Toolset):
 
         async def click(page: "Page") -> None:
             element = await _element(page, ref)
-            name = await element.evaluate(_NAME)
+            name, opens_a_tab = await element.evaluate(_ABOUT)
 
             async def commit(ctx: Context) -> None:
                 ctx.describe(f"clicked {name!r} at {page.url}")
                 await element.click()
 
-            if self._irreversible.search(name):
-                await ctx.step("click", commit, effect="irreversible")
-            else:
-                await element.click()
+            async with page.expect_popup() if opens_a_tab else nullcontext():
+                if self._irreversible.search(name):
+                    await ctx.step("click", commit, effect="irreversible")
+                else:
+                    await element.click()
 
         return await self._do(ctx, click)
 
@@ -142,15 +144,20 @@ class WebBrowser(Toolset):
             with suppress(Error):  # a page that never finishes loading can still be read
                 await page.wait_for_load_state(timeout=self._timeout_ms / 3)
             page = tabs.current(ctx.lane)
-            if page.url.startswith("chrome-error:"):
-                await page.go_back()
-                raise Error("net::ERR_ in the page that it led to")
+            if page.url.startswith(_ERROR_PAGE):
+                raise Error("The page that this leads to did not load (net::ERR_FAILED).")
             snapshot = await page.locator("body").aria_snapshot(mode="ai")
             title = " ".join((await page.title()).split())
         except Error as error:
             why = clip(ctx.redact(error.message).partition("\n")[0], 300)
-            allowed = f" Only these origins can be reached: {', '.join(tabs.origins)}."
-            raise ToolFailed(why + allowed * ("net::ERR_" in why)) from None
+            if "net::ERR_" not in why:
+                raise ToolFailed(why) from None
+            with suppress(Error):  # Chromium's error page comes a moment after the error
+                if not page.url.startswith(_ERROR_PAGE):
+                    await page.wait_for_event("framenavigated", timeout=1_000)
+                await page.go_back()
+            allowed = ", ".join(tabs.origins)
+            raise ToolFailed(f"{why} Only these origins can be reached: {allowed}.") from None
         lean = snapshot[:_MAX_SNAPSHOT_CHARS].replace(" [cursor=pointer]", "")
         return f"{title} | {page.url}\n{lean}"
 
@@ -167,11 +174,11 @@ class WebBrowser(Toolset):
 
 
 # The ref may be of an icon or a label inside the control.
-_NAME = """e => {
+_ABOUT = """e => {
   const control = e.closest("button, a, input, [role=button]") ?? e;
   const value = ["submit", "button"].includes(control.type) && control.value;
   const names = [control.ariaLabel, control.innerText, value, control.title];
-  return names.filter(Boolean).join(" ").slice(0, 200);
+  return [names.filter(Boolean).join(" ").slice(0, 200), control.target === "_blank"];
 }"""
 
 

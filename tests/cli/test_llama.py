@@ -46,12 +46,12 @@ def llama():
 
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_every_pattern_ends_within_its_limits_with_a_typed_outcome(weir, llama, pattern, caplog):
-    options = f"--pattern {pattern} --pin max_price=50 --budget model_calls=8 --timeout 200 --json"
+    options = f"--pattern {pattern} --pin max_price=50 --budget model_calls=6 --timeout 200 --json"
     result = weir("run", "--model", "compat:smol", "--base-url", llama, *options.split())
     report = result.json
     assert (result.status in (0, 1), report["simulated"]) == (True, False)
     assert "Traceback" not in result.err + caplog.text
-    assert 0 < report["model_calls"] <= 8
+    assert 0 < report["model_calls"] <= 6
     assert report["tokens"] > 0
     ending = report["error"] or report["reply"]
     assert ending["type"] in {
