@@ -5,6 +5,7 @@ import shutil
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl
 
 import pytest
@@ -139,7 +140,7 @@ async def test_nothing_reaches_an_origin_that_is_not_allowed():
     with website() as other, website(other.url) as site:
         results = await results_of(
             [WebBrowser([site.url])],
-            *(go(f"{other.url}/direct"), go("file:///etc/hostname"), go("/redirect")),
+            *(go(f"{other.url}/direct"), go(Path(__file__).as_uri()), go("/redirect")),
             *(go("/leaky"), on("Away", "click"), go("/leaky"), on("Redirect", "click")),
             *(go("/leaky"), on("New tab", "click"), Call("look"), Call("click", {"ref": "e999"})),
         )
