@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from copy import copy
 from typing import Any, TypeVar, cast
+from urllib.parse import quote, quote_plus
 
 import msgspec
 
@@ -102,7 +103,9 @@ class Secrets:
         self._spellings[placeholder] = placeholder  # so that hiding twice changes nothing
         quoted = (json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret))
         if len(secret) >= _MIN_CHARS:
-            self._spellings |= dict.fromkeys((secret, *(q[1:-1] for q in quoted)), placeholder)
+            self._spellings |= dict.fromkeys(
+                (*_as_a_browser_spells(secret), *(q[1:-1] for q in quoted)), placeholder
+            )
         else:
             self._spellings |= {q: f"{q[0]}{placeholder}{q[0]}" for q in quoted}
         self._pattern = None
@@ -111,3 +114,11 @@ class Secrets:
 def _pattern_of(spelling: str) -> str:
     short = len(spelling) < _ANYWHERE_CHARS and spelling.isalnum()
     return rf"(?<![^\W_]){spelling}(?![^\W_])" if short else re.escape(spelling)
+
+
+def _as_a_browser_spells(secret: str) -> list[str]:
+    """In a page's text, in a URL, and in a form on a page with or without a declared charset."""
+    forms = (quote_plus(secret, "*", code, "xmlcharrefreplace") for code in ("utf-8", "cp1252"))
+    in_a_page = " ".join(secret.split())
+    spellings = [secret, quote(secret, safe=""), *(form.replace("~", "%7E") for form in forms)]
+    return spellings + [in_a_page] * (len(in_a_page) >= _MIN_CHARS)

@@ -1,7 +1,10 @@
 """The commands and their options. Anything slow to import is imported by the command that runs."""
 
 import logging
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -55,7 +58,9 @@ def run(
     from ._run import run_task
     from ._target import Target
 
-    raise typer.Exit(0 if run_task(Target.choose(options), task, tracing, json) else EXIT_FAILED)
+    with _stopping_cleanly():
+        done = run_task(Target.choose(options), task, tracing, json)
+    raise typer.Exit(0 if done else EXIT_FAILED)
 
 
 @app.command()
@@ -107,7 +112,9 @@ def load(
     """Run many sessions at once. Your own app gets a stand-in model, unless you name one."""
     from ._load import run_load
 
-    raise typer.Exit(0 if run_load(task, app, options, tracing, json) else EXIT_FAILED)
+    with _stopping_cleanly():
+        passed = run_load(task, app, options, tracing, json)
+    raise typer.Exit(0 if passed else EXIT_FAILED)
 
 
 @app.command()
@@ -145,6 +152,17 @@ def audit(files: TraceFiles, json: Json = False) -> None:
     from ._trace import show_audit
 
     raise typer.Exit(0 if show_audit(files, json) else EXIT_FAILED)
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Treat termination as Ctrl-C, so that no command, server or browser is left running."""
+    with ExitStack() as stack:
+        for number in (getattr(signal, name, None) for name in ("SIGTERM", "SIGHUP")):
+            if number and signal.getsignal(number) is signal.SIG_DFL:
+                signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
+                stack.callback(signal.signal, number, signal.SIG_DFL)
+        yield
 
 
 def main() -> None:

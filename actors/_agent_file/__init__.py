@@ -49,7 +49,7 @@ def load_agent(
     File tools work under `root`, the working directory by default, unless a file sets its own.
     A file that names code, commands or servers must be trusted like code.
     """
-    actor = _Loader().load(Path(path), Path(root or ".").absolute())
+    actor = _Loader().load(Path(path), Path(root or ".").resolve())
     try:
         Bus(actor)
     except ConfigError as error:
@@ -60,12 +60,18 @@ def load_agent(
 class _Loader:
     def __init__(self) -> None:
         self._loaded: dict[Path, Actor[Any, Any] | None] = {}  # None while it is being loaded
+        self._terms: dict[Path, tuple[Path, bool]] = {}
         self._final: set[Actor[Any, Any]] = set()
         self._models: dict[tuple[str, str | None], Resource[Model]] = {}
 
     def load(self, path: Path, root: Path, *, sticky: bool = False) -> Actor[Any, Any]:
         """`sticky` is for a route of a conversation: it gets a brief, and can hand back."""
         key = path.resolve()
+        if self._terms.setdefault(key, (root, sticky)) != (root, sticky):
+            raise ConfigError(
+                f"{path.name} is used elsewhere under another root, or in another way. "
+                "Make a copy with its own id."
+            )
         if key in self._loaded:
             if actor := self._loaded[key]:
                 return actor
@@ -77,6 +83,10 @@ class _Loader:
         with front.blamed():
             given = front.mapping(_KEYS, _ALIASES)
             self._loaded[key] = actor = self._build(path, given, instructions, root, sticky)
+        if twin := next(
+            (p for p, a in self._loaded.items() if p != key and a and a.name == actor.name), None
+        ):
+            raise given.get("id", front).mistake(f"{twin.name} has this id too. Change one.")
         if _flag(given, "final"):
             self._final.add(actor)
         return actor
@@ -91,7 +101,7 @@ class _Loader:
                     raise given[other].mistake(f"{other} cannot go with {key}. Remove one.")
         name = _text(given, "id") or path.stem
         if "root" in given:
-            root = (path.parent / given["root"].text()).absolute()
+            root = (path.parent / given["root"].text()).resolve()
             if not root.is_dir():
                 raise given["root"].mistake(f"{root} is not a folder. Give one, from this file's.")
         behaviour = load_behaviour(given["behaviour"]) if "behaviour" in given else None
@@ -161,8 +171,6 @@ class _Loader:
                 raise item.mistake(f"there is no file {path}. {fix}")
             with item.blamed():
                 member = self.load(path, root, sticky=sticky)
-            if member.name in team:
-                raise item.mistake(f"two of these have the id {member.name!r}. Change one.")
             team[member.name] = member
         return team
 

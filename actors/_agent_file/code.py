@@ -15,7 +15,7 @@ from weir.bus import Actor, ConfigError, Context
 
 from .source import Entry, suggest
 
-_HOOKS = ("before", "after", "build")
+_HOOKS = {"before": "request, ctx", "after": "request, reply, ctx", "build": "agent, subagents"}
 
 
 def load_object(entry: Entry) -> Any:
@@ -68,6 +68,11 @@ def load_behaviour(entry: Entry) -> Any:
         raise entry.mistake(f"{entry.text()} cannot be made with no arguments: {error}") from None
     if not any(callable(getattr(behaviour, hook, None)) for hook in _HOOKS):
         raise entry.mistake(f"{entry.text()} has none of {', '.join(_HOOKS)}. Define one.")
+    for hook, parameters in _HOOKS.items():
+        try:
+            inspect.signature(getattr(behaviour, hook, lambda *_: None)).bind(*parameters.split())
+        except TypeError:
+            raise entry.mistake(f"write its {hook} as def {hook}({parameters}).") from None
     return behaviour
 
 
@@ -79,7 +84,12 @@ def with_behaviour(
     pins: Mapping[str, Any],
 ) -> Actor[Any, Any]:
     """An actor in front of the agent, which sets the file's pins and runs its hooks."""
-    inner = behaviour.build(agent, dict(team)) if hasattr(behaviour, "build") else agent
+    try:
+        inner = behaviour.build(agent, dict(team)) if hasattr(behaviour, "build") else agent
+    except ConfigError:
+        raise
+    except Exception as error:
+        raise ConfigError(f"build raised {type(error).__name__}: {error}. Mend it.") from None
     if not isinstance(inner, Actor):
         raise ConfigError("build(agent, subagents) must return an Actor, such as a graph.")
     if inner.name == name:

@@ -29,7 +29,9 @@ _BROWSER_KEYS = ("origins", "logins", "irreversible", "max_bytes", "timeout", "h
 
 def tools_of(given: Mapping[str, Entry], root: Path) -> Iterator[Tool | Toolset]:
     listed = given["tools"].items() if "tools" in given else []
-    for entry in listed:
+    for position, entry in enumerate(listed):
+        if _name(entry) in map(_name, listed[:position]):
+            raise entry.mistake(f"{entry.text()} is listed twice. Keep one.")
         with entry.blamed():
             yield _tool(entry, given, Workspace(root))
     for key in ("commands", "command_timeout"):
@@ -37,7 +39,12 @@ def tools_of(given: Mapping[str, Entry], root: Path) -> Iterator[Tool | Toolset]
             raise given[key].mistake(f"{key} is for run_command. Add that to tools.")
     for name, entry in given["mcp"].mapping().items() if "mcp" in given else ():
         with entry.blamed():
-            yield _server(name, entry.mapping(_SERVER_KEYS), root)
+            settings = entry.mapping(_SERVER_KEYS)
+            if "tools" in entry.mapping() and "tools" not in settings:
+                raise entry.mapping()["tools"].mistake(
+                    "list some tools, or remove the key for all."
+                )
+            yield _server(name, settings, root)
     if "browser" in given:
         with given["browser"].blamed():
             yield _browser(given["browser"])
@@ -62,6 +69,8 @@ def _tool(entry: Entry, given: Mapping[str, Entry], workspace: Workspace) -> Too
     if "commands" not in given:
         raise entry.mistake("run_command needs its list. Add one, as in `commands: [pytest -q]`.")
     timeout = {"timeout": given["command_timeout"].number()} if "command_timeout" in given else {}
+    if not given["commands"].is_list and ", " in given["commands"].text():
+        raise given["commands"].mistake("a command can hold a comma. Put each on a `- ` line.")
     with given["commands"].blamed():
         commands = [command.text() for command in given["commands"].items(commas=False)]
         return workspace.run_command(commands, **timeout)

@@ -34,6 +34,8 @@ _KEYS = ("type", "description", "default", "values", "min", "max", "fields", "pi
 def message_type(name: str, entry: Entry | None, *, tagged: bool = False) -> Any:
     if entry is None or not (entry.is_mapping or entry.is_list or entry.text().lower() != "text"):
         return Text
+    if not entry.is_mapping:
+        raise entry.mistake(f"{entry.key} is `text`, or has a `name: type` line for each field.")
     fields = [_field(name, member) for member in entry.mapping().values()]
     return msgspec.defstruct(
         _camel(name), fields, bases=(Message,), kw_only=True, tag=tagged or None
@@ -59,15 +61,22 @@ def _field(owner: str, entry: Entry) -> tuple[Any, ...]:
         msgspec.json.Decoder(annotation)
     except (TypeError, ValueError):
         raise entry.mistake(f"min and max do not suit the type of {name}. Remove them.") from None
+    optional = written.endswith("?") or (entry.is_mapping and "default" in entry.mapping())
     if "pinned" in given and given["pinned"].flag():
+        if "default" in given:
+            raise given["default"].mistake("a pinned field has no default. Give it under `pins`.")
         return name, _PINNED[annotation | None], None
     if "default" in given:
         try:
-            value = given["default"].text() if counted and not item else given["default"].plain()
+            value = (
+                given["default"].text()
+                if word in ("string", "text") and not item
+                else given["default"].plain()
+            )
             return name, annotation, msgspec.convert(value, annotation, strict=False)
         except msgspec.ValidationError as error:
             raise given["default"].mistake(f"the default does not fit {name}: {error}.") from None
-    return (name, annotation | None, None) if written.endswith("?") else (name, annotation)
+    return (name, annotation | None, None) if optional else (name, annotation)
 
 
 def _written(entry: Entry) -> str:
@@ -79,11 +88,15 @@ def _written(entry: Entry) -> str:
 def _single(name: str, word: str, given: dict[str, Entry], entry: Entry) -> Any:
     if "fields" in given:
         return message_type(name, given["fields"])
+    word = _SPELLINGS.get(word, word)
     if "values" in given:
-        if not (values := tuple(value.text() for value in given["values"].items())):
+        if word not in ("string", "integer"):
+            raise given["values"].mistake("values go with a string or an integer. Use min and max.")
+        read = Entry.number if word == "integer" else Entry.text
+        if not (values := tuple(map(read, given["values"].items()))):
             raise given["values"].mistake("values is empty. List at least one.")
         return Literal[values]
-    if (word := _SPELLINGS.get(word, word)) not in _TYPES:
+    if word not in _TYPES:
         known = [*_TYPES, "list[string]"]
         raise given.get("type", entry).mistake(f"{word!r} is not a type. {suggest(word, known)}")
     return _TYPES[word]

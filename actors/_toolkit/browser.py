@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 from urllib.parse import urljoin
 
+import anyio
 from msgspec import Meta
 
 from weir.bus import ConfigError, Context, Resource, Secret, clip
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 Ref: TypeAlias = Annotated[str, Meta(pattern=r"^(f\d{1,4})?e\d{1,7}$", description="Such as e12.")]
 Action: TypeAlias = Callable[["Page"], Awaitable[object]]
 
+_MOMENT_S = 2.0
 _ERROR_PAGE = "chrome-error:"
 _MAX_SNAPSHOT_CHARS = 2_000_000
 
@@ -54,7 +56,7 @@ class WebBrowser(Toolset):
         except re.error as error:
             raise ConfigError(f"{irreversible!r} is not a regular expression: {error}.") from None
         self._origins = origins if callable(origins) else _checked(origins)
-        self._logins, self._timeout_ms = logins, timeout * 1000
+        self._logins, self._timeout = logins, timeout
         self._chromium = Resource("Chromium", partial(launch, executable, headless), shared=True)
         self._tabs = Resource("The browser's tabs", Tabs)
         reads = (self._open_url, self._look)
@@ -72,8 +74,10 @@ class WebBrowser(Toolset):
 
     async def where(self, ctx: Context) -> str:
         """Where this lane's tab stands, as a planner's `locate`."""
-        page = await self._page(ctx)
-        return f"The tab is at {clip(page.url, 300)} ({clip(await page.title(), 160)})."
+        page, title = await self._page(ctx), "it does not answer"
+        with anyio.move_on_after(_MOMENT_S), suppress(Exception):
+            title = await page.title()
+        return ctx.redact(f"The tab is at {clip(ctx.redact(page.url), 300)} ({clip(title, 160)}).")
 
     async def _open_url(self, url: Annotated[str, Meta(max_length=2_000)], ctx: Context) -> str:
         """Open an address, or a path on the current site. Every tool returns the page."""
@@ -91,22 +95,25 @@ class WebBrowser(Toolset):
         """See the current page again, as when it was still loading."""
         return await self._do(ctx, lambda page: page.wait_for_load_state())
 
-    async def _click(self, ref: Ref, ctx: Context) -> str:
-        """Click the element marked [ref=...] in the latest page."""
+    async def _click(self, ref: Ref, ctx: Context, confirm: bool = False) -> str:
+        """Click the element marked [ref=...] in the latest page. `confirm` accepts its dialog."""
 
         async def click(page: "Page") -> None:
-            element = await _element(page, ref)
+            element, tabs = await _element(page, ref), await ctx.use(self._tabs)
             name, opens_a_tab = await element.evaluate(_ABOUT)
+            (tabs.confirming.add if confirm else tabs.confirming.discard)(ctx.lane)
 
             async def commit(ctx: Context) -> None:
                 ctx.describe(f"clicked {name!r} at {page.url}")
                 await element.click()
 
-            async with page.expect_popup() if opens_a_tab else nullcontext():
-                if self._irreversible.search(name):
-                    await ctx.step("click", commit, effect="irreversible")
-                else:
-                    await element.click()
+            if self._irreversible.search(name):
+                await ctx.step("click", commit, effect="irreversible")
+            else:
+                await element.click()
+            with anyio.move_on_after(_MOMENT_S):
+                while opens_a_tab and tabs.current(ctx.lane) is page:
+                    await anyio.sleep(0.02)
 
         return await self._do(ctx, click)
 
@@ -135,31 +142,38 @@ class WebBrowser(Toolset):
         return await self._do(ctx, action)
 
     async def _do(self, ctx: Context, action: Action) -> str:
-        page = await self._page(ctx)
+        page, tabs = await self._page(ctx), await ctx.use(self._tabs)
         from playwright.async_api import Error
 
-        tabs = await ctx.use(self._tabs)
         try:
-            await action(page)
-            with suppress(Error):  # a page that never finishes loading can still be read
-                await page.wait_for_load_state(timeout=self._timeout_ms / 3)
-            page = tabs.current(ctx.lane)
-            if page.url.startswith(_ERROR_PAGE):
-                raise Error("The page that this leads to did not load (net::ERR_FAILED).")
-            snapshot = await page.locator("body").aria_snapshot(mode="ai")
-            title = " ".join((await page.title()).split())
-        except Error as error:
-            why = clip(ctx.redact(error.message).partition("\n")[0], 300)
-            if "net::ERR_" not in why:
-                raise ToolFailed(why) from None
-            with suppress(Error):  # Chromium's error page comes a moment after the error
-                if not page.url.startswith(_ERROR_PAGE):
-                    await page.wait_for_event("framenavigated", timeout=1_000)
-                await page.go_back()
-            allowed = ", ".join(tabs.origins)
-            raise ToolFailed(f"{why} Only these origins can be reached: {allowed}.") from None
+            with anyio.fail_after(3 * self._timeout):  # some calls have no timeout of their own
+                try:
+                    await action(page)
+                    shown = await self._read(tabs.current(ctx.lane))
+                except Error:
+                    if not page.is_closed():  # as a sign-in popup is, when it has done its work
+                        raise
+                    shown = await self._read(page := await self._page(ctx))
+        except (Error, TimeoutError) as error:
+            why = ctx.redact(str(error)).partition("\n")[0] or "The page did not answer."
+            raise ToolFailed(
+                f"{clip(why, 300)} {await _recover(page, why, tabs)}".strip()
+            ) from None
+        finally:
+            tabs.confirming.discard(ctx.lane)
+        heading, _, tree = shown.partition("\n")
+        return "\n".join(filter(None, (heading, tabs.dialogs.pop(ctx.lane, ""), tree)))
+
+    async def _read(self, page: "Page") -> str:
+        from playwright.async_api import Error
+
+        with suppress(Error):  # a page that never finishes loading can still be read
+            await page.wait_for_load_state(timeout=self._timeout * 300)
+        if page.url.startswith(_ERROR_PAGE):
+            raise Error("The page that this leads to did not load (net::ERR_FAILED).")
+        snapshot = await page.locator("body").aria_snapshot(mode="ai", timeout=self._timeout * 1000)
         lean = snapshot[:_MAX_SNAPSHOT_CHARS].replace(" [cursor=pointer]", "")
-        return f"{title} | {page.url}\n{lean}"
+        return f"{' '.join((await page.title()).split())} | {page.url}\n{lean}"
 
     async def _page(self, ctx: Context) -> "Page":
         if not (browser := await ctx.use(self._chromium)).is_connected():
@@ -169,7 +183,7 @@ class WebBrowser(Toolset):
         logins = self._logins(ctx) if callable(self._logins) else self._logins
         tabs = await ctx.use(self._tabs)
         page = await tabs.page(ctx.lane, browser, origins, Path(logins) if logins else None)
-        page.set_default_timeout(self._timeout_ms)
+        page.set_default_timeout(self._timeout * 1000)
         return page
 
 
@@ -180,6 +194,24 @@ _ABOUT = """e => {
   const names = [control.ariaLabel, control.innerText, value, control.title];
   return [names.filter(Boolean).join(" ").slice(0, 200), control.target === "_blank"];
 }"""
+
+
+async def _recover(page: "Page", why: str, tabs: Tabs) -> str:
+    """Leave the tab fit for the next action, and say what the model needs to know."""
+    with anyio.move_on_after(_MOMENT_S) as patience, suppress(Exception):
+        if "net::ERR_" not in why:
+            await page.evaluate("0")
+            return ""
+        if not page.url.startswith(_ERROR_PAGE):  # it comes a moment after the error
+            await page.wait_for_event("framenavigated", timeout=1_000)
+        await page.go_back()
+    if "net::ERR_" in why:
+        return f"Only these origins can be reached: {', '.join(tabs.origins)}."
+    if patience.cancelled_caught:
+        with anyio.move_on_after(_MOMENT_S):
+            await page.close()
+        return "The tab was frozen, and has been closed."
+    return ""
 
 
 async def _element(page: "Page", ref: str) -> "Locator":

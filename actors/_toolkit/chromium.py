@@ -1,6 +1,5 @@
 """Chromium under Playwright: one process for the bus, and a context for each session."""
 
-import json
 import shutil
 import socket
 import sys
@@ -16,10 +15,10 @@ import anyio
 
 from weir.bus import ConfigError, clip
 
-from .root import write_whole
+from .logins import load_logins, save_logins
 
 if TYPE_CHECKING:
-    from playwright.async_api import Browser, BrowserContext, Page
+    from playwright.async_api import Browser, BrowserContext, Dialog, Page
 
 MAX_TABS = 16
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
@@ -75,6 +74,9 @@ class Tabs:
         self._context: BrowserContext | None = None
         self._logins: Path | None = None
         self._pages: OrderedDict[str, Page] = OrderedDict()
+        self._loaded: Any = None
+        self.confirming: set[str] = set()
+        self.dialogs: dict[str, str] = {}
         self._opening = anyio.Lock()
         self._dead_end = socket.socket()
 
@@ -91,8 +93,9 @@ class Tabs:
             self._pages.move_to_end(lane)
             while len(self._pages) > MAX_TABS:
                 self._pages.popitem(last=False)
-            for stray in set(self._context.pages) - set(self._pages.values()):
-                await stray.close()
+            unused = [page for page in self._context.pages if page not in self._pages.values()]
+            for page in unused[:-MAX_TABS]:  # the latest may have a popup that will come back
+                await page.close()
             return self._pages[lane]
 
     def current(self, lane: str) -> "Page":
@@ -108,15 +111,28 @@ class Tabs:
             if context and context.browser and context.browser.is_connected():
                 try:
                     if self._logins:
-                        state = json.dumps(await context.storage_state()).encode()
-                        await anyio.to_thread.run_sync(write_whole, self._logins, state, 0o600)
+                        states = (self._loaded, await context.storage_state())
+                        await anyio.to_thread.run_sync(save_logins, self._logins, *states)
                 finally:
                     await context.close()
 
-    def _adopt(self, lane: str, page: "Page") -> None:
-        """A link that opens a new tab takes its lane along."""
+    def _adopt(self, lane: str, page: "Page", opener: "Page | None" = None) -> None:
+        """A new tab takes its opener's lane along, and gives it back when it closes."""
+
+        def give_back(_: object) -> None:
+            if opener and self._pages.get(lane) is page:
+                self._pages[lane] = opener
+
+        async def answer(dialog: "Dialog") -> None:
+            accept = lane in self.confirming or dialog.type in ("alert", "beforeunload")
+            how = "accepted" if accept else "dismissed. To accept it, click with confirm"
+            self.dialogs[lane] = f"A dialog said {clip(dialog.message, 300)!r}, and was {how}."
+            await (dialog.accept() if accept else dialog.dismiss())
+
         self._pages[lane] = page
-        page.on("popup", lambda popup: self._adopt(lane, popup))
+        page.on("popup", lambda popup: self._adopt(lane, popup, page))
+        page.on("close", give_back)
+        page.on("dialog", answer)
 
     async def _new_context(self, browser: "Browser") -> "BrowserContext":
         # Playwright's routes miss redirects and sockets. So all traffic goes to a proxy that
@@ -126,15 +142,8 @@ class Tabs:
             "server": f"http://127.0.0.1:{self._dead_end.getsockname()[1]}",
             "bypass": ",".join(["<-loopback>", *direct]),
         }
-        saved = await anyio.to_thread.run_sync(self._saved_logins)
-        return await browser.new_context(proxy=proxy, storage_state=saved, accept_downloads=False)
-
-    def _saved_logins(self) -> Any:
-        try:
-            return json.loads(self._logins.read_bytes()) if self._logins else None
-        except FileNotFoundError:
-            return None
-        except (OSError, ValueError):
-            raise ConfigError(
-                f"{self._logins} is not a file of saved logins. Name another, or remove it."
-            ) from None
+        if self._logins:
+            self._loaded = await anyio.to_thread.run_sync(load_logins, self._logins)
+        return await browser.new_context(
+            proxy=proxy, storage_state=self._loaded, accept_downloads=False
+        )

@@ -49,11 +49,14 @@ def words_of(command: str) -> list[str]:
         words = shlex.split(command)
     except ValueError as error:
         raise ConfigError(f"The command {command!r} cannot be read: {error}.") from None
-    if not words or words[0] == "..." or _SHELL_WORDS.intersection(words):
+    chained = any(word.endswith(";") and " " not in word for word in words)
+    if not words or "=" in words[0] or chained or _SHELL_WORDS.intersection(words):
         raise ConfigError(
-            f"{command!r} is not a program with its arguments. There is no shell: put pipes and "
-            "redirections in a script, and name that."
+            f"{command!r} is not a program with its arguments. There is no shell: put variables, "
+            "pipes and redirections in a script, and name that."
         )
+    if "..." in (words[0], *words[:-1]):
+        raise ConfigError(f"In {command!r}, put the `...` last, after the program.")
     return words
 
 
@@ -79,13 +82,16 @@ async def _run(words: list[str], root: Root, timeout: float) -> str:
     start, end, size = b"", b"", 0
     try:
         with anyio.move_on_after(timeout) as scope:
-            async for chunk in process.stdout or ():  # type: ignore[union-attr]
-                room = _KEPT_BYTES - len(start)
-                start, end = start + chunk[:room], (end + chunk[room:])[-_KEPT_BYTES:]
-                size += len(chunk)
-            await process.wait()
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(_end_what_it_left, process)
+                async for chunk in process.stdout or ():  # type: ignore[union-attr]
+                    room = _KEPT_BYTES - len(start)
+                    start, end = start + chunk[:room], (end + chunk[room:])[-_KEPT_BYTES:]
+                    size += len(chunk)
     finally:
-        await _end(process)
+        _kill(process)
+        with anyio.move_on_after(5, shield=True):
+            await process.aclose()
     gap = size - len(start) - len(end)
     output = (start + f"\n[{gap:,} bytes left out]\n".encode() * bool(gap) + end).decode(
         errors="replace"
@@ -95,12 +101,17 @@ async def _run(words: list[str], root: Root, timeout: float) -> str:
     return f"Exit status {process.returncode}: {shlex.join(words)}\n{output}"
 
 
-async def _end(process: Process) -> None:
+async def _end_what_it_left(process: Process) -> None:
+    """A child in the background holds the pipe open, and `wait` would wait for that."""
+    while process.returncode is None:
+        await anyio.sleep(0.02)
+    _kill(process)
+
+
+def _kill(process: Process) -> None:
     """Its whole group, so that nothing that it started outlives the call."""
     with suppress(ProcessLookupError, PermissionError):
         if sys.platform == "win32":
             process.kill()
         else:
             os.killpg(process.pid, signal.SIGKILL)
-    with anyio.move_on_after(5, shield=True):
-        await process.aclose()

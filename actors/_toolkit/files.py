@@ -26,6 +26,7 @@ _PAGE_BYTES = 12_000
 _MAX_MATCHES, _MAX_LISTED = 60, 250
 _MAX_WALK_S = 10.0
 _AROUND = 80
+_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 PathText: TypeAlias = Annotated[str, Meta(max_length=1_000, description="Relative to the root.")]
 Glob: TypeAlias = Annotated[str, Meta(max_length=100, description="Such as *.py.")]
@@ -63,17 +64,22 @@ class Workspace:
     ) -> str:
         """Find the lines that hold this exact text, in any case. It is not a pattern."""
         wanted = text.lower()
+        too_large: list[str] = []
 
         def matches() -> Iterator[str]:
             for file in self._files(path, glob):
-                with suppress(ToolFailed):  # too large, or not text
+                with suppress(ToolFailed, OSError):  # not text, or gone by now
+                    if file.stat().st_size > MAX_FILE_BYTES:
+                        too_large.append(self._root.name(file))
+                        continue
                     lines = self._text(file, self._root.read(file)).split("\n")
                     for number, line in enumerate(lines, 1):
                         if (at := line.lower().find(wanted)) >= 0:
                             near = line[max(at - _AROUND, 0) : at + len(text) + _AROUND]
                             yield f"{self._root.name(file)}:{number}: {near.strip()}"
 
-        return _listing(f"Lines with {text!r}", matches(), _MAX_MATCHES)
+        found = _listing(f"Lines with {text!r}", matches(), _MAX_MATCHES)
+        return found + f"\nToo large to search: {', '.join(too_large[:10])}" * bool(too_large)
 
     def _list_files(self, path: PathText = ".", glob: Glob = "*") -> str:
         """List the files in a folder and below it."""
@@ -113,30 +119,39 @@ class Workspace:
                 seen[*reader, file] = _digest(data)
             return f"{said} {self._root.name(file)}"
 
-        return await anyio.to_thread.run_sync(edit)
+        try:
+            return await anyio.to_thread.run_sync(edit)
+        except OSError as error:
+            raise ToolFailed(f"{path} cannot be written: {error.strerror}.") from None
 
     def _replaced(
         self, file: Path, seen: bytes | None, old: str, new: str, everywhere: bool
     ) -> tuple[bytes, int]:
-        """It works on bytes, so that the rest of the file keeps its encoding and line endings."""
+        """The rest of the file keeps its bytes, and the new text takes on its encoding."""
         data, name = self._root.read(file), self._root.name(file)
         if seen != _digest(data):
             why = "has changed since you read it" if seen else "has not been read"
             raise ToolFailed(f"Not edited: {name} {why}. Read it, and then edit it.")
+        if not os.access(file, os.W_OK):
+            raise ToolFailed(f"Not edited: {name} is read-only.")
         if not (old or data):
             return new.encode(), 1
-        before, after = old.encode(), new.encode()
-        if b"\r\n" in data and (b"\n" not in before or before not in data):
-            before, after = (
-                b"\r\n".join(t.replace(b"\r\n", b"\n").split(b"\n")) for t in (before, after)
-            )
-        count = data.count(before) if old else 0
+        encoding = _UTF_16.get(data[:2], "utf-8")
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            if encoding != "utf-8" or not new.isascii():
+                raise ToolFailed(f"Not edited: {name} is not UTF-8. Write only ASCII.") from None
+            text = data.decode(encoding := "latin-1")
+        if "\r\n" in text and ("\n" not in old or old not in text):
+            old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
+        count = text.count(old) if old else 0
         if count == 0 or (count > 1 and not everywhere):
             remedy = "Add lines around it, or set everywhere." if count else "Copy it exactly."
             raise ToolFailed(f"Not edited: `old` is in {name} {count} times. {remedy}")
-        if len(data) + count * (len(after) - len(before)) > MAX_FILE_BYTES:
+        if len(text) + count * (len(new) - len(old)) > MAX_FILE_BYTES:
             raise ToolFailed(f"{name} would be over {MAX_FILE_BYTES:,} bytes.")
-        return data.replace(before, after), count
+        return text.replace(old, new).encode(encoding), count
 
     def _read(self, path: str, first: int) -> tuple[Path, bytes, str]:
         file = self._root.locate(path)
@@ -151,15 +166,16 @@ class Workspace:
         return file, data, f"{self._root.name(file)}, lines {first}-{last} of {len(lines)}:\n{page}"
 
     def _files(self, path: str, glob: str) -> Iterator[Path]:
+        pattern = glob.replace("**/", "*")  # fnmatch's * crosses folders, and matches none too
         deadline = time.monotonic() + _MAX_WALK_S
         for file in self._root.walk(path):
             if time.monotonic() > deadline:
                 raise TimeoutError
-            if fnmatch(file.name, glob.removeprefix("**/")) or fnmatch(self._root.name(file), glob):
+            if any(fnmatch(name, pattern) for name in (file.name, self._root.name(file))):
                 yield file
 
     def _text(self, file: Path, data: bytes) -> str:
-        utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        utf16 = data[:2] in _UTF_16
         if b"\0" in data[:8_000] and not utf16:
             raise ToolFailed(f"{self._root.name(file)} is not text.")
         return data.decode("utf-16" if utf16 else "utf-8-sig", "replace").replace("\r\n", "\n")

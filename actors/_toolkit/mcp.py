@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -24,6 +24,7 @@ from .._tools import Invocation, Tool, ToolFailed, outside_tool
 from .commands import search_path, words_of
 
 _MAX_PAGES = 20
+_PROBE_S = 5.0
 
 
 class ServerDown(WeirError):
@@ -148,6 +149,8 @@ class McpServer(Toolset):
             with anyio.fail_after(self._timeout):
                 result = await connection.client.call_tool(name, call.use["input"])
         except TimeoutError:
+            if not await _answers(connection.client):
+                ctx.discard(self._resource, connection)
             raise ToolFailed(f"No answer in {self._timeout:g} s. {unsure}") from None
         except MCPError as error:
             forgotten = "session" in error.message.lower() and self._url  # it has been restarted
@@ -161,6 +164,12 @@ class McpServer(Toolset):
         if not content and result.structured_content is not None:
             content = [{"text": as_text(result.structured_content)}]
         return {"status": "error" if result.is_error else "success", "content": content}
+
+
+async def _answers(client: Any) -> bool:
+    with anyio.move_on_after(_PROBE_S), suppress(Exception):
+        return bool(await client.list_tools(cache_mode="bypass"))
+    return False
 
 
 async def _list(client: Any) -> list[Any]:

@@ -26,7 +26,8 @@ class Root:
             raise ToolFailed("A path cannot hold a NUL character.")
         written = Path(os.path.normpath(self.path / given))
         real = Path(os.path.realpath(self.path / given))
-        if not real.is_relative_to(self.path):
+        # At a loop of links, realpath stops resolving, and leaves any later link as it is.
+        if not real.is_relative_to(self.path) or os.path.realpath(real) != str(real):
             raise ToolFailed(f"{given} is outside the root. Use a path inside it.")
         for path in (written, real):
             parts = path.relative_to(self.path).parts if path.is_relative_to(self.path) else ()

@@ -119,6 +119,13 @@ async def test_subagents_make_a_supervisor_and_a_shared_file_is_one_actor(load):
     assert list(model.prompts[0].tools) == ["a", "b", "what_is_left", "list_files"]
 
 
+def test_a_shared_file_cannot_be_given_two_roots(load):
+    with pytest.raises(
+        ConfigError, match=r"b\.md, line 3: c\.md is used elsewhere under another root"
+    ):
+        load("subagents: a, b", a="subagents: c", b="root: ..\nsubagents: c", c="")
+
+
 async def test_routes_make_a_router_whose_conversation_can_stick(load):
     desk = load("routes: [pay, it]\nconversation: true", pay="description: Wages.", it="")
     model = ScriptedModel("pay", "Which month?", Call("reply_hand_back"), "it", "Restart it.")
@@ -227,6 +234,11 @@ async def test_a_files_model_comes_before_the_fallback_and_after_the_default(loa
         ("mcp:\n  a:\n    url: ${NOT_SET_ANYWHERE}", 4, "NOT_SET_ANYWHERE is not set"),
         ("browser:\n  origins: [example.com]", 3, "Spell out each"),
         ("id: a\nskills: [nowhere]", 3, "there is no SKILL.md"),
+        ("role: a\nid: helper\nsubagents: [helper]", 3, "helper.md has this id too"),
+        ("id: a\ntools: [search, search]", 3, "listed twice"),
+        ("id: a\nreply: string", 3, "reply is `text`, or"),
+        ("tools: [run_command]\ncommands: ls, pwd", 3, "Put each on a `- ` line"),
+        ("mcp:\n  a:\n    command: x\n    tools:", 5, "list some tools"),
         ("id: a\nroot: nowhere", 3, "is not a folder"),
     ],
     ids=lambda value: str(value)[:30],

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -189,3 +190,23 @@ def test_an_agent_file_runs_with_no_python_and_its_own_model_comes_first(weir):
     assert (result.status, result.json["reply"]["text"]) == (0, "Thanks.")
     assert result.json["actors"]["helper"]["model_calls"] == len(own.requests) == 1
     assert weir("run", "go", "--app", "lead.md", "--model", "stand-in").status == 0
+
+
+def test_termination_ends_a_command_that_is_running(weir):
+    front = "tools: [run_command]\ncommands: [sh -c 'echo $$ > pipe && exec sleep 600']"
+    Path("a.md").write_text(f"---\n{front}\n---\n")
+    os.mkfifo("pipe")
+    command = [
+        Path(sys.executable).parent / "weir",
+        "run",
+        "go",
+        "--app",
+        "a.md",
+        "--model",
+        "stand-in",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as run:
+        child = int(Path("pipe").read_text())
+        run.terminate()
+    with pytest.raises(ProcessLookupError):
+        os.kill(child, 0)

@@ -12,6 +12,7 @@ import pytest
 
 from tests.support import TEXTS, ask, results_of, watch
 from weir.actors import AgentStopped, Call, Models, ScriptedModel, Text, WebBrowser, llm, planner
+from weir.actors._toolkit.logins import load_logins, save_logins
 from weir.bus import Actor, Boundary, Bus, ConfigError, Message, Secret
 from weir.shopsite import Shop, shop_bus, simulated_model
 
@@ -26,6 +27,11 @@ PAGES = {
         <button>Send it</button></form>""",
     "/login": """<form method=post action=/done><label>Password
         <input type=password name=password></label></form>""",
+    "/get": "<form action=/done><label>Password <input type=password name=p></label></form>",
+    "/odd": """<button onclick="if (confirm('Sure?')) document.title = 'deleted'">Delete</button>
+        <a href=/popup target=_blank rel=opener>Sign in</a>
+        <button onclick="setTimeout(() => { for (;;); })">Freeze</button>""",
+    "/popup": "<button onclick=window.close()>Allow</button>",
     "/long": "".join(f"<p>Paragraph {n}, which says nothing of any use.</p>" for n in range(1_650))
     + "<a href=/done>Annual report</a>",
     "/leaky": """<img src="OTHER/image"><a href=/redirect>Redirect</a><a href="OTHER/link">Away</a>
@@ -121,6 +127,48 @@ async def test_a_password_reaches_the_site_and_never_the_model(site, tracing):
     _, events = await watch(bus, agent, Login('horse: "battery" #1'))
     assert site.forms == [{"password": 'horse: "battery" #1'}]
     assert "battery" not in str([model.prompts, events, [span.to_json() for span in tracing.spans]])
+
+
+async def test_a_password_stays_hidden_when_the_page_alters_its_spelling(site):
+    results = await results_of(
+        [WebBrowser([site.url])],
+        go("/get"),
+        on("Password", "fill_secret", secret="<secret:password>"),
+        on("Password", "press", key="Enter"),
+        request=Login("battery  ~*é@"),
+        boundary=Boundary(Login, Text),
+    )
+    assert "battery" in site.requests[-1] + site.requests[-2]
+    assert "battery" not in str(results)
+
+
+async def test_dialogs_popups_and_a_frozen_page_leave_the_tab_usable(site):
+    _, dismissed, confirmed, popup, _, back, frozen, again = await results_of(
+        [WebBrowser([site.url], timeout=3)],
+        *(go("/odd"), on("Delete", "click"), on("Delete", "click", confirm=True)),
+        *(on("Sign in", "click"), on("Allow", "click"), go("/odd")),
+        *(on("Freeze", "click"), go("/done")),
+    )
+    assert "A dialog said 'Sure?', and was dismissed" in dismissed
+    assert [r.split()[0] for r in (confirmed, popup, back, again)] == [
+        "deleted",
+        "/popup",
+        "/odd",
+        "/done",
+    ]
+    assert "The tab was frozen" in frozen
+
+
+def test_saving_logins_keeps_those_of_other_sessions_and_spares_other_files(tmp_path):
+    def state(*names):
+        return {"cookies": [{"name": n, "domain": "d", "path": "/"} for n in names], "origins": []}
+
+    save_logins(path := tmp_path / "l.json", state(), state("old", "theirs"))
+    save_logins(path, state("old"), state("mine"))
+    assert load_logins(path) == state("theirs", "mine")
+    path.write_text('{"user": "ada"}')
+    with pytest.raises(ConfigError, match="not a file of saved logins"):
+        save_logins(path, state(), state())
 
 
 async def test_a_target_beyond_the_cap_of_an_80_kb_page_is_found_and_clicked(site):

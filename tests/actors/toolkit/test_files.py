@@ -66,6 +66,7 @@ async def test_search_and_listing_pass_over_what_is_hidden_outside_or_not_text(u
         ("out", "outside the root"),
         ("up/outside.txt", "outside the root"),
         ("up/new.txt", "outside the root"),
+        ("loop/../up/outside.txt", "outside the root"),
         (".env", "hidden"),
         ("env", "hidden"),
         ("sub/../.git/config", "hidden"),
@@ -135,6 +136,28 @@ async def test_an_edit_keeps_line_endings_other_bytes_and_the_mode(use, root):
     assert script.stat().st_mode & 0o777 == 0o755
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig", "cp1252"])
+async def test_an_edit_never_mixes_encodings(use, root, encoding):
+    (root / "e").write_bytes("café=5\r\nb".encode(encoding))
+    *_, last = await use(read("e"), edit("e", "5", "10"), edit("e", "b", "Zoë"))
+    name = "b" if encoding == "cp1252" else "Zoë"
+    assert (root / "e").read_bytes() == f"café=10\r\n{name}".encode(encoding)
+    assert ("is not UTF-8" in last) == (encoding == "cp1252")
+
+
+async def test_a_search_names_what_was_too_large_and_a_double_star_matches_no_folder_too(use, root):
+    (root / "sub/huge.txt").write_bytes(b"needle" * 400_000)
+    [found] = await use(Call("search", {"text": "needle", "glob": "sub/**/*.txt"}))
+    assert found.splitlines()[1:] == ["sub/b.txt:1: a needle", "Too large to search: sub/huge.txt"]
+
+
+async def test_a_command_that_leaves_a_child_behind_still_ends(root):
+    command = "sh -c 'sleep 600 & echo ok'"
+    tool = Workspace(root).run_command([command])
+    [result] = await results_of([tool], Call("run_command", {"command": command}))
+    assert (result[:13], result[-3:]) == ("Exit status 0", "ok\n")
+
+
 def python(code):
     return f'{sys.executable} -c "{code}"'
 
@@ -174,7 +197,10 @@ async def test_a_missing_program_ends_the_run(root):
         )
 
 
-@pytest.mark.parametrize("commands", ["pytest", [], ["pytest | tail"], ["echo 'open"]])
+@pytest.mark.parametrize(
+    "commands",
+    ["pytest", [], ["pytest | tail"], ["echo 'open"], ["A=1 ls"], ["cd x; ls"], ["ls ... -l"]],
+)
 def test_a_wrong_list_of_commands_is_refused(root, commands):
     with pytest.raises(ConfigError):
         Workspace(root).run_command(commands)
