@@ -9,9 +9,9 @@ from weir.bus import ConfigError, Schema
 
 from ._read_artifact import read_artifact
 from ._replies import Text
+from ._tool import Tool
 from ._tool_schema import tool_schema, tool_spec
 from ._toolbox import require_distinct
-from ._tools import Tool
 from ._transcript import size_of
 
 

@@ -11,7 +11,7 @@ from strands import Agent
 from strands.middleware import ToolResultEvent
 from strands.models import Model
 from strands.multiagent import MultiAgentBase
-from strands.types.tools import AgentTool, ToolSpec, ToolUse
+from strands.types.tools import AgentTool, ToolUse
 from typing_extensions import TypeVar
 
 from weir.bus import Actor, Boundary, Bus, ConfigError, Context, Effect, Session, WeirError
@@ -22,6 +22,7 @@ from ._models import Models, cast_model
 from ._prices import ListPrice, Price
 from ._replies import Text, as_request, as_text, succeeded
 from ._tool_schema import tool_spec
+from ._tool_seam import SpecifiedTool
 from ._tools import Arguments, tool
 
 Request = TypeVar("Request", default=Text)
@@ -123,24 +124,11 @@ def to_strands(actor: Actor[Any, Any], session: Session | None = None) -> AgentT
     return _ActorTool(actor, session)
 
 
-class _ActorTool(AgentTool):
+class _ActorTool(SpecifiedTool):
     def __init__(self, actor: Actor[Any, Any], session: Session | None) -> None:
-        super().__init__()
         made = tool(actor)
-        self._spec = tool_spec(made.name, made.description, made.schema)
+        super().__init__(tool_spec(made.name, made.description, made.schema))
         self._actor, self._session, self._arguments = actor, session, Arguments(actor)
-
-    @property
-    def tool_name(self) -> str:
-        return self._spec["name"]
-
-    @property
-    def tool_spec(self) -> ToolSpec:
-        return self._spec
-
-    @property
-    def tool_type(self) -> str:
-        return "weir"
 
     async def stream(
         self, tool_use: ToolUse, invocation_state: dict[str, Any], **kwargs: Any

@@ -24,8 +24,8 @@ from ._read_artifact import read_artifact
 from ._replies import Text, as_text, succeeded
 from ._response import ToolRequest
 from ._run import RUN, Run
+from ._tool import INTERRUPTED, Tool, ToolFailed, announce, text_of_failure, text_of_result
 from ._tool_schema import tagged
-from ._tools import INTERRUPTED, Tool, ToolFailed, announce, text_of_failure, text_of_result
 from ._transcript import LINE_BYTES, Action, first_line
 
 logger = logging.getLogger("weir.actors")
@@ -33,16 +33,10 @@ logger = logging.getLogger("weir.actors")
 _NOT_ALONE = "Not run: a reply must be the only call of its turn. Read the results, then reply."
 
 
-class ToolSeam(AgentTool):
-    """Presents a `Tool`.
-
-    Strands checks and copies every spec several times a turn, so it gets one with no schema.
-    The model gets the real one from `model_seam`.
-    """
-
-    def __init__(self, name: str) -> None:
+class SpecifiedTool(AgentTool):
+    def __init__(self, spec: ToolSpec) -> None:
         super().__init__()
-        self._spec: ToolSpec = {"name": name, "description": name, "inputSchema": {}}
+        self._spec = spec
 
     @property
     def tool_name(self) -> str:
@@ -55,6 +49,17 @@ class ToolSeam(AgentTool):
     @property
     def tool_type(self) -> str:
         return "weir"
+
+
+class ToolSeam(SpecifiedTool):
+    """Presents a `Tool`.
+
+    Strands checks and copies every spec several times a turn, so it gets one with no schema.
+    The model gets the real one from `model_seam`.
+    """
+
+    def __init__(self, name: str) -> None:
+        super().__init__({"name": name, "description": name, "inputSchema": {}})
 
     async def stream(
         self, tool_use: ToolUse, invocation_state: dict[str, Any], **kwargs: Any

@@ -7,7 +7,8 @@ from typing import TypeAlias
 
 from weir.bus import ConfigError, Context
 
-from ._tools import Tool, ToolLike, tool
+from ._tool import Tool
+from ._tools import ToolLike, tool
 
 
 class Toolset(ABC):

@@ -35,6 +35,7 @@ from ._home import Home
 from ._mailbox import Mailbox, Ticket
 from ._schema import Delivery, Verdict
 from ._state import Frame
+from ._stopwatch import Stopwatch
 from ._tasks import log_failure
 from ._text import size_of
 from ._topology import Gate, Route, Sender
@@ -101,7 +102,7 @@ class Call:
         self._tickets: list[Ticket] = []
         self._request: Delivery | None = None
         self._delivered = False
-        self._own_s = 0.0  # less the time at which its own work last began, while that goes on
+        self._own_work = Stopwatch()
         self._abort: WeirError | None = None
         self._stuck_in = actor.name
         self._gate: Gate | None = None
@@ -125,7 +126,7 @@ class Call:
         self._in_outer_queue = queue is not None
         session.calls.add(self)
         if self.parent:
-            self.parent._own_s += 0 if self.parent._children else self._sent_at
+            self.parent._own_work.stop(self._sent_at)
             self.parent._children.add(self)
 
     async def wait_for_room(self, held: tuple[Ticket, ...]) -> None:
@@ -250,7 +251,7 @@ class Call:
             again = self._cross(self.route.request, self._request.value, "request")
             self._request = self._request._replace(value=again.value, payload=again.payload)
         self._delivered = True
-        self._own_s = -self.frame.session.loop.time()
+        self._own_work.start(self.frame.session.loop.time())
         self._report("request", self._type, self._request)
         try:
             handler = self._home.handler(self._actor)
@@ -344,7 +345,8 @@ class Call:
         for ticket in reversed(self._tickets):
             ticket.mailbox.leave(ticket)
         if self._delivered and session.readers:
-            self.frame.emit(Handled(self._own_s + (0 if self._children else session.loop.time())))
+            self._own_work.stop(session.loop.time())
+            self.frame.emit(Handled(self._own_work.seconds))
         if error:
             if not self._delivered:
                 self._report("request", self._type, error)
@@ -356,9 +358,10 @@ class Call:
             _observer.mark_failed(self.frame, self.frame.span, error)
         self.frame.span.end()
         self.frame.call = None  # ends the context, and with it a reference cycle
-        if self.parent and self in self.parent._children:
-            self.parent._children.remove(self)
-            self.parent._own_s -= 0 if self.parent._children else session.loop.time()
+        if self.parent:
+            self.parent._children.discard(self)
+            if not self.parent._children:
+                self.parent._own_work.start(session.loop.time())
         if self in session.calls:
             session.calls.remove(self)
             if not session.calls and session.on_idle:

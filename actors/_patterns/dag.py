@@ -16,8 +16,9 @@ from .._events import PlanChanged
 from .._limits import FATAL, AgentStopped, require_positive
 from .._llm import AgentOptions, llm
 from .._replies import GiveUp, Status, Text, as_data, as_text, succeeded
+from .._tool import Tool, ToolFailed, announce, text_of_failure
 from .._toolbox import Toolbox, Tools
-from .._tools import Tool, ToolFailed, announce, text_of_failure, tool
+from .._tools import tool
 from .._transcript import LINE_BYTES
 from .dag_plan import (
     Continue,

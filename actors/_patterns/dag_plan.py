@@ -9,7 +9,8 @@ from msgspec import Meta, field
 from weir.bus import Message
 
 from .._replies import Outcome
-from .._tools import Tool, validator_for
+from .._tool import Tool
+from .._tools import validator_for
 from .dag_references import INPUT, MissingPath, is_lone, look_up, references
 
 StepStatus = Literal["pending", "done", "failed", "skipped"]

@@ -14,7 +14,8 @@ from weir.bus import Actor, Boundary, ConfigError, Context, Edge, Message, Schem
 from .._functions import Function
 from .._limits import require_positive
 from .._replies import Text, as_request
-from .._tools import Tool, actor_of, short_name
+from .._tool import Tool
+from .._tools import actor_of, short_name
 
 TASK = "task"
 FUNCTION_CAP = 64_000

@@ -15,8 +15,9 @@ from msgspec import Meta
 from weir.bus import ConfigError, Context, Resource, Secret, clip
 
 from .._limits import require_positive
+from .._tool import Tool, ToolFailed
 from .._toolbox import Toolset
-from .._tools import Tool, ToolFailed, tool
+from .._tools import tool
 from .chromium import Tabs, launch, origin_of
 
 if TYPE_CHECKING:

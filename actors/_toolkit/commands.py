@@ -16,7 +16,8 @@ from anyio.abc import Process
 from weir.bus import ConfigError
 
 from .._limits import require_positive
-from .._tools import Tool, ToolFailed, tool
+from .._tool import Tool, ToolFailed
+from .._tools import tool
 from .root import Root
 
 _KEPT_BYTES = 5_000  # of the output's start, and as many of its end

@@ -18,7 +18,8 @@ from msgspec import Meta
 
 from weir.bus import Context, Resource, clip
 
-from .._tools import Tool, ToolFailed, tool
+from .._tool import Tool, ToolFailed
+from .._tools import tool
 from .commands import command_tool
 from .root import MAX_FILE_BYTES, Root, write_whole
 

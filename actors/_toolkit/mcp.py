@@ -19,8 +19,9 @@ from weir.bus import ConfigError, Context, Effect, Resource, WeirError, clip
 from .._limits import require_positive
 from .._providers import check_url
 from .._replies import as_text
+from .._tool import Invocation, Tool, ToolFailed
 from .._toolbox import Toolset
-from .._tools import Invocation, Tool, ToolFailed, outside_tool
+from .._tools import outside_tool
 from .commands import search_path, words_of
 
 _MAX_PAGES = 20

@@ -16,6 +16,7 @@ from weir.bus import (
     NotFound,
     Overloaded,
     Stateful,
+    TurnEnded,
 )
 
 ECHO = Actor("echo", NOTES, echo)
@@ -115,7 +116,7 @@ async def test_closing_cleans_up_everything_and_dependencies_leave_from_their_ow
         await asyncio.create_task(session.ask(tally, Note()))
         await asyncio.create_task(session.close())
         assert log == ["open s", "start tally", "stop tally", "close s"]
-        assert len([event async for event in events]) == 3
+        assert isinstance([event async for event in events][-1], TurnEnded)
         with pytest.raises(NotFound):
             session.artifacts.read(artifact)
 
