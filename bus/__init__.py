@@ -2,7 +2,9 @@
 
 from ._actor import Actor, Boundary, Edge, Restart, Stateful, Topic
 from ._bus import Bus
-from ._context import Context, Effect
+from ._context import Context
+from ._durable.loading import Replayed
+from ._durable.store import SessionInfo, Store, Update
 from ._errors import (
     ActorDown,
     ActorFailed,
@@ -13,21 +15,30 @@ from ._errors import (
     Closed,
     ConfigError,
     DeadlineExceeded,
+    Denied,
+    Diverged,
+    Expired,
+    Fenced,
+    InDoubt,
+    JournalError,
     MissingPin,
     NotFound,
     Overloaded,
     SchemaViolation,
     UndeclaredCall,
+    Waiting,
     WeirError,
 )
 from ._events import Crashed, Crossing, DeadLetter, Event, Handled, Missed, TurnEnded
 from ._fan_out import Answer
 from ._files import read_text
 from ._message import Artifact, Clippable, Message, Pinned, Secret, Spillable
+from ._questions import Approval, Question
 from ._resources import Resource
 from ._schema import Schema
 from ._session import Session
 from ._state import BusLimits
+from ._step import Effect
 from ._text import clip
 from ._topology import Link
 from ._turn import Turn
@@ -37,6 +48,7 @@ __all__ = [
     "ActorDown",
     "ActorFailed",
     "Answer",
+    "Approval",
     "Artifact",
     "Boundary",
     "BudgetExceeded",
@@ -53,10 +65,16 @@ __all__ = [
     "Crossing",
     "DeadLetter",
     "DeadlineExceeded",
+    "Denied",
+    "Diverged",
     "Edge",
     "Effect",
     "Event",
+    "Expired",
+    "Fenced",
     "Handled",
+    "InDoubt",
+    "JournalError",
     "Link",
     "Message",
     "Missed",
@@ -64,18 +82,24 @@ __all__ = [
     "NotFound",
     "Overloaded",
     "Pinned",
+    "Question",
+    "Replayed",
     "Resource",
     "Restart",
     "Schema",
     "SchemaViolation",
     "Secret",
     "Session",
+    "SessionInfo",
     "Spillable",
     "Stateful",
+    "Store",
     "Topic",
     "Turn",
     "TurnEnded",
     "UndeclaredCall",
+    "Update",
+    "Waiting",
     "WeirError",
     "clip",
     "read_text",

@@ -10,6 +10,7 @@ from typing_extensions import TypeForm
 
 from ._checks import require_amount, require_count, require_name
 from ._errors import ConfigError
+from ._questions import Approval, require_approval
 
 if TYPE_CHECKING:
     from ._context import Context
@@ -25,15 +26,20 @@ DEFAULT_CAP = 8_000
 
 @dataclass(frozen=True)
 class Boundary(Generic[Request, Reply]):
-    """What may cross to an actor and back. A size is the length of compact UTF-8 JSON."""
+    """What may cross to an actor and back. A size is the length of compact UTF-8 JSON.
+
+    With an `approval`, a request is delivered only once a person has agreed to it.
+    """
 
     request: TypeForm[Request]
     reply: TypeForm[Reply]
     _: KW_ONLY
     max_request_bytes: int = DEFAULT_CAP
     max_reply_bytes: int = DEFAULT_CAP
+    approval: Approval | None = None
 
     def __post_init__(self) -> None:
+        require_approval(self.approval)
         require_count("max_request_bytes", self.max_request_bytes)
         require_count("max_reply_bytes", self.max_reply_bytes)
 
@@ -77,7 +83,8 @@ class Stateful(Generic[Request, Reply]):
     """A handler with state, which takes one message at a time.
 
     `factory` makes an object with `async def __call__(request, ctx)`. It can also have
-    `async def start(ctx)`, run before its first message, and `async def stop()`.
+    `async def start(ctx)`, run before its first message, and `async def stop()`. Under a journal it
+    needs `def save_state()`, which returns a message or plain data, and `def restore_state(saved)`.
 
     An instance is replaced after its handler raises or is cancelled half-way. With
     `restart=None` it never is, which suits a handler that changes its state in one last step.

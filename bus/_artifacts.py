@@ -1,6 +1,7 @@
 """A session's bounded store for text that is too bulky to cross."""
 
 import hashlib
+from collections.abc import Callable
 
 from ._errors import CapExceeded, NotFound
 from ._message import Artifact
@@ -19,6 +20,7 @@ class Artifacts:
         self._evictable: dict[str, bytes] = {}
         self._kept_bytes = 0
         self._evictable_bytes = 0
+        self._on_put: Callable[[str, bytes, bool], None] | None = None
 
     def put(self, text: str, *, evictable: bool = False) -> Artifact:
         """Store `text` until the session ends, or raise `CapExceeded` if the store is full.
@@ -29,6 +31,8 @@ class Artifacts:
         key = hashlib.sha256(self._salt + data).hexdigest()[:12]
         if key not in self._kept:
             self._store(key, data, evictable)
+            if self._on_put:
+                self._on_put(key, data, evictable)
         return Artifact(key, len(text))
 
     def read(self, source: Artifact | str) -> str:
@@ -51,7 +55,11 @@ class Artifacts:
             )
         return data.decode(errors="surrogatepass")
 
+    def _has(self, id: str) -> bool:
+        return id in self._kept or id in self._evictable
+
     def _clear(self) -> None:
+        self._on_put = None
         self._kept.clear()
         self._evictable.clear()
         self._kept_bytes = self._evictable_bytes = 0

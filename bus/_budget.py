@@ -1,6 +1,6 @@
 """Named meters. The bus counts them, and does not know what they measure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 from ._checks import require_amount, require_mapping
@@ -44,13 +44,19 @@ class Meters:
 class Reservation:
     """Budget held for one piece of work. Left unsettled, all of it counts as spent."""
 
-    def __init__(self, budgets: Sequence[Meters], amounts: Mapping[str, float | None]) -> None:
+    def __init__(
+        self,
+        budgets: Sequence[Meters],
+        amounts: Mapping[str, float | None],
+        counts: Callable[[], bool] | None = None,
+    ) -> None:
         for meter, amount in amounts.items():
             if amount is not None:
                 require_amount(meter, amount, zero=True)
             for budget in budgets:
                 budget.check(meter, amount)
         self._budgets = budgets
+        self._counts = counts
         self._held = {meter: n for meter, n in amounts.items() if n is not None}
         self._actual = dict(self._held)
         for budget in budgets:
@@ -66,9 +72,10 @@ class Reservation:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
+        spent = self._actual if self._counts is None or self._counts() else {}
         for budget in self._budgets:
             _add(budget.held, self._held, -1)
-            _add(budget.spent, self._actual, 1)
+            _add(budget.spent, spent, 1)
 
 
 def _add(totals: dict[str, float], amounts: Mapping[str, float], sign: int) -> None:

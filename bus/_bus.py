@@ -2,10 +2,10 @@
 
 import asyncio
 import inspect
-import re
 import secrets
 from collections import deque
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import anyio
@@ -15,9 +15,14 @@ from opentelemetry.trace import TracerProvider
 
 from ._actor import Actor, Callee
 from ._call import running_call
-from ._checks import require_loop
+from ._checks import require_labels, require_loop, require_session_id
 from ._context import Context
-from ._errors import Closed, ConfigError, NotFound, Overloaded
+from ._durable import loading
+from ._durable.format import Parts
+from ._durable.loading import Replayed
+from ._durable.store import Store
+from ._durable.writer import Writer
+from ._errors import Closed, ConfigError, NotFound, Overloaded, WeirError
 from ._events import Crashed, DeadLetter
 from ._home import Home
 from ._observer import Observer, Recording
@@ -30,8 +35,6 @@ from ._topology import Link, Topology
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
-
-_SESSION_ID = re.compile(r"[!-~]{1,128}")
 
 
 class Bus:
@@ -64,6 +67,9 @@ class Bus:
         self._closers = Tasks()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closer: asyncio.Task[None] | None = None
+        self._journal: Store | None = None
+        self._writer: Writer | None = None
+        self._resuming: dict[str, asyncio.Event] = {}
 
     @property
     def actors(self) -> tuple[Actor[Any, Any], ...]:
@@ -94,6 +100,19 @@ class Bus:
     @property
     def recording(self) -> Recording:
         return self._state.observer.record
+
+    @property
+    def journal(self) -> Store | None:
+        return self._journal
+
+    def with_journal(self, journal: Store) -> Self:
+        """Record every session in a `weir.journal.Journal`, which opens and closes with the bus."""
+        if self._loop is not None:
+            raise ConfigError("This bus is already open. Give it its journal before that.")
+        if not hasattr(journal, "claim"):
+            raise ConfigError(f"{journal!r} is not a journal. Use weir.journal.Journal(path).")
+        self._journal = journal
+        return self
 
     def provide(self, *objects: object, override: bool = False) -> Self:
         """Share objects with every session, for `ctx.dep`. The latest of a class wins.
@@ -127,18 +146,63 @@ class Bus:
         *,
         pins: Mapping[str, Any] | None = None,
         budget: Mapping[str, float] | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> Session:
         """Open a session, which lasts until it is closed or has been idle too long.
 
         Raises `Overloaded` at `max_sessions`. Left out, the id is random and hard to guess.
+        A journal lists the session with its `labels`.
         """
-        if id is not None and not (isinstance(id, str) and _SESSION_ID.fullmatch(id)):
-            raise ConfigError("A session id is 1 to 128 ASCII characters, with no spaces.")
+        if id is not None:
+            require_session_id(id)
         if id in self._sessions and self._sessions[id].closed:
             raise Overloaded(f"Session {id} is still closing. Try again in a moment.")
-        if id in self._sessions:
+        if id in self._sessions or id in self._resuming:
             raise ConfigError(f"Session {id} exists. Use bus.find(id), or choose another id.")
-        return self._open(id, pins, budget, lasting=True)
+        if labels:
+            require_labels(labels)
+        return self._open(id, pins, budget, lasting=True, labels=labels)
+
+    async def resume(self, id: str, *, restart: bool = False, buffer: int = 1_000) -> Session:
+        """Take a session over from the journal, unless it is open here, and carry on its turns.
+
+        Any other process that has it is fenced off. `session.turns` has the handles. With
+        `restart`, an unfinished turn begins anew, and keeps only the effects that it finished.
+        """
+        writer = self._require_journal(id)
+        while (session := self._sessions.get(id)) or id in self._resuming:
+            if session is None:
+                await self._resuming[id].wait()
+            elif session.closed:
+                await session.close()
+            else:
+                await loading.prompt(session._state, restart)
+                return session
+        self._require_room()
+        self._resuming[id] = done = asyncio.Event()
+        try:
+            owner = secrets.token_hex(16)
+            info = await writer.store.claim(id, owner)
+            parts = await loading.read_unfinished(writer.store, id)
+            session = self._open(id, None, None, lasting=True)
+        finally:
+            del self._resuming[id]
+            done.set()
+        try:
+            loading.carry_on(session._state, owner, info, parts, restart, buffer)
+        except WeirError:
+            await session.close(timeout=0)
+            raise
+        return session
+
+    async def replay(self, id: str) -> list[Replayed]:
+        """Run a session's ended turns again, with the result of every step from the journal.
+
+        No model or tool is called, and nothing is written.
+        """
+        parts = Parts(id, await self._require_journal(id).store.read(id, None))
+        async with self._open(id, None, None, lasting=True, offline=True) as session:
+            return await loading.run_again(session._state, parts)
 
     def find(self, id: str) -> Session:
         session = self._sessions.get(id)
@@ -194,6 +258,11 @@ class Bus:
             self._loop = asyncio.get_running_loop()
         except RuntimeError:
             raise ConfigError("Weir needs asyncio. Run it on that backend, not on Trio.") from None
+        try:
+            self._writer = Writer(await self._journal.__aenter__()) if self._journal else None
+        except BaseException:
+            self._loop = None
+            raise
         return self
 
     async def __aexit__(self, error: type[BaseException] | None, *_: object) -> None:
@@ -203,6 +272,26 @@ class Bus:
             with anyio.CancelScope(shield=True):
                 await self.close(timeout=0)
 
+    def _require_open(self) -> None:
+        if self._loop is None or self._closer:
+            raise Closed("The bus is not open. Use it inside `async with Bus(...) as bus:`.")
+        require_loop(self._loop)
+
+    def _require_room(self) -> None:
+        self._require_open()
+        if len(self._sessions) >= (limit := self._state.limits.max_sessions):
+            raise Overloaded(
+                f"{limit} sessions are open, which is max_sessions. "
+                "Try again later, close some, or raise the limit."
+            )
+
+    def _require_journal(self, id: str) -> Writer:
+        self._require_open()
+        require_session_id(id)
+        if self._writer is None:
+            raise ConfigError("This bus keeps no journal. Use Bus(...).with_journal(journal).")
+        return self._writer
+
     def _open(
         self,
         id: str | None,
@@ -210,26 +299,24 @@ class Bus:
         budget: Mapping[str, float] | None,
         *,
         lasting: bool,
+        labels: Mapping[str, str] | None = None,
+        offline: bool = False,
     ) -> Session:
-        if self._loop is None or self._closer:
-            raise Closed("The bus is not open. Use it inside `async with Bus(...) as bus:`.")
-        require_loop(self._loop)
-        if len(self._sessions) >= (limit := self._state.limits.max_sessions):
-            raise Overloaded(
-                f"{limit} sessions are open, which is max_sessions. "
-                "Try again later, close some, or raise the limit."
-            )
-        session = Session(
-            id or secrets.token_hex(16),
+        self._require_room()
+        id = id or secrets.token_hex(16)
+        key = f"replay {secrets.token_hex(8)}" if offline else id  # the original may be open too
+        self._sessions[key] = session = Session(
+            id,
             self._state,
             pins,
             budget,
             lasting=lasting,
             closers=self._closers,
             on_crash=self._crashed,
-            on_closed=self._sessions.pop,
+            on_closed=partial(self._sessions.pop, key),
         )
-        self._sessions[session.id] = session
+        if self._writer:
+            session._keep(None if offline else self._writer, labels)
         return session
 
     def _crashed(self, crash: Crashed, ctx: Context) -> None:
@@ -252,6 +339,9 @@ class Bus:
                 await asyncio.wait(closers)
             self._state.home.retire()
             await self._state.home.tasks.join()
+            if self._writer:
+                await self._writer.drain()
+                await self._writer.store.__aexit__(None, None, None)
         finally:
             self._state.home = Home(self._crashed)
-            self._loop = self._closer = None
+            self._loop = self._closer = self._writer = None

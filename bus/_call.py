@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import asyncio
-import math
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal
 
-import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
 from opentelemetry import context as otel
 from opentelemetry.trace import INVALID_SPAN, SpanKind, set_span_in_context
 
 from . import _observer
-from ._actor import Actor, Stateful
+from ._actor import Actor, Handler, Stateful
 from ._checks import require_amount
+from ._deadline import Deadline
 from ._errors import (
     ActorFailed,
     CallCycle,
@@ -31,10 +30,10 @@ from ._errors import (
     text_of,
 )
 from ._events import Crossing, Handled
+from ._frame import Frame
 from ._home import Home
 from ._mailbox import Mailbox, Ticket
 from ._schema import Delivery, Verdict
-from ._state import Frame
 from ._stopwatch import Stopwatch
 from ._tasks import log_failure
 from ._text import size_of
@@ -79,19 +78,17 @@ class Call:
         self.depth: int = parent.depth + 1 if parent else 1
         self.answering = answering
         self.ended = False
-        self._actor = actor
+        self.actor = actor
         self._context = context
         self._caller = caller.sender
-        self._detached = detached
-        self._sent_at = session.loop.time()
-        self.deadline: float = self.parent.deadline if self.parent else math.inf
+        self.detached = detached
+        self._sent_at = now = session.loop.time()
+        allowed = self.parent.deadline.left(now) if self.parent else session.bus.limits.timeout
         if timeout is not None:
             require_amount("timeout", timeout)
-        elif not self.parent:
-            timeout = session.bus.limits.timeout
-        if timeout is not None:
-            self.deadline = min(self.deadline, self._sent_at + timeout)
-        self._scope = anyio.CancelScope(deadline=self.deadline)  # its own, to hold under a shield
+            allowed = min(allowed, timeout) if self.parent else timeout
+        # Its own, to hold under a shield.
+        self.deadline: Deadline = Deadline(session.loop, now, allowed)
         self.frame = frame = caller.child(actor.name, new_lane=detached)
         frame.call, frame.sender = self, Sender(actor.name)
         if detached:
@@ -106,25 +103,48 @@ class Call:
         self._abort: WeirError | None = None
         self._stuck_in = actor.name
         self._gate: Gate | None = None
-        self._type = ""
+        self.type = ""
+        self.turn_ticket: Ticket | None = None
+        self.before: Callable[[], Awaitable[None]] | None = None
+        """Awaited when a turn has come to the front of its line."""
+        self.stand_in: Handler[Any, Any] | None = None
 
-    def send(
-        self, request: object, *, route: Route | None = None, queue: Mailbox | None = None
-    ) -> None:
-        """`queue` is one to pass before the actor's mailbox, as a turn waits for earlier turns."""
-        session, self._type = self.frame.session, type(request).__name__
+    @property
+    def payload(self) -> bytes:
+        return self._request.payload if self._request else b""
+
+    @property
+    def stateful(self) -> bool:
+        return isinstance(self.actor.handler, Stateful)
+
+    @property
+    def queued(self) -> bool:
+        """Whether it waits behind other work of its own session."""
+        last = self._tickets[-1] if self._tickets else None
+        return bool(
+            last and not last.granted and (last is self.turn_ticket or not self.actor.shared)
+        )
+
+    def send(self, request: object, *, route: Route | None = None, as_turn: bool = False) -> None:
+        """A turn waits for earlier turns, and any call for its approval, before the mailbox."""
+        session, self.type = self.frame.session, type(request).__name__
         try:
             self.route = route or self._declared_route()
             self.frame.sender, self._gate = self.route.node, self.route.request
             self._check_bounds()
             self._request = self._cross(self._gate, request, "request")
-            self._type = type(self._request.value).__name__
-            self._post(queue or self._mailbox())
+            self.type = type(self._request.value).__name__
+            if as_turn:
+                self._post(session.turn_queue)
+                self.turn_ticket = self._tickets[0]
+            elif not self.actor.boundary.approval:
+                self._post(self._mailbox())
         except WeirError as error:
-            self._end(error)
+            self.end(error)
             raise
-        self._in_outer_queue = queue is not None
         session.calls.add(self)
+        if session.watch:
+            session.watch.stir()
         if self.parent:
             self.parent._own_work.stop(self._sent_at)
             self.parent._children.add(self)
@@ -132,51 +152,58 @@ class Call:
     async def wait_for_room(self, held: tuple[Ticket, ...]) -> None:
         """Hold up the sender of a detached call while the mailbox is full."""
         try:
-            with self._scope:
-                await self._tickets[0].release_sender(held)
-            if self._scope.cancel_called:
+            with self.deadline.scope:
+                for ticket in self._tickets:
+                    await ticket.release_sender(held)
+            if self.deadline.scope.cancel_called:
                 raise self._why_cancelled()
         except BaseException as error:
-            self._end(error)
+            self.end(error)
             raise
-        self._scope = anyio.CancelScope(deadline=self.deadline)
+        self.deadline.renew_scope()
 
     async def run(self) -> Any:
         span = self.frame.span
         span_token = None if span is INVALID_SPAN else otel.attach(set_span_in_context(span))
         call_token = _running.set(self)
         try:
-            with self._scope:
+            with self.deadline.scope:
                 await self._wait_in_line()
                 reply = await self._handle()
-            if self._scope.cancelled_caught:
+            if self.deadline.scope.cancelled_caught:
                 raise self._warned(self._why_cancelled())
         except BaseException as error:
-            self._end(error)
+            self.end(error)
             raise
         else:
-            self._end(None)
+            self.end(None)
             return reply
         finally:
             _running.reset(call_token)
             if span_token:
                 otel.detach(span_token)
 
+    def leave_line(self) -> None:
+        """Let the session's next turn begin."""
+        if ticket := self.turn_ticket:
+            self.turn_ticket = None
+            ticket.mailbox.leave(ticket)
+
     def abort(self, reason: WeirError) -> None:
         """Cancel the call and all below it. Its caller gets a copy of `reason`."""
         self._abort = self._abort or reason
-        self._scope.cancel()
+        self.deadline.scope.cancel()
 
     def check_deadline(self) -> None:
         """Timers fire only when the loop gets to them, so new work looks at the clock."""
-        if self._abort or self.frame.session.loop.time() >= self.deadline:
+        if self._abort or self.deadline.left(self.frame.session.loop.time()) <= 0:
             raise self._why_cancelled()
 
     def check_reply(self, reply: object) -> Delivery:
         return self._cross(self.route.reply, reply, "reply")
 
     def _declared_route(self) -> Route:
-        if route := self._caller.routes.get(self._actor):
+        if route := self._caller.routes.get(self.actor):
             return route
         is_host = self._caller is self.frame.session.bus.topology.host
         place = "Bus(...)" if is_host else f"the `calls` of {self._caller.name}"
@@ -196,20 +223,20 @@ class Call:
 
     @property
     def _edge(self) -> str:
-        return f"{self._caller.name} → {self._actor.name}"
+        return f"{self._caller.name} → {self.actor.name}"
 
     @property
     def _home(self) -> Home:
-        return self.frame.session.home_of(self._actor.shared)
+        return self.frame.session.home_of(self.actor.shared)
 
     def _mailbox(self) -> Mailbox | None:
-        actor = self._actor
-        queues = self._detached or actor.workers or isinstance(actor.handler, Stateful)
+        actor = self.actor
+        queues = self.detached or actor.workers or self.stateful
         return self._home.mailbox(actor) if queues else None
 
     def _post(self, mailbox: Mailbox | None) -> None:
         if mailbox:
-            self._tickets.append(mailbox.post(self.frame.session, detached=self._detached))
+            self._tickets.append(mailbox.post(self.frame.session, detached=self.detached))
 
     def _cross(self, gate: Gate, message: object, kind: str) -> Delivery:
         frame = self.frame
@@ -222,12 +249,24 @@ class Call:
 
     async def _wait_in_line(self) -> None:
         session = self.frame.session
-        if self._in_outer_queue:
-            await self._take_slot()
-            self._post(self._mailbox())
+        approval, is_turn = self.actor.boundary.approval, self.turn_ticket is not None
         await self._take_slot()
         if session.deps and not session.deps.is_open:
             await session.deps.open()
+        if self.before:
+            await self.before()
+        if approval and self._request:
+            await self._context(self.frame).step(
+                "approval",
+                _nothing,
+                effect="read_only",
+                subject=self.actor.name,
+                input=self._request.value,
+                approval=approval,
+            )
+        if approval or is_turn:
+            self._post(self._mailbox())
+            await self._take_slot()
         session.calls_made += 1
         if session.calls_made % _YIELD_EVERY == 0:
             await asyncio.sleep(0)
@@ -237,12 +276,12 @@ class Call:
         if self._tickets and (ticket := self._tickets[-1]) not in self.held:
             metrics = None if ticket.granted else self.frame.session.bus.observer.metrics
             if metrics:
-                metrics.depth.add(1, {"weir.actor": self._actor.name})
+                metrics.depth.add(1, {"weir.actor": self.actor.name})
             try:
-                await (ticket.slot() if self._detached else ticket.release_sender(self.held))
+                await (ticket.slot() if self.detached else ticket.release_sender(self.held))
             finally:
                 if metrics:
-                    metrics.depth.add(-1, {"weir.actor": self._actor.name})
+                    metrics.depth.add(-1, {"weir.actor": self.actor.name})
             self.held = (*self.held, ticket)
 
     async def _handle(self) -> Any:
@@ -252,26 +291,26 @@ class Call:
             self._request = self._request._replace(value=again.value, payload=again.payload)
         self._delivered = True
         self._own_work.start(self.frame.session.loop.time())
-        self._report("request", self._type, self._request)
+        self._report("request", self.type, self._request)
         try:
-            handler = self._home.handler(self._actor)
+            handler = self.stand_in or self._home.handler(self.actor)
             reply = await handler(self._request.value, self._context(self.frame))
         except BaseException as raised:
             if not is_crash(raised):
                 raise
             error = self._contain(first_cause(raised))
         else:
-            return None if self._detached else self._reply(reply)
+            return None if self.detached else self._reply(reply)
         raise error  # out here, so that the original is not chained to it
 
     def _contain(self, raised: BaseException) -> WeirError:
         """Turn whatever a handler raised into an error that fits the boundary."""
         secrets = self.frame.session.secrets
         if not isinstance(raised, WeirError):
-            log_failure(f"{self._actor.name} crashed at {self.frame.path}", raised, secrets)
+            log_failure(f"{self.actor.name} crashed at {self.frame.path}", raised, secrets)
             kind = type(raised).__name__
-            raised = ActorFailed(f"{self._actor.name} raised {kind}: {text_of(raised)}")
-        if self._detached:
+            raised = ActorFailed(f"{self.actor.name} raised {kind}: {text_of(raised)}")
+        if self.detached:
             return raised
         error = self._for_the_caller(raised)
         text, size = text_of(error), size_of(text_of(raised))
@@ -302,7 +341,7 @@ class Call:
         frame = self.frame
         if not _observer.is_watched(frame):
             return
-        ends = (self._caller.name, self._actor.name)
+        ends = (self._caller.name, self.actor.name)
         gate, queued_s = self._gate, frame.session.loop.time() - self._sent_at
         if kind == "reply":
             gate, queued_s, ends = self.route.reply, 0.0, (ends[1], ends[0])
@@ -333,26 +372,26 @@ class Call:
             return type(self._abort)(f"{self._edge}: {self._abort}")
         where = f"{self._stuck_in} was still working" if self._delivered else "it had not started"
         return DeadlineExceeded(
-            f"{self._edge}: no reply in {max(self.deadline - self._sent_at, 0):.3g} s; {where}. "
+            f"{self._edge}: no reply in {max(self.deadline.allowed, 0):.3g} s; {where}. "
             "Raise the timeout or do less."
         )
 
-    def _end(self, error: BaseException | None) -> None:
+    def end(self, error: BaseException | None) -> None:
         self.ended = True
         session = self.frame.session
         for child in self._children:  # asks in tasks that the handler left running
             child.abort(Cancelled("its caller has ended. Use ctx.tell for work that outlives it."))
         for ticket in reversed(self._tickets):
-            ticket.mailbox.leave(ticket)
+            if ticket.mailbox is not session.turn_queue:
+                ticket.mailbox.leave(ticket)
         if self._delivered and session.readers:
             self._own_work.stop(session.loop.time())
             self.frame.emit(Handled(self._own_work.seconds))
         if error:
             if not self._delivered:
-                self._report("request", self._type, error)
-            if self._detached:
-                payload = self._request.payload if self._request else b""
-                self.frame.dead_letter(self._caller.name, self._type, payload, self._why(error))
+                self._report("request", self.type, error)
+            if self.detached:
+                self.frame.dead_letter(self._caller.name, self.type, self.payload, self._why(error))
             if self.parent and not isinstance(error, Exception):
                 self.parent._stuck_in = self._stuck_in
             _observer.mark_failed(self.frame, self.frame.span, error)
@@ -366,3 +405,9 @@ class Call:
             session.calls.remove(self)
             if not session.calls and session.on_idle:
                 session.on_idle()
+            if session.watch:
+                session.watch.stir()
+
+
+async def _nothing(ctx: Context) -> None:
+    pass

@@ -30,6 +30,18 @@ def require_name(name: str) -> None:
         )
 
 
+def require_session_id(id: object) -> None:
+    if not (isinstance(id, str) and re.fullmatch(r"[!-~]{1,128}", id)):
+        raise ConfigError("A session id is 1 to 128 ASCII characters, with no spaces.")
+
+
+def require_labels(labels: Mapping[str, str]) -> None:
+    require_mapping("labels", labels)
+    texts = [*labels, *labels.values()]
+    if not all(isinstance(text, str) for text in texts) or sum(map(len, texts)) > 8_000:
+        raise ConfigError("Labels are names and values of text, up to 8,000 characters in all.")
+
+
 def require_loop(loop: asyncio.AbstractEventLoop) -> None:
     if asyncio._get_running_loop() is not loop:
         raise ConfigError(

@@ -2,35 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from contextlib import AbstractAsyncContextManager, suppress
-from typing import Any, Literal, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar, get_args
 
 import msgspec
 from anyio.lowlevel import checkpoint
 from opentelemetry.trace import SpanKind
 from opentelemetry.util.types import AttributeValue
+from typing_extensions import TypeForm
 
-from . import _detached, _fan_out
+from . import _detached, _fan_out, _people
 from ._actor import Actor, Topic
 from ._artifacts import Artifacts
 from ._budget import Reservation
 from ._call import Call
+from ._checks import require_amount
 from ._errors import Closed, ConfigError, WeirError
 from ._events import Event
 from ._fan_out import Answer
+from ._frame import Frame
+from ._ledger import digest
 from ._observer import Recording, in_span
+from ._questions import Approval, require_approval
 from ._resources import Held, Resource
 from ._schema import Schema
-from ._state import Frame
+from ._step import LINE_BYTES, Effect, Step
 from ._text import clip
 
 T = TypeVar("T")
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
 
-Effect = Literal["read_only", "idempotent", "irreversible"]
-_DESCRIPTION_BYTES = 400
+_EFFECTS = get_args(Effect)
 
 
 class Context:
@@ -61,7 +66,17 @@ class Context:
 
     @property
     def seconds_left(self) -> float:
-        return max(self._call.deadline - self._frame.session.loop.time(), 0.0)
+        return max(self._call.deadline.left(self._frame.session.loop.time()), 0.0)
+
+    @property
+    def idempotency_key(self) -> str:
+        """Inside a step, for its target: equal on every try of this call, and for no other."""
+        return digest(self.session_id, self.path, self._frame.digest)
+
+    @property
+    def offline(self) -> bool:
+        """Whether this is `Bus.replay`, in which no step runs."""
+        return bool(self._frame.tape and self._frame.tape.offline)
 
     @property
     def answering(self) -> bool:
@@ -104,6 +119,8 @@ class Context:
         if resource not in home.held:
             home.held[resource] = Held(resource, home.tasks)
         value: T = await home.held[resource].open()
+        if log := self._frame.session.log:
+            await log.worlds.restore()
         return value
 
     def discard(self, resource: Resource[T], value: T) -> None:
@@ -130,17 +147,19 @@ class Context:
         `pins` hold for the whole subtree. `answer` says that the reply goes on to the user
         unchanged. A `msgspec.Raw` request is JSON from someone untrusted, such as a model.
         """
+        tape = self._frame.tape
         try:
             answering = self._call.answering and answer
             checked = self._frame.session.bus.topology.checked_pins(pins) if pins else None
             call = Call(self._frame, actor, Context, timeout=timeout, answering=answering)
             if checked:
                 call.frame.pins = {**call.frame.pins, **checked}
-            call.send(request)
+            if tape is None:
+                call.send(request)
         except WeirError:
             await checkpoint()  # or a loop that retries a refusal could never be cancelled
             raise
-        reply: Reply = await call.run()
+        reply: Reply = await (tape.ask(call, request) if tape else call.run())
         return reply
 
     async def tell(self, actor: Actor[Request, Any], message: Request) -> None:
@@ -156,22 +175,34 @@ class Context:
     async def publish(self, topic: Topic[Request], message: Request) -> int:
         """Tell every subscriber, and return how many took the message into their mailboxes."""
         try:
-            return await _detached.publish(self._frame, topic, message, Context, self._call.held)
+            forward = _detached.by_telling(Context, self._call.held)
+            return await _detached.publish(self._frame, topic, message, forward)
         finally:
             await checkpoint()
 
     async def gather(
-        self, asks: Iterable[tuple[Actor[Request, Reply], Request]], *, limit: int = 8
+        self,
+        asks: Iterable[tuple[Actor[Request, Reply], Request]],
+        *,
+        limit: int = 8,
+        timeout: float | None = None,
     ) -> list[Answer[Reply]]:
-        """Ask up to `limit` at once. The answers come in order, and one failure spoils no other."""
-        async with self.as_completed(asks, limit=limit) as answers:
+        """Ask up to `limit` at once. The answers come in order, and one failure spoils no other.
+
+        `timeout` is for all of them together.
+        """
+        async with self.as_completed(asks, limit=limit, timeout=timeout) as answers:
             return sorted([answer async for answer in answers], key=lambda answer: answer.index)
 
     def as_completed(
-        self, asks: Iterable[tuple[Actor[Request, Reply], Request]], *, limit: int = 8
+        self,
+        asks: Iterable[tuple[Actor[Request, Reply], Request]],
+        *,
+        limit: int = 8,
+        timeout: float | None = None,
     ) -> AbstractAsyncContextManager[AsyncIterator[Answer[Reply]]]:
         """Like `gather`, with answers as they finish. Leaving the block cancels the rest."""
-        return _fan_out.as_completed(self, asks, limit)
+        return _fan_out.as_completed(self, asks, limit, timeout)
 
     def branch(self, key: str) -> Context:
         """A context for one of several parallel tasks, with its own lane and stable paths."""
@@ -183,27 +214,69 @@ class Context:
         work: Callable[[Context], Awaitable[T]],
         *,
         effect: Effect | None = None,
+        subject: str | None = None,
+        input: object = None,
+        returns: TypeForm[T] | None = None,
+        approval: Approval | None = None,
+        once: str | None = None,
+        reconcile: Callable[[Context], Awaitable[T | None]] | None = None,
+        on_replay: Callable[[T, Context], object] | None = None,
         span_name: str | None = None,
         span_kind: SpanKind = SpanKind.INTERNAL,
     ) -> T:
-        """Do outside work, such as a model or tool call, under a path and a span of its own.
+        """Do outside work, under a path and a span of its own. A journal records how it ends.
 
-        It never starts once the handler is cancelled or has returned.
+        It never starts once the handler is cancelled or has returned. `subject` (by default the
+        name) and `input` say what the call is: a person is shown them, and a replay checks them.
+        `returns` is the type of the result, if `work` is not annotated with it.
+
+        Of the steps that share a `once` key, only the first runs, and the rest get its result.
+        After an interruption, `reconcile` returns the result if the work did take effect, and
+        `None` if not. `on_replay` is called with a result that comes from the journal.
         """
+        if effect is not None and effect not in _EFFECTS:
+            raise ConfigError(f"{name}: effect is {effect!r}. Use one of {_EFFECTS}.")
+        if not isinstance(once, str | None):
+            raise ConfigError(f"{name}: once is {once!r}. Give the business key as text.")
+        require_approval(approval)
         await checkpoint()
-        self._call.check_deadline()
-        name = self.redact(name)
-        frame = self._frame.child(name)
-        if effect == "irreversible":
-            frame.note_irreversible(name)
-        with in_span(frame, span_name or f"step {name}", span_kind):
+        with self.span(name, span_name, span_kind) as ctx:
+            frame, session = ctx._frame, self._frame.session
             if effect:
                 frame.span.set_attribute("weir.effect", effect)
-            return await work(Context(frame))
+            subject = self.redact(subject or name)
+            step = Step(
+                ctx, subject, work, effect, input, returns, reconcile, once, approval, on_replay
+            )
+            with session.occupied(frame):
+                result: T = await (frame.tape.step(step) if frame.tape else step.perform())
+        return result
+
+    @contextmanager
+    def span(
+        self, name: str, span_name: str | None = None, span_kind: SpanKind = SpanKind.INTERNAL
+    ) -> Iterator[Context]:
+        """A path and a span for a part of the handler's own work, which is not recorded."""
+        self._call.check_deadline()
+        frame = self._frame.child(name := self.redact(name))
+        with in_span(frame, span_name or f"step {name}", span_kind):
+            yield Context(frame)
+
+    async def question(
+        self, text: str, answer: TypeForm[T], *, about: object = None, expires: float | None = None
+    ) -> T:
+        """Ask a person, and wait with the deadline stopped. `about` is data to show with it.
+
+        Raises `Denied` if they decline, and `Expired` after `expires` seconds.
+        """
+        if expires is not None:
+            require_amount("expires", expires)
+        work = partial(_people.get_answer, text, about, Schema(answer), expires)
+        return await self.step("question", work, effect="read_only", returns=answer)
 
     def describe(self, line: str) -> None:
         """Inside an irreversible step, say what it did, for any error above it to pass on."""
-        self._frame.note_irreversible(clip(self.redact(line), _DESCRIPTION_BYTES))
+        self._frame.note_irreversible(clip(self.redact(line), LINE_BYTES))
 
     def check_reply(self, reply: object) -> Any:
         """Try `reply` against the boundary without sending it. Returns what would arrive."""
@@ -226,20 +299,21 @@ class Context:
 
     def pin(self, **pins: Any) -> None:
         """Set or replace pins for the rest of the session."""
-        session = self._frame.session
-        session.pins.update(session.bus.topology.checked_pins(pins))
+        self._pin(self._frame.session_pins.pins, pins)
 
     def pin_defaults(self, **pins: Any) -> None:
         """Like `pin`, but beneath every other pin: for values that a model read or proposed."""
-        session = self._frame.session
-        session.default_pins.update(session.bus.topology.checked_pins(pins))
+        self._pin(self._frame.session_pins.default_pins, pins)
 
     def reserve(self, **amounts: float | None) -> Reservation:
         """Hold budget for the `with` block, or raise `BudgetExceeded` and hold none.
 
         `None` is an unknown amount, which any budget on that meter refuses.
         """
-        return Reservation(self._frame.meters, amounts)
+        frame = self._frame
+        return (
+            frame.tape.reserve(frame, amounts) if frame.tape else Reservation(frame.meters, amounts)
+        )
 
     def emit(self, event: Event) -> None:
         """Send an event to the session's readers, without waiting for them."""
@@ -260,6 +334,20 @@ class Context:
         """Add to a metric, labelled with this actor. Keep the values of `labels` few."""
         if metrics := self._frame.session.bus.observer.metrics:
             metrics.count(name, amount, unit, {"weir.actor": self.actor, **(labels or {})})
+
+    def _pin(self, holder: dict[str, Any], pins: Mapping[str, Any]) -> None:
+        session = self._frame.session
+        holder.update(session.bus.topology.checked_pins(pins))
+        if session.log:
+            session.log.pins_changed()
+
+    def _for_start_hook(self) -> Context:
+        """It runs again in each new process, so it has no place in the order of a replay."""
+        if not self._frame.tape:
+            return self
+        frame = self._frame.child("start")
+        frame.within = frame.within or "step"
+        return Context(frame)
 
     @property
     def _call(self) -> Call:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +12,9 @@ from ._actor import Actor, Topic
 from ._call import Call
 from ._errors import ConfigError, UndeclaredCall, WeirError, text_of
 from ._events import Crossing
+from ._frame import Frame
 from ._mailbox import Ticket
 from ._observer import in_span, report
-from ._state import Frame
 from ._topology import Route
 
 if TYPE_CHECKING:
@@ -30,9 +30,20 @@ async def tell(
     route: Route | None = None,
 ) -> None:
     call = Call(sender, actor, context, detached=True)
+    if sender.tape:
+        await sender.tape.tell(call, message, route, held)
+        return
     call.send(message, route=route)
     await call.wait_for_room(held)
     sender.session.tasks.spawn(_deliver(call), call.frame.path)
+
+
+def by_telling(
+    context: Callable[[Frame], Context], held: tuple[Ticket, ...]
+) -> Callable[[Frame, Route, object], Awaitable[None]]:
+    return lambda frame, route, message: tell(
+        frame, route.node.actor, message, context, held, route
+    )
 
 
 async def _deliver(call: Call) -> None:
@@ -44,8 +55,7 @@ async def publish(
     sender: Frame,
     topic: Topic[Any],
     message: object,
-    context: Callable[[Frame], Context],
-    held: tuple[Ticket, ...],
+    forward: Callable[[Frame, Route, object], Awaitable[None]],
 ) -> int:
     """Cross into the topic once, and from there to each subscriber under its own cap."""
     if not isinstance(topic, Topic):
@@ -83,7 +93,7 @@ async def publish(
             while unreached:
                 with suppress(WeirError):  # one subscriber's trouble is its own dead letter
                     route = unreached.pop(0)
-                    await tell(frame, route.node.actor, value, context, held, route)
+                    await forward(frame, route, value)
                     reached += 1
         finally:
             for route in unreached:

@@ -4,8 +4,12 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from ._text import clip, size_of
+
+if TYPE_CHECKING:
+    from ._questions import Question
 
 _MAX_FACTS = 8
 _FACT_BYTES = 64
@@ -67,7 +71,7 @@ class Closed(WeirError):
 
 
 class NotFound(WeirError):
-    """There is no session or artifact with that id."""
+    """There is no session, artifact or question with that id."""
 
 
 class Overloaded(WeirError):
@@ -84,6 +88,36 @@ class BudgetExceeded(WeirError):
     def __init__(self, text: str, meter: str = "") -> None:
         super().__init__(text)
         self.meter = meter
+
+
+class Waiting(WeirError):
+    """The turn has not failed: it goes on once a person has answered its `questions`."""
+
+    questions: "tuple[Question, ...]" = ()
+
+
+class InDoubt(Waiting):
+    """An irreversible step may or may not have taken effect, and a person has to say which."""
+
+
+class Denied(WeirError):
+    """A person refused an approval, or declined a question."""
+
+
+class Expired(Denied):
+    """Nobody answered in time."""
+
+
+class JournalError(WeirError):
+    """The journal cannot be read or written. A session that cannot write to it is stopped."""
+
+
+class Fenced(JournalError):
+    """The session has been resumed elsewhere, so this copy of it is stopped."""
+
+
+class Diverged(WeirError):
+    """The code takes another way through a turn than it did when the turn was recorded."""
 
 
 def is_crash(error: BaseException) -> bool:

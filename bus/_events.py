@@ -7,12 +7,18 @@ from typing import Literal, Self
 from ._message import Message
 from ._schema import Verdict
 
+Status = Literal["done", "failed", "waiting", "in_doubt"]
+
 
 class Event(Message, tag=True, tag_field="event", kw_only=True):
-    """Base of all events. `ctx.emit` fills in which actor it came from, and where."""
+    """Base of all events. `ctx.emit` fills in which actor it came from, and where.
+
+    One that is `replayed` comes from a part of the turn that has run before.
+    """
 
     actor: str = ""
     path: str = ""
+    replayed: bool = False
 
 
 class Crossing(Event):
@@ -37,7 +43,7 @@ class Handled(Event):
 
 
 class TurnEnded(Event):
-    status: Literal["done", "failed"]
+    status: Status
     error: str = ""
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import anyio
 
 from ._actor import Actor
-from ._checks import require_count
+from ._checks import require_amount, require_count
 from ._errors import WeirError, first_cause
 
 if TYPE_CHECKING:
@@ -30,9 +30,12 @@ class Answer(Generic[Reply]):
 
 @asynccontextmanager
 async def as_completed(
-    ctx: Context, asks: Iterable[tuple[Actor[Any, Reply], Any]], limit: int
+    ctx: Context, asks: Iterable[tuple[Actor[Any, Reply], Any]], limit: int, timeout: float | None
 ) -> AsyncIterator[AsyncIterator[Answer[Reply]]]:
     require_count("limit", limit)
+    if timeout is not None:
+        require_amount("timeout", timeout)
+    spare = ctx.seconds_left - timeout if timeout else 0.0  # on the clock that stops for people
     # Branches are made here, in order, so that their paths do not depend on timing.
     todo = [(i, ctx.branch(str(i)), actor, request) for i, (actor, request) in enumerate(asks)]
     remaining = iter(todo)
@@ -41,7 +44,8 @@ async def as_completed(
     async def work() -> None:
         for index, branch, actor, request in remaining:
             try:
-                answer = Answer(index, await branch.ask(actor, request))
+                left = timeout and max(ctx.seconds_left - spare, 1e-9)
+                answer = Answer(index, await branch.ask(actor, request, timeout=left))
             except WeirError as error:
                 answer = Answer(index, None, error)
             send.send_nowait(answer)

@@ -8,9 +8,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import anyio
+from msgspec import Raw
 
 from ._actor import Actor, Handler, Restart, Stateful
-from ._errors import ActorDown, WeirError, first_cause, is_crash
+from ._durable.values import is_saveable, restore, save
+from ._errors import ActorDown, ConfigError, WeirError, first_cause, is_crash
 from ._events import Crashed
 from ._mailbox import Mailbox
 from ._resources import Held, Resource
@@ -27,13 +29,15 @@ MAX_BACKOFF_S = 30.0
 
 
 class Home:
-    __slots__ = ("_groups", "_instances", "_mailboxes", "_on_crash", "held", "tasks")
+    __slots__ = ("_groups", "_instances", "_mailboxes", "_on_crash", "held", "saved", "tasks")
 
     def __init__(
         self, on_crash: Callable[[Crashed, Context], None], secrets: Secrets | None = None
     ) -> None:
         self.tasks = Tasks(secrets)
         self.held: dict[Resource[Any], Held[Any]] = {}
+        self.saved: dict[str, Raw] = {}
+        """Under a journal, each actor's state as of the last turn that ended."""
         self._on_crash = on_crash
         self._mailboxes: dict[Actor[Any, Any], Mailbox] = {}
         self._instances: dict[Actor[Any, Any], Instance] = {}
@@ -54,8 +58,28 @@ class Home:
             if restart := actor.handler.restart:
                 new = Group(restart, self._on_crash)
                 group = self._groups.setdefault(restart.group or actor, new)
-            self._instances[actor] = Instance(actor.name, actor.handler.factory, group, self.tasks)
+            self._instances[actor] = Instance(actor, actor.handler.factory, group, self)
         return self._instances[actor].handle
+
+    def save(self) -> dict[str, Raw]:
+        """Bring `saved` up to date, and return what is new in it."""
+        changed = {}
+        for instance in self._instances.values():
+            if instance.touched and instance.state is None:
+                self.saved.pop(instance.name, None)
+            elif instance.touched:
+                changed[instance.name] = save(instance.state, instance.name)
+            instance.touched = False
+        changed = {name: state for name, state in changed.items() if self.saved.get(name) != state}
+        self.saved |= changed
+        return changed
+
+    def roll_back(self) -> None:
+        """Forget what an unfinished turn has done, since it will do it again."""
+        for instance in self._instances.values():
+            if instance.touched:
+                instance.reset()
+                instance.touched = False
 
     def retire(self) -> None:
         """Start every stop hook, and close every resource. Joining `tasks` waits for them."""
@@ -109,13 +133,20 @@ class Instance:
     """The state of one actor. Its mailbox lets one message in at a time."""
 
     def __init__(
-        self, name: str, factory: Callable[[], Handler[Any, Any]], group: Group | None, tasks: Tasks
+        self,
+        actor: Actor[Any, Any],
+        factory: Callable[[], Handler[Any, Any]],
+        group: Group | None,
+        home: Home,
     ) -> None:
-        self.name = name
+        self.name = actor.name
+        self.state: Handler[Any, Any] | None = None
+        self.touched = False
+        self._shared = actor.shared
+        self._saved = home.saved
         self._factory = factory
         self._group = group
-        self._tasks = tasks
-        self._state: Handler[Any, Any] | None = None
+        self._tasks = home.tasks
         self._stopping: asyncio.Task[None] | None = None
         self._busy = False
         self._stale = False
@@ -128,14 +159,17 @@ class Instance:
             self._stopping = None
         if self._group:
             await self._group.ready()
+        # Out here, so that state which cannot be restored is not taken for a crash, and dropped.
+        restored = await self._restored() if self.state is None and ctx._frame.tape else None
         self._busy = True
         try:
-            if self._state is None:
-                state = self._factory()
+            if self.state is None:
+                state = self._factory() if restored is None else restored
                 if start := getattr(state, "start", None):
-                    await start(ctx)
-                self._state = state
-            return await self._state(request, ctx)
+                    await start(ctx._for_start_hook())
+                self.state = state
+            self.touched = True
+            return await self.state(request, ctx)
         except BaseException as error:
             # A spent budget or a full mailbox is one session's trouble, and must not escalate.
             if self._group and is_crash(error) and not isinstance(first_cause(error), WeirError):
@@ -148,11 +182,23 @@ class Instance:
             if self._stale:
                 self.reset()
 
+    async def _restored(self) -> Handler[Any, Any] | None:
+        if self._shared:
+            return None
+        if not is_saveable(state := self._factory()):
+            raise ConfigError(
+                f"{self.name} has state that a restart would lose. Give it `def save_state(self)` "
+                "and `def restore_state(self, saved)`, or take the journal off the bus."
+            )
+        if self.name in self._saved and not self.touched:
+            await restore(state, self.name, self._saved[self.name])
+        return state
+
     def reset(self) -> None:
         """Drop the state, now or once the message in hand is finished."""
-        self._stale = self._busy
-        if not self._busy and self._state is not None:
-            state, self._state = self._state, None
+        self._stale, self.touched = self._busy, True
+        if not self._busy and self.state is not None:
+            state, self.state = self.state, None
             if stop := getattr(state, "stop", None):
                 self._stopping = self._tasks.spawn(_stop(stop), f"the stop hook of {self.name}")
 

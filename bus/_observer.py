@@ -10,12 +10,12 @@ from opentelemetry.context import attach, detach
 from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode, set_span_in_context
 from opentelemetry.util.types import AttributeValue
 
-from ._errors import ConfigError, UndeclaredCall, WeirError, text_of
+from ._errors import ConfigError, UndeclaredCall, Waiting, WeirError, text_of
 from ._events import Crossing
 from ._metrics import Metrics
 
 if TYPE_CHECKING:
-    from ._state import Frame
+    from ._frame import Frame
 
 Recording = Literal["digests", "payloads", "prompts"]
 
@@ -119,7 +119,9 @@ def report(
 
 
 def mark_failed(frame: Frame, span: Span, error: BaseException) -> None:
-    if span.is_recording():
+    if frame.tape and isinstance(frame.tape.suspended, Waiting):
+        span.set_attribute("weir.parked", True)
+    elif span.is_recording():
         span.set_attribute("error.type", type(error).__name__)
         span.set_status(StatusCode.ERROR, _shown(frame, error))
 

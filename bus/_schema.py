@@ -77,6 +77,9 @@ class Schema(Generic[T]):
             definition["required"] = [key for key in required if key in definition["properties"]]
         return {**root, "$defs": definitions} if definitions else root
 
+    def _decode(self, crossed: msgspec.Raw) -> T:
+        return self._decoder.decode(crossed)
+
     def _cross(
         self,
         message: object,

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Mapping
 from copy import copy
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, quote_plus
@@ -42,6 +43,11 @@ class Secrets:
                 raise ValueError(f"a session holds at most {MAX_SECRETS:,} secrets")
             self._remember(re.sub(r"\W", "_", name)[:40] or "value", text)
         return text
+
+    def restore(self, values: Mapping[str, str]) -> None:
+        """In their first order, which gives each its old placeholder."""
+        for placeholder, secret in values.items():
+            self._remember(re.split("[:#>]", placeholder)[1], secret)
 
     def learn(self, value: object, name: str = "value", secret: bool = False) -> None:
         """Find secrets by the classes of the values, where no declared type leads to them."""

@@ -1,34 +1,41 @@
-"""What calls share at run time: the state of the bus, of a session, and of a place in a turn."""
+"""What calls share at run time: the state of the bus, and of a session."""
 
 from __future__ import annotations
 
 import asyncio
+import contextvars
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakSet
 
-from msgspec.structs import replace
-from opentelemetry.trace import INVALID_SPAN, Span
-
 from ._artifacts import Artifacts
 from ._budget import Meters
 from ._checks import require_amount, require_count
-from ._errors import ConfigError
-from ._events import DeadLetter, Event, EventStream
+from ._errors import ConfigError, Overloaded
+from ._events import DeadLetter, EventStream
+from ._frame import Frame
 from ._home import Home
-from ._mailbox import Ticket
+from ._ledger import Ledger
+from ._mailbox import Mailbox
 from ._observer import Observer
 from ._resources import Factory, Held
 from ._secrets import Secrets
 from ._tasks import Tasks
-from ._topology import Sender, Topology
+from ._topology import Topology
+from ._watch import Watch
 
 if TYPE_CHECKING:
     from ._call import Call
+    from ._durable.log import Log
+    from ._run import Run
+    from ._turn import Turn
 
 T = TypeVar("T")
+
+MAX_READERS = 256
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,11 +54,13 @@ class BusLimits:
     """The longest chain of messages, each sent while handling the one before."""
     max_artifact_bytes: int = 16_000_000
     max_dead_letters: int = 1_000
+    reconcile_delay: float = 5.0
+    """How long a call in doubt is given to land, before "it did not happen" is believed."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if name.endswith("timeout"):
-                require_amount(name, value, zero=name == "drain_timeout")
+            if name.endswith(("timeout", "delay")):
+                require_amount(name, value, zero=name in ("drain_timeout", "reconcile_delay"))
             else:
                 require_count(name, value, least=0 if name == "max_queued_turns" else 1)
 
@@ -81,12 +90,22 @@ class SessionState:
     deps: Held[Any] | None
     lasting: bool  # False for the session of one `bus.ask`
     on_idle: Callable[[], None] | None
+    turn_queue: Mailbox
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     tasks: Tasks = field(default_factory=Tasks)  # one for each turn and told message
     default_pins: dict[str, Any] = field(default_factory=dict)
     calls: set[Call] = field(default_factory=set)
     calls_made: int = 0
+    busy: set[Frame] = field(default_factory=set)  # the steps under way
+    turns_taken: int = 0
+    unfinished: dict[int, Run] = field(default_factory=dict)
+    latest: Turn[Any] | None = None  # the last to end
+    alarms: dict[int, asyncio.TimerHandle] = field(default_factory=dict)  # of parked turns
+    closing: bool = False
     stopped: bool = False
+    log: Log | None = None
+    watch: Watch | None = None
+    _ledger: Ledger | None = None
     # Weak, so that a reader that is dropped stops costing anything, unless a task waits on it.
     readers: WeakSet[EventStream] | None = None
     awaited_readers: list[EventStream] = field(default_factory=list)
@@ -94,86 +113,77 @@ class SessionState:
     def home_of(self, shared: bool) -> Home:
         return self.bus.home if shared else self.home
 
-    def dep(self, kind: type[T]) -> T:
+    @property
+    def has_ledger(self) -> bool:
+        return self._ledger is not None
+
+    @property
+    def ledger(self) -> Ledger:
+        self._ledger = self._ledger or Ledger(self)
+        return self._ledger
+
+    @ledger.setter
+    def ledger(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    @property
+    def idle(self) -> bool:
+        """Whether nothing is running, or all that is waits in place for a person."""
+        return not self.calls or (not self.log and all(c.deadline.held for c in self.calls))
+
+    @property
+    def own_deps(self) -> Sequence[Any]:
         own = self.deps.value if self.deps and self.deps.is_open else ()
-        own = own if type(own) in (tuple, list) else [own]
-        for value in (*self.bus.overrides, *own, *self.bus.provided):
+        return own if type(own) in (tuple, list) else [own]
+
+    def watched(self) -> Watch:
+        self.watch = self.watch or Watch(self)
+        return self.watch
+
+    @contextmanager
+    def occupied(self, step: Frame) -> Iterator[None]:
+        self.busy.add(step)
+        try:
+            yield
+        finally:
+            self.busy.remove(step)
+            if self.watch:
+                self.watch.stir()
+
+    def check_idle(self) -> None:
+        if self.on_idle and self.idle:
+            self.on_idle()
+
+    def set_alarm(self, turn: int, seconds: float, callback: Callable[[], None]) -> None:
+        if earlier := self.alarms.get(turn):
+            earlier.cancel()
+        self.alarms[turn] = self.loop.call_later(seconds, callback, context=contextvars.Context())
+
+    def turn_frame(
+        self,
+        number: int,
+        pins: Mapping[str, Any] | None = None,
+        budget: Mapping[str, float] | None = None,
+    ) -> Frame:
+        meters, topology = (self.meters, Meters("turn", budget)), self.bus.topology
+        checked = topology.checked_pins(pins) if pins else {}
+        self.bus.observer.find_global_providers()
+        return Frame(self, topology.host, number, str(number), meters, checked)
+
+    def reader(self, buffer: int, turn: int | None) -> EventStream:
+        require_count("buffer", buffer)
+        readers = WeakSet(reader for reader in self.readers or () if not reader._closed)
+        if len(readers) >= MAX_READERS:
+            raise Overloaded(f"Session {self.id} has {MAX_READERS} event readers. Close one.")
+        readers.add(stream := EventStream(buffer, self.awaited_readers, turn))
+        self.readers = readers
+        return stream
+
+    def dep(self, kind: type[T]) -> T:
+        for value in (*self.bus.overrides, *self.own_deps, *self.bus.provided):
             if isinstance(value, kind):
                 return value
         raise ConfigError(
             f"No {kind.__name__} is available. Give one to bus.provide(...), "
             "or yield one for each session from Bus(deps=...)."
         )
-
-
-@dataclass(eq=False, slots=True)
-class Frame:
-    """A place in a turn's tree of work: a handler, or a branch or step inside one."""
-
-    session: SessionState
-    sender: Sender
-    turn: int
-    path: str
-    meters: tuple[Meters, ...]
-    pins: Mapping[str, Any]  # those of the turn and the subtree, which cover the session's
-    parent: Frame | None = None
-    call: Call | None = None
-    lane: str = ""
-    span: Span = INVALID_SPAN
-    irreversible: dict[str, str] | None = None  # a line for each such step here or below, by path
-    counters: dict[str, int] | None = None
-
-    @property
-    def held(self) -> tuple[Ticket, ...]:
-        return self.call.held if self.call else ()
-
-    def all_pins(self) -> dict[str, Any]:
-        return {**self.session.default_pins, **self.session.pins, **self.pins}
-
-    def child(self, name: str, *, new_lane: bool = False) -> Frame:
-        """The next place called `name`. Its path does not depend on how siblings interleave."""
-        if self.counters is None:
-            self.counters = {}
-        count = self.counters[name] = self.counters.get(name, 0) + 1
-        path = f"{self.path}/{name}" if count == 1 else f"{self.path}/{name}#{count}"
-        lane = path if new_lane else self.lane
-        return Frame(
-            self.session,
-            self.sender,
-            self.turn,
-            path,
-            self.meters,
-            self.pins,
-            self,
-            self.call,
-            lane,
-            self.span,
-        )
-
-    @property
-    def irreversible_steps(self) -> tuple[str, ...]:
-        return tuple(self.irreversible.values()) if self.irreversible else ()
-
-    def note_irreversible(self, line: str) -> None:
-        above: Frame | None = self
-        while above:
-            above.irreversible = above.irreversible or {}
-            above.irreversible[self.path] = line
-            above = above.parent
-
-    def emit(self, event: Event) -> None:
-        if self.session.readers:
-            hidden = self.session.secrets.hide_in(event)
-            labelled = replace(hidden, actor=self.sender.name, path=self.path)
-            for reader in self.session.readers:
-                reader._offer(labelled, self.turn)
-
-    def dead_letter(self, sender: str, type: str, payload: bytes, reason: str) -> None:
-        hide = self.session.secrets.hide
-        letter = DeadLetter(
-            self.session.id, sender, type, hide(payload.decode()), hide(reason),
-            actor=self.sender.name, path=self.path,
-        )  # fmt: skip
-        self.session.bus.dead_letters.append(letter)
-        self.session.bus.dead_letter_count += 1
-        self.emit(letter)

@@ -44,6 +44,11 @@ class Tasks:
         task.add_done_callback(self._forget)
         return task
 
+    async def wait(self) -> None:
+        """For tasks that have deadlines of their own."""
+        while self._running:
+            await asyncio.wait(self._running)
+
     async def join(self, timeout: float = GRACE_S) -> None:
         if self._running:
             _, stuck = await asyncio.wait(self._running, timeout=timeout)

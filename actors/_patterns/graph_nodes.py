@@ -71,7 +71,7 @@ def make_vertex(graph: str, node: Node) -> Vertex:
         function = Function(callee)
         if function.returns is Any:
             raise ConfigError(f"{graph}: give {function.name} a return type, a Message or None.")
-        caps = {"max_request_bytes": FUNCTION_CAP, "max_reply_bytes": FUNCTION_CAP}
+        caps: Any = {"max_request_bytes": FUNCTION_CAP, "max_reply_bytes": FUNCTION_CAP}
         name = f"{graph}.{node.name or function.name}"
         request, handler = (function.arguments, function)
         if node.each or node.after:

@@ -1,0 +1,73 @@
+"""What a person says to a session."""
+
+import time
+from typing import Any
+
+from ._budget import Meters
+from ._durable.format import Answered
+from ._durable.values import Codec
+from ._errors import CapExceeded, ConfigError, Expired, NotFound
+from ._people import MAX_QUESTION_BYTES
+from ._questions import Question, Ruling
+from ._state import SessionState
+from ._text import shorten
+from ._turn import Turn
+
+_VERBS = {"approval": "approve or deny", "question": "answer or deny", "doubt": "settle"}
+_CONFIRMED = "It took effect, as a person has confirmed."
+
+
+async def give(
+    session: SessionState, id: str, verb: str, granted: bool, value: object, by: str, note: str
+) -> Turn[Any]:
+    """Record the word, and set the turns going that wait for it."""
+    ledger, question = session.ledger, _pending(session, id, verb)
+    session.secrets.learn(value)
+    if verb == "settle" and value is None:
+        value = _CONFIRMED
+    answer = Codec(Any, "The answer").encode(value)
+    if (size := len(answer) + len(Codec(Any, "The note").encode([by, note]))) > MAX_QUESTION_BYTES:
+        raise CapExceeded(
+            f"The answer is {size:,} bytes, over the limit of {MAX_QUESTION_BYTES:,}. Shorten it.",
+            size,
+            MAX_QUESTION_BYTES,
+        )
+    ruling = Ruling(question.turn, question.path, granted, by, note, answer)
+    if verb == "settle":
+        ledger.settle(ledger.books.deeds[id], granted, answer)
+        runs = [run for run in session.unfinished.values() if run.turn.status == "in_doubt"]
+    else:
+        ledger.rule(question, ruling)
+        runs = []
+    if own := session.unfinished.get(question.turn):
+        runs = [own, *(run for run in runs if run is not own)]
+    if session.log:
+        session.log.append_to_history(Answered(question, ruling, time.time()))
+    for run in runs:
+        await run.answered()
+    if session.log:
+        await session.log.flush()
+    return runs[0].turn if runs else _ended(session, question.turn)
+
+
+def _ended(session: SessionState, number: int) -> Turn[Any]:
+    """For a question that outlived its turn, as a doubt can."""
+    if session.latest and session.latest.number == number:
+        return session.latest
+    turn: Turn[Any] = Turn(number, Meters("turn", None), session.turn_queue)
+    turn._end("done", None, None)
+    return turn
+
+
+def _pending(session: SessionState, id: str, verb: str) -> Question:
+    questions = {question.id: question for question in session.ledger.questions}
+    if (question := questions.get(id)) is None:
+        raise NotFound(
+            f"Session {session.id} has no pending question {shorten(repr(id), 40)}. It has been "
+            f"answered, or what it showed has changed. Pending: {', '.join(questions) or 'none'}."
+        )
+    if verb not in _VERBS[question.kind]:
+        raise ConfigError(f"{id} is of the kind {question.kind!r}. Use {_VERBS[question.kind]}.")
+    if question.expires_at and question.expires_at <= time.time():
+        raise Expired(f"{id} has expired. Resume the session, and it goes on without it.")
+    return question

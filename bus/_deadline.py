@@ -1,0 +1,35 @@
+"""The time by which a call must end. It stands still while the call waits for a person."""
+
+import asyncio
+import math
+
+import anyio
+
+
+class Deadline:
+    __slots__ = ("_at", "_held_since", "_loop", "allowed", "scope")
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, now: float, allowed: float) -> None:
+        self.allowed = allowed
+        self._loop = loop
+        self._at = now + allowed
+        self._held_since: float | None = None
+        self.scope = anyio.CancelScope(deadline=self._at)
+
+    @property
+    def held(self) -> bool:
+        return self._held_since is not None
+
+    def left(self, now: float) -> float:
+        return self._at - (now if self._held_since is None else self._held_since)
+
+    def renew_scope(self) -> None:
+        """A scope can be entered only once."""
+        self.scope = anyio.CancelScope(deadline=self.scope.deadline)
+
+    def hold(self, held: bool) -> None:
+        if held and self._held_since is None:
+            self._held_since, self.scope.deadline = self._loop.time(), math.inf
+        elif not held and self._held_since is not None:
+            self._at += self._loop.time() - self._held_since
+            self._held_since, self.scope.deadline = None, self._at

@@ -1,0 +1,70 @@
+"""What people are asked, and what they say."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+
+from ._checks import require_amount
+from ._errors import ConfigError
+from ._events import Event
+
+if TYPE_CHECKING:
+    from ._context import Context
+
+
+@dataclass(frozen=True)
+class Approval:
+    """A person must agree first: always, or `when(input, ctx)` returns something true.
+
+    If that is text, such as what the cart holds, it is shown beside the input. The rule runs again
+    after the answer, and if it now shows something else, the person is asked again. With no answer
+    in `expires` seconds, the caller gets `Expired`.
+    """
+
+    when: Callable[[Any, "Context"], object] | None = None
+    _: KW_ONLY
+    expires: float | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.when is None or callable(self.when)):
+            raise ConfigError("An Approval takes a function of (input, ctx), or nothing.")
+        if self.expires is not None:
+            require_amount("expires", self.expires)
+
+
+def require_approval(approval: object) -> None:
+    if not isinstance(approval, Approval | None):
+        raise ConfigError(f"approval is {approval!r}. Write Approval(), or Approval(rule).")
+
+
+class Question(Event):
+    """What waits for a person: an approval, an actor's own question, or an effect in doubt.
+
+    `schema` is that of the answer, and `problem` says what was wrong with the last one.
+    Times are in seconds since the epoch.
+    """
+
+    id: str
+    kind: Literal["approval", "question", "doubt"]
+    session: str
+    turn: int
+    subject: str
+    asked_at: float
+    input: Any = None
+    details: str = ""
+    schema: dict[str, Any] | None = None
+    problem: str = ""
+    expires_at: float | None = None
+
+
+class Ruling(msgspec.Struct, omit_defaults=True):
+    """A person's word on one question."""
+
+    turn: int
+    path: str
+    granted: bool
+    by: str = ""
+    note: str = ""
+    answer: msgspec.Raw = msgspec.Raw(b"null")

@@ -1,0 +1,66 @@
+"""A checksum on every row, and encryption for the rows of a session that has a secret."""
+
+import hashlib
+import zlib
+from base64 import urlsafe_b64encode
+from typing import TYPE_CHECKING
+
+from weir.bus import ConfigError, JournalError, Update
+
+from ._database import Database, damaged
+
+if TYPE_CHECKING:
+    from cryptography.fernet import Fernet
+
+MIN_KEY_CHARS = 32
+_GIVE_IT = "Give it with Journal(key=...) or WEIR_JOURNAL_KEY."
+
+
+class Seal:
+    def __init__(self, database: Database, key: str | None) -> None:
+        if key is not None and len(key) < MIN_KEY_CHARS:
+            raise ConfigError(
+                f"The journal's key is too short to be safe. Use {MIN_KEY_CHARS} or more random "
+                "characters, as from `openssl rand -hex 32`."
+            )
+        self._database = database
+        self._key = key
+
+    def rows_of(self, update: Update) -> list[tuple[object, ...]]:
+        id, rows = update.info.id, update.rows
+        if update.secret:
+            cipher = self._cipher(id, create=True)
+            rows = [(part, position, cipher.encrypt(data)) for part, position, data in rows]
+        return [
+            (id, part, position, int(update.secret), _checksum(id, part, position, data), data)
+            for part, position, data in rows
+        ]
+
+    def open(
+        self, session: str, part: str, position: int, sealed: int, checksum: int, data: bytes
+    ) -> bytes:
+        if not isinstance(data, bytes) or checksum != _checksum(session, part, position, data):
+            raise damaged(self._database.name, f"a row of {part} in session {session} has changed")
+        if not sealed:
+            return data
+        from cryptography.fernet import InvalidToken
+
+        try:
+            return self._cipher(session, create=False).decrypt(data)
+        except InvalidToken:
+            raise JournalError(
+                f"Session {session} was sealed with another key. {_GIVE_IT}"
+            ) from None
+
+    def _cipher(self, session: str, *, create: bool) -> "Fernet":
+        from cryptography.fernet import Fernet
+
+        if not (key := self._key or self._database.key(create=create)):
+            raise JournalError(
+                f"Session {session} holds a secret, and the journal has no key for it. {_GIVE_IT}"
+            )
+        return Fernet(urlsafe_b64encode(hashlib.sha256(key.encode(errors="replace")).digest()))
+
+
+def _checksum(session: str, part: str, position: int, data: bytes) -> int:
+    return zlib.crc32(data, zlib.crc32(f"{session} {part} {position}".encode()))

@@ -1,0 +1,145 @@
+"""A journal in one file."""
+
+import os
+import secrets
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from weir.bus import JournalError
+
+from . import _tables
+from ._database import chunks, damaged, marks
+
+MEMORY = ":memory:"
+_BUSY_S = 20.0
+_ROWS_A_STATEMENT = 500
+
+
+class SQLite:
+    threads = 1
+    blob, joined, locking = "BLOB", "group_concat", ""
+
+    def __init__(self, path: str) -> None:
+        self.name = path
+        self._path = None if path == MEMORY else Path(path).expanduser().absolute()
+        self._key = None if self._path else secrets.token_urlsafe(32)
+        self._connection: sqlite3.Connection
+
+    def open(self, create: bool) -> None:
+        if self._path:
+            self._make_file(self._path, create)
+        with self._explained():
+            self._connection = sqlite3.connect(
+                self._path or MEMORY, _BUSY_S, isolation_level=None, check_same_thread=False
+            )
+        try:
+            with self.transaction(writing=False):
+                tables = {name for (name,) in self.run("SELECT name FROM sqlite_master")}
+                if tables and "weir_format" not in tables:
+                    raise JournalError(
+                        f"{self.name} is a database of something else, and has been left as it "
+                        "is. Give the journal a file of its own."
+                    )
+                if tables:
+                    _tables.check_format(self, self.name)
+            self._tune()
+            if not tables:
+                with self.transaction(writing=True):
+                    _tables.prepare(self, self)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def transaction(self, *, writing: bool) -> Iterator["SQLite"]:
+        with self._explained(), self._connection:
+            self.run("BEGIN IMMEDIATE" if writing else "BEGIN")
+            yield self
+
+    def run(self, sql: str, *parameters: object) -> list[Any]:
+        return self._connection.execute(sql, parameters).fetchall()
+
+    def insert(self, into: str, rows: Sequence[Sequence[object]], on_conflict: str) -> None:
+        # Many rows a statement: each call gives up the GIL, which a busy loop is slow to return.
+        for chunk in chunks(rows, _ROWS_A_STATEMENT):
+            values = ", ".join([marks(chunk[0])] * len(chunk))
+            parameters = (value for row in chunk for value in row)
+            self.run(f"INSERT INTO {into} VALUES {values} ON CONFLICT {on_conflict}", *parameters)
+
+    def key(self, *, create: bool) -> str | None:
+        if self._key is None and self._path:
+            file = Path(f"{self._path}.key")
+            try:
+                if create and not file.exists():
+                    _write_once(file, secrets.token_urlsafe(32))
+                self._key = file.read_text().strip() if file.exists() else None
+            except (OSError, ValueError) as error:
+                raise JournalError(f"{file} cannot be used ({error}). Check it.") from None
+        return self._key
+
+    def _make_file(self, path: Path, create: bool) -> None:
+        """SQLite gives its other files the mode of this one."""
+        if not (create or path.exists()):
+            raise JournalError(f"There is no journal at {self.name}. Check the path.")
+        try:
+            with suppress(FileExistsError):
+                os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+            if path.is_dir():
+                raise JournalError(f"{self.name} is a folder. Name a file, such as weir.db in it.")
+            with path.open("rb") as file:
+                start = file.read(16)
+            if not start:
+                path.chmod(0o600)
+        except OSError as error:
+            raise JournalError(
+                f"The journal {self.name} cannot be opened: {error.strerror}. Check the path."
+            ) from None
+        if start not in (b"", b"SQLite format 3\0"):
+            raise damaged(self.name, "it is not an SQLite file")
+
+    def _tune(self) -> None:
+        deadline = time.monotonic() + _BUSY_S
+        with self._explained():
+            while True:  # this one statement does not wait for another process by itself
+                try:
+                    self.run("PRAGMA journal_mode = WAL")
+                    break
+                except sqlite3.OperationalError as error:
+                    if "locked" not in str(error) or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.01)
+            self.run("PRAGMA synchronous = FULL")
+            self.run("PRAGMA secure_delete = FAST")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            code = getattr(error, "sqlite_errorname", "")
+            if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or "no such" in str(error):
+                raise damaged(self.name, error) from None
+            raise JournalError(
+                f"The journal {self.name} failed: {error}. Mend that, and resume the session."
+            ) from None
+
+
+def _write_once(file: Path, text: str) -> None:
+    """Whole or not at all, and never over one that another process has just made."""
+    draft = file.with_name(f"{file.name}.{secrets.token_hex(4)}")
+    with open(os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "w") as out:
+        out.write(text)
+        out.flush()
+        os.fsync(out.fileno())
+    try:
+        with suppress(FileExistsError):
+            os.link(draft, file)
+    finally:
+        draft.unlink()
