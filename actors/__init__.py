@@ -13,7 +13,7 @@ from ._patterns.graph_nodes import Node
 from ._patterns.intake import with_intake
 from ._patterns.loop import loop
 from ._patterns.planner import Step, planner
-from ._patterns.router import Escalation, HandBack, Routed, router
+from ._patterns.router import HandBack, Routed, router
 from ._patterns.router_score import score_router
 from ._patterns.supervisor import supervisor
 from ._patterns.swarm import Baton, HandOver, Peer, swarm
@@ -36,7 +36,6 @@ __all__ = [
     "Baton",
     "Call",
     "Dep",
-    "Escalation",
     "GiveUp",
     "GraphStopped",
     "HandBack",

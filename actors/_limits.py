@@ -3,11 +3,30 @@
 import math
 from dataclasses import dataclass
 
-from weir.bus import BudgetExceeded, Cancelled, Closed, ConfigError, MissingPin, WeirError
+from weir.bus import (
+    BudgetExceeded,
+    Cancelled,
+    Closed,
+    ConfigError,
+    Diverged,
+    JournalError,
+    MissingPin,
+    Waiting,
+    WeirError,
+)
 
 from ._events import StopReason
 
-FATAL = (BudgetExceeded, Cancelled, Closed, ConfigError, MissingPin)
+FATAL = (
+    BudgetExceeded,
+    Cancelled,
+    Closed,
+    ConfigError,
+    Diverged,
+    JournalError,
+    MissingPin,
+    Waiting,
+)
 """Errors that no model can mend, so they end its run instead of becoming text for it."""
 
 

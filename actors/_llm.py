@@ -17,10 +17,12 @@ from strands.types.exceptions import EventLoopException
 
 from weir.bus import Actor, Boundary, ConfigError, Context, Resource, Schema, Stateful, clip
 
+from ._bare_model import Uncalled
 from ._events import AgentEnded
 from ._kit import Kit, Replies
 from ._limits import AgentLimits, AgentStopped
-from ._model_seam import Uncalled, model_seam
+from ._memory import Memory
+from ._model_seam import model_seam
 from ._models import cast_model, require_model
 from ._replies import Text, as_request, as_text
 from ._run import RUN, Run
@@ -228,3 +230,9 @@ class _Conversation:
             raise
         self._transcript = run.transcript
         return reply
+
+    def save_state(self) -> Memory:
+        return Memory.of(self._transcript)
+
+    def restore_state(self, saved: Memory) -> None:
+        self._transcript = saved.transcript()

@@ -4,7 +4,9 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import anyio
+import msgspec
 from anyio.lowlevel import checkpoint_if_cancelled
+from opentelemetry import trace
 from strands.types.content import Messages
 
 from weir.bus import ConfigError, Context, WeirError, clip
@@ -20,6 +22,14 @@ CHARS_PER_TOKEN = 3
 RESERVED_OUTPUT_TOKENS = 1_000
 
 
+class Taken(msgspec.Struct):
+    """A turn's response, with what it took and taught. Journals hold it."""
+
+    response: Response
+    call: ModelCall
+    context_budget: int
+
+
 class ModelTurn:
     """The work of a model step."""
 
@@ -30,7 +40,7 @@ class ModelTurn:
         self._fixed_sizes = (len(instructions or ""), run.kit.spec_chars)
         self._requests = 0
 
-    async def __call__(self, ctx: Context) -> Response:
+    async def __call__(self, ctx: Context) -> Taken:
         run, limits = self._run, self._run.limits
         attempts = overflows = 0
         messages = run.transcript.view(run.context_budget)
@@ -77,7 +87,25 @@ class ModelTurn:
                 )
             await anyio.sleep(wait)
 
-    async def _call(self, messages: Messages, size: int, ctx: Context) -> Response:
+    def recall(self, taken: Taken, ctx: Context) -> None:
+        """Leave the run as the recorded call left it. Its cost is shown only if no other is."""
+        run, call = self._run, taken.call
+        run.transcript.view(run.context_budget)
+        run.context_budget = taken.context_budget
+        messages = run.transcript.view(run.context_budget)
+        self._account(call)
+        if ctx.offline:
+            trace.get_current_span().update_name(f"chat {call.model}")
+            self._note_request(ctx, messages, call.context_chars)
+            ctx.annotate({"gen_ai.request.model": call.model})
+            ctx.emit(call)
+            _tracing.note_response(ctx, call, taken.response)
+
+    def _account(self, call: ModelCall) -> None:
+        self._run.tokens += call.input_tokens + call.output_tokens
+        self._run.largest_accepted = max(self._run.largest_accepted, call.context_chars)
+
+    async def _call(self, messages: Messages, size: int, ctx: Context) -> Taken:
         run, casting, price = self._run, self._run.casting, self._run.casting.price
         sizes = (size, *self._fixed_sizes)
         estimate = sum(sizes) // CHARS_PER_TOKEN
@@ -113,12 +141,12 @@ class ModelTurn:
             used = (response.input_tokens, response.output_tokens)
             cached = (response.cache_read_tokens, response.cache_write_tokens)
             charge(1, sum(used), dollars := price.of(*used, *cached) if price else None)
-        run.tokens += sum(used)
-        run.largest_accepted = max(run.largest_accepted, size)
         call = ModelCall(casting.name, response.stop, *sizes, *used, cached[0], dollars)
+        self._account(call)
         ctx.emit(call)
-        _tracing.note_response(ctx, casting.provider, call, response)
-        return response
+        _tracing.count_usage(ctx, casting.provider, call)
+        _tracing.note_response(ctx, call, response)
+        return Taken(response, call, run.context_budget)
 
     def _reserve(
         self, ctx: Context, tokens: int, dollars: float | None

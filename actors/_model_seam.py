@@ -1,17 +1,15 @@
 """Where Strands would call a model. We make the call, and check it before Strands acts on it."""
 
 import re
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from typing import Any
 
 from opentelemetry import context as otel
 from opentelemetry.trace import SpanKind
 from strands.middleware import InvokeModelContext, ModelStopReason
-from strands.models import Model
-from strands.types.streaming import StreamEvent
 
 from ._events import StopReason
-from ._model_call import ModelTurn
+from ._model_call import ModelTurn, Taken
 from ._response import Response
 from ._run import RUN, Run
 
@@ -28,32 +26,6 @@ _STOPS: dict[str, tuple[StopReason, str]] = {
 _FINISHED = ("end_turn", "tool_use", "stop_sequence")
 
 
-class BareModel(Model):
-    """A Strands model that only streams, and keeps no conversation on a server."""
-
-    model_id = ""
-    stateful = False  # Strands would work it out anew many times in each turn
-
-    def get_config(self) -> dict[str, Any]:
-        return {"model_id": self.model_id}
-
-    def update_config(self, **model_config: Any) -> None:
-        raise NotImplementedError(f"{type(self).__name__} has nothing to configure.")
-
-    def structured_output(self, *args: Any, **kwargs: Any) -> AsyncGenerator[dict[str, Any], None]:
-        raise NotImplementedError(f"{type(self).__name__} gives typed output through tools.")
-
-
-class Uncalled(BareModel):
-    """An Agent needs a model, or it would make one for Bedrock. `model_seam` comes before it."""
-
-    def stream(self, *args: Any, **kwargs: Any) -> AsyncIterator[StreamEvent]:
-        raise NotImplementedError("Weir's agents call their models through model_seam.")
-
-    async def count_tokens(self, *args: Any, **kwargs: Any) -> int:
-        return 0  # Strands' history is not what gets sent, so counting it is wasted work
-
-
 async def model_seam(
     call: InvokeModelContext, next: object
 ) -> AsyncGenerator[ModelStopReason, None]:
@@ -66,7 +38,7 @@ async def model_seam(
         run.fail(error)
     finally:
         otel.detach(token)
-    yield await run.response.for_strands()
+    yield run.response.for_strands()
 
 
 async def _take_turn(run: Run, instructions: str | None) -> Response:
@@ -75,13 +47,17 @@ async def _take_turn(run: Run, instructions: str | None) -> Response:
         raise run.stopped("turn_limit", f"It used max_turns={limit}. {remedy}")
     run.turns += 1
     run.retract()
-    response = await run.ctx.step(
+    turn = ModelTurn(run, instructions)
+    taken = await run.ctx.step(
         "model",
-        ModelTurn(run, instructions),
+        turn,
         effect="read_only",
+        returns=Taken,
+        on_replay=turn.recall,
         span_name=f"chat {run.casting.name}",
         span_kind=SpanKind.CLIENT,
     )
+    response = taken.response
     if response.stop not in _FINISHED:
         unknown = ("model_error", f"The model gave the stop reason {response.stop[:40]!r}.")
         raise run.stopped(*_STOPS.get(response.stop, unknown))  # type: ignore[arg-type]
@@ -104,7 +80,6 @@ def _vet(run: Run, response: Response) -> None:
     del response.requests[limit + 1 :]
     ids: set[str] = set()
     for position, request in enumerate(response.requests, 1):
-        request.parse()
         request.key = f"{run.turns}.{position}"
         request.name = re.sub(r"[^A-Za-z0-9_-]", "_", request.name[:64]) or "unnamed"
         if request.id in ids or not 0 < len(request.id) <= 200:

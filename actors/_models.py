@@ -11,6 +11,7 @@ from strands.models import Model
 
 from weir.bus import ConfigError, Context, Overloaded, Resource
 
+from ._bare_model import Uncalled
 from ._limits import require_positive
 from ._prices import ListPrice, Price, list_price, provider_name
 
@@ -108,6 +109,8 @@ class Casting:
 async def cast_model(
     ctx: Context, own: Model | Resource[Model] | None, role: str | None
 ) -> Casting:
+    if ctx.offline:  # a replay needs no provider, and so no key
+        return Casting(Uncalled(), "(recorded)", "weir", None, None, math.inf)
     try:
         models = ctx.dep(Models)
     except ConfigError:

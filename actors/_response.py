@@ -1,7 +1,7 @@
 """A model's stream, read to its end and checked before anything acts on it."""
 
+from base64 import b64decode
 from collections.abc import AsyncIterable, AsyncIterator, Callable
-from dataclasses import dataclass, field
 from typing import Any, cast
 
 import msgspec
@@ -21,46 +21,45 @@ class RunawayStream(Exception):
     pass
 
 
-@dataclass
-class ToolRequest:
+class ToolRequest(msgspec.Struct, omit_defaults=True):
     """A call as the model wrote it. With a `problem`, it must not run."""
 
     id: str
     name: str
-    signature: dict[str, Any]
-    pieces: list[str] = field(default_factory=list)
-    arguments: dict[str, Any] = field(default_factory=dict)
+    signature: dict[str, Any] = {}
+    arguments: dict[str, Any] = {}
+    unreadable: str = ""
     problem: str = ""
     key: str = ""
     parallel: bool = False
     irreversible: bool = False
 
-    def parse(self) -> None:
+    def parse(self, text: str) -> None:
         """Strands would turn broken JSON into `{}` and run the tool."""
         try:
-            text = "".join(self.pieces).strip() or "{}"
-            self.arguments = msgspec.json.decode(text, type=dict[str, Any])
+            self.arguments = msgspec.json.decode(text.strip() or "{}", type=dict[str, Any])
             if text.count("[") + text.count("{") > 64 and _depth(self.arguments) > 64:
                 raise RecursionError("nested over 64 levels deep")
         except (ValueError, RecursionError) as error:
-            self.arguments = {}
+            self.arguments, self.unreadable = {}, printable(text)
             self.problem = f"The arguments are not a JSON object ({error}). Send them again."
 
 
-@dataclass
-class Response:
+class Response(msgspec.Struct, omit_defaults=True):
+    """Journals hold it, so a field can only be added, with a default."""
+
     text: str = ""
-    reasoning: list[StreamEvent] = field(default_factory=list)
-    requests: list[ToolRequest] = field(default_factory=list)
+    reasoning: list[dict[str, Any]] = []
+    requests: list[ToolRequest] = []
     stop: str = ""
     input_tokens: int = 0
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
 
-    async def for_strands(self) -> ModelStopReason:
+    def for_strands(self) -> ModelStopReason:
         """The checked response, which Strands takes its next move from."""
-        content: list[Any] = await _reasoning_blocks(self.reasoning) if self.reasoning else []
+        content: list[Any] = list(map(revived, self.reasoning))
         content += [{"text": self.text}] * bool(self.text.strip())
         content += (
             {"toolUse": {**r.signature, "toolUseId": r.id, "name": r.name, "input": r.arguments}}
@@ -72,6 +71,14 @@ class Response:
             {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0},
             {"latencyMs": 0},
         )
+
+
+def revived(block: dict[str, Any]) -> dict[str, Any]:
+    """Redacted reasoning is bytes, which a journal gives back as base64."""
+    match block:
+        case {"reasoningContent": {"redactedContent": str(encoded), **rest}}:
+            return {"reasoningContent": {**rest, "redactedContent": b64decode(encoded)}}
+    return block
 
 
 async def _reasoning_blocks(chunks: list[StreamEvent]) -> list[Any]:
@@ -92,30 +99,33 @@ async def read(stream: AsyncIterable[StreamEvent], on_text: Callable[[str], None
     count comes last in the stream, so its absence is what gives that away.
     """
     response, texts, size = Response(), [], 0
-    request: ToolRequest | None = None
-    reasoning = False
+    written: list[list[str]] = []  # the pieces of each request's arguments
+    thoughts: list[StreamEvent] = []
+    calling = reasoning = False
     try:
         async for event in stream:
             chunk, piece = cast(dict[str, Any], event), ""
             if "contentBlockStart" in chunk:
                 if use := chunk["contentBlockStart"].get("start", {}).get("toolUse"):
                     signed = {key: use[key] for key in use.keys() & {"reasoningSignature"}}
-                    request = ToolRequest(use.get("toolUseId") or "", use.get("name") or "", signed)
-                    response.requests.append(request)
+                    id, name = (printable(use.get(key) or "") for key in ("toolUseId", "name"))
+                    response.requests.append(ToolRequest(id, name, signed))
+                    written.append([])
+                    calling = True
             elif "contentBlockDelta" in chunk:
                 delta = chunk["contentBlockDelta"]["delta"]
-                if "toolUse" in delta and request:
-                    request.pieces.append(piece := delta["toolUse"].get("input") or "")
+                if "toolUse" in delta and calling:
+                    written[-1].append(piece := delta["toolUse"].get("input") or "")
                 elif piece := delta.get("text"):
                     texts.append(piece)
                     on_text(piece)
                 elif "reasoningContent" in delta:
                     piece, reasoning = delta["reasoningContent"].get("text"), True
-                    response.reasoning.append(event)
+                    thoughts.append(event)
             elif "contentBlockStop" in chunk:
                 if reasoning:
-                    response.reasoning.append(event)
-                request, reasoning = None, False
+                    thoughts.append(event)
+                calling = reasoning = False
             elif "messageStop" in chunk:
                 response.stop = chunk["messageStop"].get("stopReason") or ""
             elif "metadata" in chunk:
@@ -129,7 +139,11 @@ async def read(stream: AsyncIterable[StreamEvent], on_text: Callable[[str], None
     if not (response.stop and response.input_tokens + response.output_tokens):
         raise CutStream("the stream ended without a stop reason and a token count")
     if reasoning:
-        response.reasoning.append({"contentBlockStop": {}})
+        thoughts.append({"contentBlockStop": {}})
+    if thoughts:
+        response.reasoning = await _reasoning_blocks(thoughts)
+    for request, pieces in zip(response.requests, written, strict=True):
+        request.parse("".join(pieces))
     response.text = printable("".join(texts))
     return response
 

@@ -16,7 +16,7 @@ from strands.types.tools import ToolSpec
 
 from weir.bus import ConfigError
 
-from ._model_seam import BareModel
+from ._bare_model import BareModel
 from ._transcript import size_of
 
 

@@ -72,7 +72,7 @@ def from_strands(
         return _last_words(name, result)
 
     async def handle(request: Request, ctx: Context) -> Any:
-        text = await ctx.step("strands", partial(run, request), effect=effect)
+        text = await ctx.step("strands", partial(run, request), effect=effect, input=request)
         if boundary.reply is Text:
             return Text(text)
         return msgspec.Raw(text.removeprefix("```json").strip("`").encode())

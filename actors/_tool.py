@@ -4,6 +4,7 @@ from base64 import b64encode
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from strands.types.tools import ToolUse
@@ -13,19 +14,21 @@ from weir.bus import (
     CapExceeded,
     Context,
     Edge,
-    Effect,
     SchemaViolation,
     WeirError,
     clip,
 )
 
+from ._conduct import Conduct
 from ._events import ToolCall
-from ._replies import as_text
+from ._functions import Function
+from ._replies import as_data, as_text, succeeded
 from ._response import printable
 from ._tracing import note_tool_call
 from ._transcript import LINE_BYTES, first_line, note_of
 
 INTERRUPTED = "It was interrupted, and may or may not have taken effect."
+_KEPT = "weir.result"
 
 Work: TypeAlias = Callable[[Context], Awaitable[object]]
 
@@ -40,6 +43,24 @@ class Invocation(NamedTuple):
     answer: bool
 
 
+class Prepared(NamedTuple):
+    """A call whose `arguments` have been checked, with defaults and pins filled in."""
+
+    arguments: Mapping[str, Any]
+    work: Work
+
+
+class Result(NamedTuple):
+    """A tool's value as `words`, and as plain `data` of the class named `type`."""
+
+    words: str
+    ok: bool
+    data: Any
+    type: str
+    shown: str = ""
+    """What a model reads, not yet capped."""
+
+
 @dataclass(frozen=True)
 class Tool:
     """Made by `tool`. `prepare` checks a call's arguments, and returns the work to do."""
@@ -47,52 +68,87 @@ class Tool:
     name: str
     description: str
     schema: dict[str, Any]
-    prepare: Callable[[Invocation, Context], Awaitable[Work]]
+    prepare: Callable[[Invocation, Context], Awaitable[Prepared]]
     returns: Any = str
     pins: Mapping[str, Any] = field(default_factory=dict)
     callee: Actor[Any, Any] | Edge | None = None
+    function: Function | None = None
     present: Callable[[object, Context], str] | None = None
-    effect: Effect | Callable[[Mapping[str, Any]], Effect | None] | None = None
+    conduct: Conduct = field(default_factory=Conduct)
     supersedes: str | None = None
     max_bytes: int = 16_000
     spill: bool = False
     final: bool = False
 
-    def effect_of(self, arguments: Mapping[str, Any]) -> Effect | None:
-        return self.effect(arguments) if callable(self.effect) else self.effect
-
-    async def invoke(
-        self, use: ToolUse, state: dict[str, Any], ctx: Context, key: str
-    ) -> tuple[object, str]:
-        """The result, and its text for a model, with no secret in it but not yet capped."""
-        refusal: SchemaViolation | None = None
+    async def invoke(self, use: ToolUse, state: dict[str, Any], ctx: Context, key: str) -> Result:
+        """What the result shows has no secret in it."""
+        prepare = partial(self.prepare, Invocation(use, state, self.final))
+        name, span_name = f"tool {key}", f"execute_tool {self.name}"
         try:
-            work = await self.prepare(Invocation(use, state, self.final), ctx)
-        except SchemaViolation as error:
-            refusal = error  # raised inside the step, so that the trace shows it
-        effect = "read_only" if refusal else self.effect_of(use["input"])
+            call = await prepare(ctx)
+        except SchemaViolation as refusal:
+            with ctx.span(name, span_name) as inside:  # so that the trace shows it
+                self._note(inside, use, f"It failed: {text_of_failure(refusal, ctx)}", False)
+                raise
+        terms = self.conduct.terms(self.name, call.arguments, self.pins, self._keep)
 
-        async def step(ctx: Context) -> tuple[object, str]:
+        async def work(ctx: Context) -> object:
             text = INTERRUPTED
             try:
-                if refusal:
-                    raise refusal
-                result = await work(ctx)
-                text = self.present(result, ctx) if self.present else as_text(result)
-                return result, (text := ctx.redact(printable(text)))
+                # Pins may have changed while it waited for a person.
+                ready = await prepare(ctx) if terms["approval"] else call
+                kept = self._keep(await ready.work(ctx), ctx)
+                text = _result(kept).shown
+                return kept
             except (Exception, SystemExit) as error:
                 text = f"It failed: {text_of_failure(error, ctx)}"
                 raise
             finally:
-                if effect == "irreversible":
-                    arguments = ctx.redact(as_text(use["input"]))
-                    ctx.describe(note_of(self.name, arguments, first_line(text)))
-                if ctx.recording:
-                    note_tool_call(ctx, use, text, self.max_bytes, self.spill)
+                self._note(ctx, use, text, terms["effect"] == "irreversible")
 
-        return await ctx.step(
-            f"tool {key}", step, effect=effect, span_name=f"execute_tool {self.name}"
-        )
+        if self.callee and terms["effect"] is None:  # the actor's own steps say what it does
+            with ctx.span(name, span_name) as inside:
+                if terms["approval"]:
+                    await inside.step("approval", _nothing, **{**terms, "effect": "read_only"})
+                kept = await work(inside)
+        else:
+            kept = await ctx.step(
+                name,
+                work,
+                **terms,
+                returns=Any,
+                on_replay=lambda kept, ctx: self._note(ctx, use, _result(kept).shown, False),
+                span_name=span_name,
+            )
+        result = _result(kept)
+        return result._replace(shown=ctx.redact(result.shown))
+
+    def _keep(self, value: object, ctx: Context) -> object:
+        """As plain data, which is what a journal holds and a person can give in its place."""
+        words = printable(as_text(value))
+        if isinstance(value, str):
+            return words
+        shown = printable(self.present(value, ctx)) if self.present else ""
+        return {_KEPT: [words, succeeded(value), as_data(value), type(value).__name__, shown]}
+
+    def _note(self, ctx: Context, use: ToolUse, text: str, irreversible: bool) -> None:
+        if irreversible:
+            arguments = ctx.redact(as_text(use["input"]))
+            ctx.describe(note_of(self.name, arguments, first_line(ctx.redact(text))))
+        if ctx.recording:
+            note_tool_call(ctx, use, ctx.redact(text), self.max_bytes, self.spill)
+
+
+def _result(kept: object) -> Result:
+    if isinstance(kept, dict) and _KEPT in kept:
+        result = Result(*kept[_KEPT])
+    else:
+        result = Result(as_text(kept), True, kept, type(kept).__name__)
+    return result._replace(shown=result.shown or result.words)
+
+
+async def _nothing(ctx: Context) -> None:
+    pass
 
 
 def text_of_result(result: Mapping[str, Any], ctx: Context) -> str:

@@ -21,7 +21,7 @@ from weir.bus import CapExceeded, clip
 
 from ._limits import FATAL
 from ._read_artifact import read_artifact
-from ._replies import Text, as_text, succeeded
+from ._replies import Text
 from ._response import ToolRequest
 from ._run import RUN, Run
 from ._tool import INTERRUPTED, Tool, ToolFailed, announce, text_of_failure, text_of_result
@@ -172,8 +172,7 @@ async def _call(
         if request.problem or (tool.final and len(run.response.requests) > 1):
             raise ToolFailed(request.problem or _NOT_ALONE)
         run.answer_shown |= tool.final and run.ctx.answering  # by the actor, as it works
-        result, text = await tool.invoke(use, state, ctx, request.key)
-        ok = succeeded(result)
+        words, ok, data, kind, text = await tool.invoke(use, state, ctx, request.key)
     except (Exception, SystemExit) as error:  # a tool that wraps a command line may exit
         if logger.isEnabledFor(logging.INFO):
             logger.info(
@@ -187,8 +186,9 @@ async def _call(
         request.irreversible = len(ctx.irreversible_steps) > before
         announce(ctx, tool, use["input"], text, ok)
     if ok and tool.final:
-        as_it_is = isinstance(result, run.replies.classes) or not run.replies.text
-        if problem := await run.offer(result if as_it_is else Text(as_text(result))):
+        as_it_is = any(cls.__name__ == kind for cls in run.replies.classes) or not run.replies.text
+        reply = msgspec.Raw(msgspec.json.encode(data)) if as_it_is else Text(words)
+        if problem := await run.offer(reply):
             text += f"\nThat is done, but could not be passed on as your reply. {problem}"
     return ok, text
 

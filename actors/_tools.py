@@ -7,7 +7,7 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias, TypedDict, Unpack, get_args, get_type_hints, overload
+from typing import Any, TypeAlias, TypedDict, Unpack, get_type_hints, overload
 
 import msgspec
 from jsonschema import Draft202012Validator
@@ -18,6 +18,7 @@ from strands.types.tools import AgentTool
 
 from weir.bus import (
     Actor,
+    Approval,
     ConfigError,
     Context,
     Edge,
@@ -29,7 +30,7 @@ from weir.bus import (
 
 from ._functions import Function
 from ._limits import require_positive
-from ._tool import Invocation, Tool, ToolFailed, Work, text_of_result
+from ._tool import Invocation, Prepared, Tool, ToolFailed, text_of_result
 from ._tool_schema import spell_out_types, tagged, tool_schema
 
 ToolLike: TypeAlias = "Tool | Callable[..., Any] | AgentTool | Actor[Any, Any] | Edge"
@@ -39,6 +40,9 @@ class ToolOptions(TypedDict, total=False):
     name: str
     description: str
     effect: Effect | Callable[[Mapping[str, Any]], Effect | None]
+    approval: Approval
+    once: str | Callable[[Mapping[str, Any]], object]
+    reconcile: Callable[..., Any]
     supersedes: str
     max_bytes: int
     spill: bool
@@ -56,6 +60,11 @@ def tool(
 
     `effect` is "read_only", "idempotent" or "irreversible", or a function from the arguments to
     one of those. The record of an irreversible call is never dropped from the model's context.
+    An `approval`'s rule is given the arguments. `once` names the parameter that is the business
+    key, or makes a key from the arguments: a later call with that key gets the first one's result.
+    `reconcile` takes any of the tool's parameters, and says how a call in doubt ended: with the
+    result that it returns, or for `None` with no effect.
+
     Of the results that share a `supersedes` name, such as "page", only the newest is shown.
     A result over `max_bytes` is clipped; with `spill`, the model can read the rest as an artifact.
     The result of a `final` tool, if it succeeds, is the agent's reply, with no further model call.
@@ -65,14 +74,19 @@ def tool(
     if unknown := options.keys() - ToolOptions.__annotations__:
         known = ", ".join(ToolOptions.__annotations__)
         raise ConfigError(f"A tool has no option {unknown.pop()!r}. It has: {known}.")
-    made = replace(_convert(target), **options)
+    made, given = _convert(target), dict[str, Any](options)
+    if "reconcile" in given:
+        if not inspect.isroutine(given["reconcile"]):
+            raise ConfigError(f"{made.name}: reconcile is {given['reconcile']!r}. Give a function.")
+        given["reconcile"] = Function(given["reconcile"])
+    declared = {key: given.pop(key) for key in vars(made.conduct) if key in given}
+    made = replace(made, conduct=replace(made.conduct, **declared), **given)
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", made.name):
         raise ConfigError(
             f"{made.name!r} cannot be a tool's name. Give it one of up to 64 ASCII letters, "
             "digits, '_' or '-', with tool(..., name=...)."
         )
-    if not (made.effect is None or callable(made.effect) or made.effect in get_args(Effect)):
-        raise ConfigError(f"{made.name}: effect is {made.effect!r}. Use one of {get_args(Effect)}.")
+    made.conduct.check(made.name, [*made.schema.get("properties", ()), *made.pins])
     require_positive(f"{made.name}: max_bytes", made.max_bytes)
     return made
 
@@ -107,12 +121,20 @@ def _convert(target: ToolLike) -> Tool:
 def _from_function(function: Function) -> Tool:
     name, schema = function.name, function.schema
 
-    async def prepare(call: Invocation, ctx: Context) -> Work:
-        data = msgspec.json.encode(call.use["input"])
-        return partial(function, ctx.parse(schema, data, f"{name}: the input"))
+    async def prepare(call: Invocation, ctx: Context) -> Prepared:
+        parsed = ctx.parse(schema, msgspec.json.encode(call.use["input"]), f"{name}: the input")
+        return Prepared(msgspec.structs.asdict(parsed), partial(function, parsed))
 
     description = function.description or name
-    return Tool(name, description, tool_schema(schema), prepare, function.returns, function.pins)
+    return Tool(
+        name,
+        description,
+        tool_schema(schema),
+        prepare,
+        function.returns,
+        function.pins,
+        function=function,
+    )
 
 
 class Arguments:
@@ -124,6 +146,13 @@ class Arguments:
             fields = [("request", actor.boundary.request)]
             self.schema = Schema(msgspec.defstruct("Inputs", fields, bases=(Message,)))
 
+    def of(self, request: Any) -> dict[str, Any]:
+        """Without pins, which only the actor's own boundary has a say on."""
+        if self.schema is not self.request:
+            return {"request": request}
+        fields = msgspec.structs.asdict(request)
+        return {name: value for name, value in fields.items() if name not in self.request.pins}
+
     def as_request(self, given: dict[str, Any]) -> bytes:
         single = self.schema is self.request
         return msgspec.json.encode(tagged(self.request, given) if single else given.get("request"))
@@ -133,14 +162,16 @@ def _from_actor(callee: Actor[Any, Any] | Edge) -> Tool:
     actor = actor_of(callee)
     arguments = Arguments(actor)
 
-    async def prepare(call: Invocation, ctx: Context) -> Work:
+    async def prepare(call: Invocation, ctx: Context) -> Prepared:
         data = arguments.as_request(call.use["input"])
         try:
-            ctx.parse(arguments.request, data)
+            request = ctx.parse(arguments.request, data)
         except SchemaViolation:
             await ctx.ask(actor, msgspec.Raw(data))  # so that the refusal is a traced crossing
             raise
-        return lambda ctx: ctx.ask(actor, msgspec.Raw(data), answer=call.answer)
+        return Prepared(
+            arguments.of(request), lambda ctx: ctx.ask(actor, msgspec.Raw(data), answer=call.answer)
+        )
 
     name = re.sub(r"[^A-Za-z0-9_-]", "_", short_name(actor))
     description = actor.description or f"Ask {actor.name}."
@@ -164,11 +195,13 @@ def _from_strands(inner: AgentTool) -> Tool:
 
     async def run(call: Invocation, ctx: Context) -> Mapping[str, Any]:
         last: Any = None
+        cause: Exception | None = None  # which tells a timeout from a refusal
         async for event in inner.stream({**call.use, "name": inner.tool_name}, call.strands_state):
             last = event.tool_result if isinstance(event, ToolResultEvent) else event
+            cause = event.exception if isinstance(event, ToolResultEvent) else None
         if not (isinstance(last, dict) and "content" in last):
             raise ToolFailed("The tool ended without a result.")
-        return last
+        return {**last, "cause": cause}
 
     schema = spec["inputSchema"].get("json", spec["inputSchema"])
     return outside_tool(inner.tool_name, spec["description"], schema, run)
@@ -184,7 +217,7 @@ def outside_tool(
     spell_out_types(schema := deepcopy(schema))
     validator = validator_for(schema)
 
-    async def prepare(call: Invocation, ctx: Context) -> Work:
+    async def prepare(call: Invocation, ctx: Context) -> Prepared:
         if error := best_match(validator.iter_errors(call.use["input"])):
             raise SchemaViolation(f"input is not valid: {error.message} at `{error.json_path}`.")
 
@@ -192,10 +225,10 @@ def outside_tool(
             result = await run(call, ctx)
             text = text_of_result(result, ctx)
             if result.get("status") == "error":
-                raise ToolFailed(text)
+                raise ToolFailed(text) from result.get("cause")
             return text
 
-        return work
+        return Prepared(call.use["input"], work)
 
     return Tool(name, description, schema, prepare)
 

@@ -14,7 +14,7 @@ from weir.bus import Context, clip
 
 from ._events import ModelCall
 from ._replies import as_text
-from ._response import Response
+from ._response import Response, ToolRequest
 
 # Strands' spans hold prompts. Under this parent, neither a parent-based sampler nor one by ratio
 # records them, and weir.telemetry knows the rest by this trace id.
@@ -43,7 +43,7 @@ def note_prompt(ctx: Context, instructions: str | None, messages: Messages) -> N
     )
 
 
-def note_response(ctx: Context, provider: str, call: ModelCall, response: Response) -> None:
+def count_usage(ctx: Context, provider: str, call: ModelCall) -> None:
     labels = {"gen_ai.provider.name": provider, "gen_ai.request.model": call.model}
     for kind, tokens in (
         ("input", call.input_tokens),
@@ -53,6 +53,9 @@ def note_response(ctx: Context, provider: str, call: ModelCall, response: Respon
         ctx.count("weir.tokens", tokens, "{token}", {**labels, "gen_ai.token.type": kind})
     if call.dollars is not None:
         ctx.count("weir.cost", call.dollars, "{USD}", labels)
+
+
+def note_response(ctx: Context, call: ModelCall, response: Response) -> None:
     if not ctx.recording:
         return
     ctx.annotate(
@@ -68,7 +71,7 @@ def note_response(ctx: Context, provider: str, call: ModelCall, response: Respon
     if ctx.recording == "prompts":
         parts = [_part({"text": response.text})] * bool(response.text)
         parts += (
-            _part({"toolUse": {"toolUseId": r.id, "name": r.name, "input": "".join(r.pieces)}})
+            _part({"toolUse": {"toolUseId": r.id, "name": r.name, "input": _written(r)}})
             for r in response.requests
         )
         said = {"role": "assistant", "parts": parts, "finish_reason": response.stop}
@@ -96,6 +99,10 @@ def note_tool_call(
             "weir.verdict": "passed" if shown is result else "spilled" if spills else "clipped",
         }
     )
+
+
+def _written(request: ToolRequest) -> object:
+    return request.unreadable or request.arguments
 
 
 def _digest(text: str) -> str:

@@ -310,7 +310,7 @@ class Context:
 
         `None` is an unknown amount, which any budget on that meter refuses.
         """
-        frame = self._frame
+        frame = self._frame.innermost()
         return (
             frame.tape.reserve(frame, amounts) if frame.tape else Reservation(frame.meters, amounts)
         )

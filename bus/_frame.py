@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from ._durable.format import Pins
     from ._durable.tape import Tape
     from ._state import SessionState
+
+current_step: ContextVar[Frame | None] = ContextVar("weir_step", default=None)
 
 
 @dataclass(eq=False, slots=True)
@@ -60,8 +63,16 @@ class Frame:
             yield frame
             frame = frame.parent
 
+    def innermost(self) -> Frame:
+        """A step's work may use its handler's context, and what it does is still the step's."""
+        step = current_step.get()
+        inside = step and step.call is self.call and step in self.session.busy
+        return step if step and inside and self in step.lineage() else self
+
     def child(self, name: str, *, new_lane: bool = False) -> Frame:
         """The next place called `name`. Its path does not depend on how siblings interleave."""
+        if (step := self.innermost()) is not self:
+            return step.child(name, new_lane=new_lane)
         if self.counters is None:
             self.counters = {}
         count = self.counters[name] = self.counters.get(name, 0) + 1

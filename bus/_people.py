@@ -61,6 +61,14 @@ def ruling_on(frame: Frame, question: Question) -> Ruling | None:
     return rulings.get(question.id)
 
 
+def was_asked(frame: Frame) -> bool:
+    if not frame.session.has_ledger:
+        return False
+    books = frame.session.ledger.books
+    paths = [ruling.path for ruling in books.rulings.values()]
+    return frame.path in paths or any(q.path == frame.path for q in books.asked.values())
+
+
 async def put(frame: Frame, question: Question, moot: Callable[[], object] = bool) -> None:
     """Return when it has been answered, or has become `moot`."""
     if frame.tape and frame.parent and frame.parent.within == "effect":

@@ -16,7 +16,7 @@ from ._budget import Meters
 from ._checks import require_amount, require_count
 from ._errors import ConfigError, Overloaded
 from ._events import DeadLetter, EventStream
-from ._frame import Frame
+from ._frame import Frame, current_step
 from ._home import Home
 from ._ledger import Ledger
 from ._mailbox import Mailbox
@@ -143,9 +143,11 @@ class SessionState:
     @contextmanager
     def occupied(self, step: Frame) -> Iterator[None]:
         self.busy.add(step)
+        token = current_step.set(step)
         try:
             yield
         finally:
+            current_step.reset(token)
             self.busy.remove(step)
             if self.watch:
                 self.watch.stir()

@@ -272,6 +272,8 @@ class Step:
                 why = f"{type(error).__name__}: {text_of(error)}"
                 raise ActorFailed(f"Not run: the approval rule raised {why}") from error
         lines = [f"Already done, unknown to the caller: {d.line}" for d in self._unconfirmed()]
+        if self.approval and not said and _people.was_asked(self.frame):
+            lines.append("Things have changed since this was last shown.")
         if not (said or lines):
             return None
         lines += [said] if isinstance(said, str) else []

@@ -4,43 +4,62 @@ import sys
 from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import redirect_stdout, suppress
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from rich.console import Console
 
 from weir.actors import Retracted, Token, as_text
-from weir.bus import Closed, ConfigError, Session, Turn, WeirError
+from weir.bus import Closed, ConfigError, JournalError, Session, Turn, Waiting, WeirError
 from weir.telemetry import Telemetry
 
 from ._options import TraceOptions
+from ._people import ask_in_place, how_to_answer, shown
 from ._record import Record
 from ._report import headline, progress_line
 from ._target import Target, parse_pins
 from ._telemetry import observed
 from ._terminal import complain, console, plain, print_json
 
-_MAX_LINE_CHARS = 100_000
-_HELP = "/pin NAME=VALUE sets a pin, and /quit or Ctrl-D leaves. Ctrl-C stops a reply."
+_MAX_LINE_CHARS = _EVENT_BUFFER = 100_000
+_HELP = (
+    "/pin NAME=VALUE sets a pin, /answer shows what waits, and /quit or Ctrl-D leaves. "
+    "Ctrl-C stops a reply."
+)
 
 
-def chat(target: Target, tracing: TraceOptions, as_json: bool) -> bool:
-    """Whether the session lasted until the user left."""
-    screen = console(stderr=as_json)
+def chat(
+    target: Target, resume: str | None, journal: str | None, tracing: TraceOptions, as_json: bool
+) -> Literal["done", "failed", "waiting"]:
+    """It has failed if the session ended before the user left."""
+    screen, notes = console(stderr=as_json), console(stderr=True)
     with (
         redirect_stdout(sys.stderr if as_json else sys.stdout),
         observed(target.bus, tracing) as telemetry,
         start_blocking_portal() as portal,
         portal.wrap_async_context_manager(target.open()),
     ):
-        session = portal.call(target.session)
+        session, resumed = portal.call(_open, target, resume)
         talk = _Chat(target, session, portal, screen, telemetry)
+        talk.resumed = resumed
         model = f"Model: {target.model_label}. " if target.model_label else ""
-        console(stderr=True).print(plain(model + _HELP, "dim"))
+        notes.print(plain(model + _HELP, "dim"))
+        if target.bus.journal:
+            notes.print(plain(f"Session: {session.id}", "dim"))
         lasted = talk.converse()
+        questions = portal.call(lambda: session.questions)
+        for question in questions if target.bus.journal else ():
+            notes.print(shown(question), how_to_answer(question, journal), sep="\n", soft_wrap=True)
     if as_json:
         print_json({"session": session.id, "turns": [turn.as_json() for turn in talk.turns]})
-    return lasted
+    return "failed" if not lasted else "waiting" if questions else "done"
+
+
+async def _open(target: Target, resume: str | None) -> tuple[Session, list[Turn[Any]]]:
+    """The session, and the turns that it has gone on with."""
+    session = await target.bus.resume(resume, buffer=_EVENT_BUFFER) if resume else target.session()
+    return session, [turn for turn in session.turns if turn.status == "running"]
 
 
 class _Chat:
@@ -53,6 +72,7 @@ class _Chat:
         telemetry: Telemetry,
     ) -> None:
         self.turns: list[Record] = []
+        self.resumed: list[Turn[Any]] = []
         self._target = target
         self._session = session
         self._portal = portal
@@ -60,30 +80,52 @@ class _Chat:
         self._telemetry = telemetry
 
     def converse(self) -> bool:
-        while (line := _read_line()) not in (None, "/quit", "/exit"):
+        line: str | None = "/answer"  # a resumed session may have turns to finish first
+        while line not in (None, "/quit", "/exit"):
             try:
-                if line.startswith("/pin "):
-                    self._pin(parse_pins([line.removeprefix("/pin ")]))
-                elif line in ("/pin", "/help"):
-                    self._screen.print(_HELP)
-                elif line:
-                    self._take_turn(self._target.request(line))
-            except Closed as error:
+                self._obey(line)
+            except (Closed, JournalError) as error:
                 complain(str(error))
                 return False
             except WeirError as error:
                 complain(str(error))
+            line = _read_line("> ")
         return True
+
+    def _obey(self, line: str) -> None:
+        target, session = self._target, self._session
+        if line.startswith("/pin "):
+            self._pin(parse_pins([line.removeprefix("/pin ")]))
+        elif line in ("/pin", "/help"):
+            self._screen.print(_HELP)
+        elif line == "/answer":
+            while self.resumed:
+                self._follow(self.resumed.pop(0))
+            self._ask(None)
+        elif line:
+            start = partial(session.start, timeout=target.timeout, buffer=_EVENT_BUFFER)
+            turn = self._portal.call(start, target.actor, target.request(line))
+            self._follow(turn)
+            self._ask(turn.number)
+
+    def _ask(self, turn: int | None) -> None:
+        """Put the questions of this turn, or of all, until one is left for later."""
+        session = self._session
+        while pending := [
+            question
+            for question in self._portal.call(lambda: session.questions)
+            if turn in (None, question.turn) or question.kind == "doubt"
+        ]:
+            if not (word := ask_in_place(pending[0], _read_line)):
+                console(stderr=True).print(plain("It waits. /answer asks again.", "dim"))
+                return
+            self._follow(self._portal.call(word.give, session, pending[0]))
 
     def _pin(self, pins: Mapping[str, str]) -> None:
         self._portal.call(lambda: self._session.pin(**pins))
         self._screen.print(plain(f"Pins: {as_text(self._session.pins)}", "dim"))
 
-    def _take_turn(self, request: object) -> None:
-        target, session = self._target, self._session
-        turn = self._portal.call(
-            lambda: session.start(target.actor, request, timeout=target.timeout, buffer=100_000)
-        )
+    def _follow(self, turn: Turn[Any]) -> None:
         showing: Future[None] = self._portal.start_task_soon(self._show, turn)
         try:
             showing.result()
@@ -104,29 +146,31 @@ class _Chat:
                 screen.print(plain(" (not the answer)", "dim"))
             elif line := progress_line(event):
                 progress.print(line, style="dim", no_wrap=True, overflow="ellipsis")
-        record.reply, record.error = self._session.redact(turn.reply), turn.error
+        record.note_turn(turn, self._session)
         if streamed:
             screen.print()
-        if not (record.done and streamed.strip() == as_text(turn.reply)):
+        if not (
+            isinstance(turn.error, Waiting)
+            or (record.done and streamed.strip() == as_text(turn.reply))
+        ):
             screen.print(headline(record, label_success=False), soft_wrap=True)
         known = len(self.turns[-1].order_lines) if self.turns else 0
         with suppress(ConfigError):  # the session has closed, and its shop with it
             self._target.note_orders(self._session, record)
         for order in record.order_lines[known:]:
             screen.print(plain(f"New order in the shop: {order}", "bold"))
-        record.trace_id = turn.trace_id
         record.jaeger_link = turn.trace_id and self._telemetry.jaeger_link(turn.trace_id)
         if record.jaeger_link:
             progress.print(plain(f"Jaeger: {record.jaeger_link}", "dim"), soft_wrap=True)
         self.turns.append(record)
 
 
-def _read_line() -> str | None:
+def _read_line(prompt: str) -> str | None:
     try:
         if sys.stdin.isatty():
             with suppress(ImportError):
                 import readline  # noqa: F401 - importing it gives input() editing and history
-            return input("> ").strip()
+            return input(prompt).strip()
         line = sys.stdin.readline(_MAX_LINE_CHARS + 1)
     except (EOFError, KeyboardInterrupt):
         print(file=sys.stderr)

@@ -5,22 +5,29 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 import anyio
 import typer
 
-from weir.bus import ConfigError
+from weir.bus import ConfigError, JournalError, NotFound
 
+from ._journal import open_journal, with_lasting_shop
 from ._options import (
     App,
     AppOptions,
     BaseUrl,
+    JournalAt,
     Json,
+    LoadJournal,
     LoadOptions,
     ModelSpec,
     Pattern,
+    QuestionId,
+    ResumeOptions,
+    SessionId,
     Timeout,
     TraceFiles,
     TraceOptions,
@@ -29,7 +36,9 @@ from ._options import (
 from ._settings import load_dotenv
 from ._terminal import LogHandler, complain
 
-EXIT_FAILED, EXIT_USAGE = 1, 2
+EXIT_FAILED, EXIT_USAGE, EXIT_WAITING = 1, 2, 3
+_EXITS = {"done": 0, "failed": EXIT_FAILED, "waiting": EXIT_WAITING, "in_doubt": EXIT_WAITING}
+_KEPT = "With a journal"
 
 app = typer.Typer(
     help="Run LLM agents as actors, with typed, capped and traced handoffs.",
@@ -51,6 +60,7 @@ def run(
     ] = None,
     *,
     options: AppOptions,
+    journal: JournalAt = None,
     tracing: TraceOptions,
     json: Json = False,
 ) -> None:
@@ -58,19 +68,144 @@ def run(
     from ._run import run_task
     from ._target import Target
 
+    target = Target.choose(with_lasting_shop(options, journal), journal=open_journal(journal))
     with _stopping_cleanly():
-        done = run_task(Target.choose(options), task, tracing, json)
-    raise typer.Exit(0 if done else EXIT_FAILED)
+        raise typer.Exit(_EXITS[run_task(target, task, journal, tracing, json).status])
 
 
 @app.command()
 @with_groups
-def chat(options: AppOptions, tracing: TraceOptions, json: Json = False) -> None:
+def chat(
+    *,
+    options: AppOptions,
+    journal: JournalAt = None,
+    resume: Annotated[
+        str | None, typer.Option(metavar="ID", help="Go on with this session of the journal.")
+    ] = None,
+    tracing: TraceOptions,
+    json: Json = False,
+) -> None:
     """Hold a conversation with an app, one line a turn."""
     from . import _chat
+    from ._resume import target_of
     from ._target import Target
 
-    raise typer.Exit(0 if _chat.chat(Target.choose(options), tracing, json) else EXIT_FAILED)
+    if resume is None:
+        target = Target.choose(with_lasting_shop(options, journal), journal=open_journal(journal))
+    elif options != AppOptions(None, options.app, options.model, options.base_url):
+        raise ConfigError("A session keeps its settings. Give --resume only --app or --model.")
+    else:
+        given = ResumeOptions(journal, options.app, options.model, options.base_url)
+        target, info = target_of(resume, given)
+        resume = info.id
+    raise typer.Exit(_EXITS[_chat.chat(target, resume, journal, tracing, json)])
+
+
+@app.command(rich_help_panel=_KEPT)
+def sessions(
+    id: Annotated[str | None, typer.Argument(help="Show this one, with its questions.")] = None,
+    journal: JournalAt = None,
+    status: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only these, such as waiting.")
+    ] = None,
+    limit: Annotated[int, typer.Option(metavar="N", help="The most to list.")] = 50,
+    prune: Annotated[
+        float | None, typer.Option(metavar="DAYS", help="Delete those that ended this long ago.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """List a journal's sessions, and show what waits for a person."""
+    from . import _sessions
+
+    if prune is None:
+        anyio.run(_sessions.show_sessions, journal, id, status or (), limit, json)
+    elif id or status:
+        raise ConfigError("--prune takes every ended session of that age. Give no ID or --status.")
+    else:
+        anyio.run(_sessions.prune, journal, prune, json)
+
+
+@app.command(rich_help_panel=_KEPT)
+@with_groups
+def resume(
+    id: SessionId,
+    *,
+    options: ResumeOptions,
+    restart: Annotated[
+        bool, typer.Option("--restart", help="Begin its turn anew, keeping finished effects.")
+    ] = False,
+    happened: Annotated[
+        bool | None, typer.Option("--happened/--did-not-happen", help="Settle an effect in doubt.")
+    ] = None,
+    result: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="With --happened, what the call returned.")
+    ] = None,
+    tracing: TraceOptions,
+    json: Json = False,
+) -> None:
+    """Carry on a session after a crash. Any process that still has it is fenced off."""
+    from . import _resume
+
+    if result is not None and not happened:
+        raise ConfigError("--result is that of an effect that took place. Add --happened.")
+    say = None if happened is None else partial(_resume.settling, happened, result)
+    with _stopping_cleanly():
+        raise typer.Exit(_EXITS[_resume.resume(id, options, tracing, json, say, restart).status])
+
+
+@app.command(rich_help_panel=_KEPT)
+@with_groups
+def approve(
+    id: QuestionId,
+    *,
+    answer: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="For a question: text, or JSON.")
+    ] = None,
+    options: ResumeOptions,
+    tracing: TraceOptions,
+    json: Json = False,
+) -> None:
+    """Agree to an approval or answer a question, and carry its session on."""
+    from . import _resume
+
+    say = partial(_resume.approving, answer)
+    with _stopping_cleanly():
+        raise typer.Exit(_EXITS[_resume.resume(id, options, tracing, json, say).status])
+
+
+@app.command(rich_help_panel=_KEPT)
+@with_groups
+def deny(
+    id: QuestionId,
+    *,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="Why, for whoever asked.")] = "",
+    options: ResumeOptions,
+    tracing: TraceOptions,
+    json: Json = False,
+) -> None:
+    """Refuse an approval or a question, and carry its session on."""
+    from . import _resume
+
+    say = partial(_resume.denying, note)
+    with _stopping_cleanly():
+        raise typer.Exit(_EXITS[_resume.resume(id, options, tracing, json, say).status])
+
+
+@app.command(rich_help_panel=_KEPT)
+@with_groups
+def replay(
+    id: SessionId,
+    *,
+    journal: JournalAt = None,
+    app: App = None,
+    tracing: TraceOptions,
+    json: Json = False,
+) -> None:
+    """Run a session again from its journal, with no model or tool call. A change exits with 1."""
+    from . import _replay
+
+    same = _replay.replay(id, ResumeOptions(journal, app), tracing, json)
+    raise typer.Exit(0 if same else EXIT_FAILED)
 
 
 @app.command()
@@ -106,6 +241,7 @@ def load(
     *,
     app: AppOptions,
     options: LoadOptions,
+    journal: LoadJournal = None,
     tracing: TraceOptions,
     json: Json = False,
 ) -> None:
@@ -113,7 +249,7 @@ def load(
     from ._load import run_load
 
     with _stopping_cleanly():
-        passed = run_load(task, app, options, tracing, json)
+        passed = run_load(task, app, options, open_journal(journal), tracing, json)
     raise typer.Exit(0 if passed else EXIT_FAILED)
 
 
@@ -172,6 +308,6 @@ def main() -> None:
     try:
         load_dotenv()
         app()
-    except ConfigError as error:
+    except (ConfigError, JournalError, NotFound) as error:
         complain(str(error))
         sys.exit(EXIT_USAGE)

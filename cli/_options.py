@@ -40,6 +40,16 @@ Timeout = Annotated[
     typer.Option(metavar="SECONDS", help="The deadline of each task.", show_default="600"),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+_JOURNAL = "A SQLite file or a postgresql:// URL, in which sessions survive a crash."
+JournalAt = Annotated[
+    str | None, typer.Option("--journal", metavar="WHERE", envvar="WEIR_JOURNAL", help=_JOURNAL)
+]
+LoadJournal = Annotated[str | None, typer.Option("--journal", metavar="WHERE", help=_JOURNAL)]
+"""Never from the environment, which is likely to name the journal of real sessions."""
+SessionId = Annotated[str, typer.Argument(metavar="ID", help="A session, from `weir sessions`.")]
+QuestionId = Annotated[
+    str, typer.Argument(metavar="ID", help="A question, or a session that has only one.")
+]
 TraceFiles = Annotated[
     list[Path], typer.Argument(metavar="FILE...", help="OTLP JSON, as --trace saves it.")
 ]
@@ -70,6 +80,26 @@ class AppOptions:
     browser: Annotated[
         bool, typer.Option("--browser", help="Serve the shop as a website, and use Chromium.")
     ] = False
+    shop: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Keep the shop's orders here.", show_default="beside the journal"
+        ),
+    ] = None
+
+
+@dataclass(frozen=True)
+class ResumeOptions:
+    """What is left out is as it was when the session began."""
+
+    journal: JournalAt = None
+    app: Annotated[
+        str | None, typer.Option("--app", metavar="APP", help="In place of the one that began it.")
+    ] = None
+    model: Annotated[
+        str | None, typer.Option(metavar="SPEC", help="In place of the one that it began with.")
+    ] = None
+    base_url: BaseUrl = None
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,24 @@
 """What happened in a run, gathered from its events."""
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from weir.actors import ModelCall, succeeded
-from weir.bus import Crossing, DeadLetter, Event, Missed, WeirError
+from weir.bus import (
+    Crossing,
+    DeadLetter,
+    Event,
+    Missed,
+    Question,
+    Session,
+    Turn,
+    Waiting,
+    WeirError,
+)
 
 
 @dataclass
@@ -39,11 +50,16 @@ class Record:
     session: str
     model: str | None
     simulated: bool
+    kept: bool = False
+    """Whether a journal has the session."""
     reply: object = None
     error: WeirError | None = None
     orders: list[list[str]] | None = None
     order_lines: list[str] = field(default_factory=list)
-    crossings: list[Crossing] = field(default_factory=list)
+    questions: Sequence[Question] = ()
+    in_doubt: bool = False
+    spent: Mapping[str, float] = field(default_factory=dict)
+    _crossings: dict[tuple[str, str, str], Crossing] = field(default_factory=dict)
     dead_letters: list[DeadLetter] = field(default_factory=list)
     total: Usage = field(default_factory=Usage)
     actors: defaultdict[str, Usage] = field(default_factory=lambda: defaultdict(Usage))
@@ -54,8 +70,8 @@ class Record:
 
     def add(self, event: Event) -> None:
         match event:
-            case Crossing():
-                self.crossings.append(event)
+            case Crossing():  # a turn that was parked makes its crossings again
+                self._crossings[event.path, event.kind, event.verdict] = event
             case ModelCall():
                 self.total.add(event)
                 self.actors[event.actor].add(event)
@@ -64,17 +80,36 @@ class Record:
             case Missed(count):
                 self.events_missed += count
 
+    def note_turn(self, turn: Turn[Any], session: Session) -> None:
+        self.reply, self.error = session.redact(turn.reply), turn.error
+        self.in_doubt, self.trace_id = turn.status == "in_doubt", turn.trace_id
+        self.questions, self.spent = session.questions, session.spent
+
+    @property
+    def crossings(self) -> list[Crossing]:
+        return list(self._crossings.values())
+
+    @property
+    def status(self) -> Literal["done", "failed", "waiting", "in_doubt"]:
+        if self.in_doubt:
+            return "in_doubt"
+        if isinstance(self.error, Waiting):
+            return "waiting"
+        return "done" if not self.error and succeeded(self.reply) else "failed"
+
     @property
     def done(self) -> bool:
-        return not self.error and succeeded(self.reply)
+        return self.status == "done"
 
     def as_json(self) -> dict[str, Any]:
         error = self.error and {"type": type(self.error).__name__, "message": str(self.error)}
         return {
             "session": self.session,
-            "status": "done" if self.done else "failed",
+            "status": self.status,
             "reply": msgspec.to_builtins(self.reply),
             "error": error,
+            "questions": self.questions,
+            "spent": self.spent,
             "model": self.model,
             "simulated": self.simulated,
             **({} if self.orders is None else {"orders": self.orders}),

@@ -7,14 +7,19 @@ from rich.table import Table
 from rich.text import Text
 
 from weir.actors import AgentEnded, Outcome, PlanChanged, ToolCall, as_text, succeeded
-from weir.bus import Crashed, Crossing, DeadLetter, Event
+from weir.bus import Crashed, Crossing, DeadLetter, Event, Waiting
 
+from ._people import how_to_answer, shown
 from ._record import Record
 from ._terminal import VERDICT_STYLES, console, dollars, one_line, plain, table
+
+_NOT_KEPT = plain("To answer, run it in a terminal, or with --journal FILE.", "dim")
 
 
 def progress_line(event: Event) -> Text | None:
     match event:
+        case Event(replayed=True):
+            return None
         case PlanChanged(steps):
             what = one_line(f"plan: {'; '.join(steps) or 'nothing is left to do'}", "bold")
         case ToolCall(tool, arguments, result, ok):
@@ -32,15 +37,22 @@ def progress_line(event: Event) -> Text | None:
     return Text.assemble(plain(f"{event.actor}  ", "dim"), what)
 
 
-def show_report(record: Record, model_label: str | None, trace_file: Path | None) -> None:
+def show_report(
+    record: Record, model_label: str | None, trace_file: Path | None, journal: str | None = None
+) -> None:
     screen = console()
     screen.print()
     screen.print(headline(record), soft_wrap=True)
     if record.orders is not None:
         listed = "".join(f"\n  {line}" for line in record.order_lines) or " none"
         screen.print(Text.assemble(("Orders in the shop:", "bold"), plain(listed)))
-    screen.print()
-    screen.print(_crossings(record))
+    for question in record.questions:
+        screen.print()
+        screen.print(shown(question), soft_wrap=True)
+        screen.print(how_to_answer(question, journal) if record.kept else _NOT_KEPT, soft_wrap=True)
+    if record.crossings:
+        screen.print()
+        screen.print(_crossings(record))
     if record.actors:
         screen.print()
         screen.print(_usage(record))
@@ -58,6 +70,12 @@ def show_report(record: Record, model_label: str | None, trace_file: Path | None
 def headline(record: Record, *, label_success: bool = True) -> Text:
     label, text = "Done", as_text(record.reply)
     match record.reply:
+        case _ if isinstance(record.error, Waiting):
+            label = "In doubt" if record.in_doubt else "Waiting"
+            return Text.assemble(
+                plain(f"{label}: ", "bold yellow"),
+                plain(f"session {record.session} needs a person."),
+            )
         case _ if record.error:
             label, text = type(record.error).__name__, str(record.error)
         case Outcome(status):
@@ -72,20 +90,20 @@ def headline(record: Record, *, label_success: bool = True) -> Text:
 
 
 def _crossings(record: Record) -> Table:
-    shown = table("from", "to", "type", "bytes / cap", "verdict", numbers=("bytes / cap",))
+    rows = table("from", "to", "type", "bytes / cap", "verdict", numbers=("bytes / cap",))
     for c in record.crossings:
         cells = map(plain, (c.sender, c.receiver, c.type, f"{c.bytes:,} / {c.cap:,}"))
-        shown.add_row(*cells, plain(c.verdict, VERDICT_STYLES[c.verdict]))
-    return shown
+        rows.add_row(*cells, plain(c.verdict, VERDICT_STYLES[c.verdict]))
+    return rows
 
 
 def _usage(record: Record) -> Table:
     numbers = ("calls", "context chars", "peak", "fixed chars", "tokens", "dollars")
-    shown = table("actor", *numbers, numbers=numbers)
+    rows = table("actor", *numbers, numbers=numbers)
     for name, usage in (*record.actors.items(), ("total", record.total)):
         fixed = usage.instruction_chars + usage.tool_schema_chars
         figures = (usage.model_calls, usage.context_chars, usage.peak_context_chars, fixed)
         cells = (f"{figure:,}" for figure in (*figures, usage.tokens))
         style = "bold" if usage is record.total else ""
-        shown.add_row(plain(name), *cells, dollars(usage.dollars), style=style)
-    return shown
+        rows.add_row(plain(name), *cells, dollars(usage.dollars), style=style)
+    return rows

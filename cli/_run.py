@@ -1,14 +1,26 @@
-"""`weir run`."""
+"""`weir run`, and following a session's turns to their end for any command."""
 
+import os
 import sys
-from collections.abc import AsyncIterable
-from contextlib import redirect_stdout
+from collections.abc import AsyncIterable, Awaitable, Callable
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass
+from typing import Any
 
 import anyio
 
-from weir.bus import CapExceeded, ConfigError, Event, SchemaViolation, Session, WeirError
+from weir.bus import (
+    CapExceeded,
+    ConfigError,
+    Event,
+    SchemaViolation,
+    Session,
+    Turn,
+    WeirError,
+)
 
 from ._options import TraceOptions
+from ._people import ask_in_place
 from ._record import Record
 from ._report import progress_line, show_report
 from ._target import Target
@@ -16,52 +28,111 @@ from ._telemetry import observed
 from ._terminal import complain, console, plain, print_json
 
 _EVENT_BUFFER = 100_000
+_MAX_LINE_BYTES = 64_000
 
 
-def run_task(target: Target, task: str | None, tracing: TraceOptions, as_json: bool) -> bool:
+@dataclass(frozen=True)
+class Following:
+    """`session` opens one on the open bus, and `begin` sets going the turn to report on."""
+
+    target: Target
+    session: Callable[[], Awaitable[Session]]
+    begin: Callable[[Session], Awaitable[Turn[Any]]]
+    journal: str | None
+    as_json: bool
+
+    def report(self, tracing: TraceOptions) -> Record:
+        # Redirected, so that a print in the user's app cannot spoil --json.
+        with redirect_stdout(sys.stderr), observed(self.target.bus, tracing) as telemetry:
+            record = anyio.run(self._run)
+        record.jaeger_link = record.trace_id and telemetry.jaeger_link(record.trace_id)
+        if tracing.trace and not record.trace_id and record.crossings and not record.error:
+            complain(f"Nothing was saved to {tracing.trace}: the OTEL_* settings turn tracing off.")
+        record.lost_spans = telemetry.lost_spans
+        if _is_a_mistake(record):
+            raise ConfigError(str(record.error))
+        if self.as_json:
+            print_json(record.as_json())
+        else:
+            show_report(record, self.target.model_label, tracing.trace, self.journal)
+        return record
+
+    async def _run(self) -> Record:
+        target, notes = self.target, console(stderr=True)
+        async with target.open():
+            session = await self.session()
+            record = target.new_record(session)
+            if target.model_label:
+                notes.print(plain(f"Model: {target.model_label}", "dim"))
+            if record.kept:
+                notes.print(plain(f"Session: {session.id}", "dim"))
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(_watch, session.events(buffer=_EVENT_BUFFER), record)
+                try:
+                    async with session:
+                        await self._follow(session, record)
+                except WeirError as error:
+                    record.error = error
+        return record
+
+    async def _follow(self, session: Session, record: Record) -> None:
+        try:
+            turn = await self.begin(session)
+            await _until_at_rest(session)
+            while sys.stdin.isatty() and not self.as_json and await _ask_one(session):
+                await _until_at_rest(session)
+            record.note_turn(turn, session)
+        finally:
+            with suppress(ConfigError):  # the session has closed, and its shop with it
+                self.target.note_orders(session, record)
+
+
+def run_task(
+    target: Target, task: str | None, journal: str | None, tracing: TraceOptions, as_json: bool
+) -> Record:
     request = target.request(task)
-    # Redirected, so that a print in the user's app cannot spoil --json.
-    with redirect_stdout(sys.stderr), observed(target.bus, tracing) as telemetry:
-        record = anyio.run(_run, target, request)
-    record.jaeger_link = record.trace_id and telemetry.jaeger_link(record.trace_id)
-    if tracing.trace and not record.trace_id and not record.error:
-        complain(f"Nothing was saved to {tracing.trace}: the OTEL_* settings turn tracing off.")
-    record.lost_spans = telemetry.lost_spans
-    # A request that the app's own boundary refuses is the user's mistake, like a wrong flag.
+
+    async def session() -> Session:
+        return target.session()
+
+    async def begin(session: Session) -> Turn[Any]:
+        return session.start(target.actor, request, timeout=target.timeout, buffer=1)
+
+    return Following(target, session, begin, journal, as_json).report(tracing)
+
+
+def _is_a_mistake(record: Record) -> bool:
+    """A request that the app's own boundary refuses is the user's mistake, like a wrong flag."""
     off_boundary = isinstance(record.error, CapExceeded | SchemaViolation)
-    refused = off_boundary and record.crossings[0].verdict == "refused"
-    if record.error and (refused or isinstance(record.error, ConfigError)) and not record.orders:
-        raise ConfigError(str(record.error))
-    if as_json:
-        print_json(record.as_json())
-    else:
-        show_report(record, target.model_label, tracing.trace)
-    return record.done
+    refused = off_boundary and any(c.verdict == "refused" for c in record.crossings[:1])
+    return (refused or isinstance(record.error, ConfigError)) and not record.orders
 
 
-async def _run(target: Target, request: object) -> Record:
-    async with target.open():
-        session = target.session()
-        record = target.new_record(session)
-        if target.model_label:
-            console(stderr=True).print(plain(f"Model: {target.model_label}", "dim"))
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(_watch, session.events(buffer=_EVENT_BUFFER), record)
+async def _until_at_rest(session: Session) -> None:
+    while running := [turn for turn in session.turns if turn.status == "running"]:
+        with suppress(WeirError):
+            await running[0].result()
+
+
+async def _ask_one(session: Session) -> bool:
+    """Whether anything has changed."""
+    for question in () if session.closed else session.questions:
+        word = await anyio.to_thread.run_sync(
+            ask_in_place, question, _read_line, abandon_on_cancel=True
+        )
+        if word:
             try:
-                async with session:
-                    await _take_turn(target, session, request, record)
-            except WeirError as error:
-                record.error = error
-    return record
+                await word.give(session, question)
+            except WeirError as error:  # as when it has expired meanwhile
+                complain(str(error))
+            return True
+    return False
 
 
-async def _take_turn(target: Target, session: Session, request: object, record: Record) -> None:
-    turn = session.start(target.actor, request, timeout=target.timeout, buffer=1)
-    record.trace_id = turn.trace_id
-    try:
-        record.reply = session.redact(await turn.result())
-    finally:
-        target.note_orders(session, record)
+def _read_line(prompt: str) -> str:
+    """Not through `sys.stdin`, whose lock an abandoned thread would hold at exit."""
+    print(prompt, end="", file=sys.stderr, flush=True)
+    return os.read(sys.stdin.fileno(), _MAX_LINE_BYTES).decode(errors="replace").strip()
 
 
 async def _watch(events: AsyncIterable[Event], record: Record) -> None:

@@ -32,8 +32,10 @@ from weir.actors import (
     stand_in,
 )
 from weir.bus import Actor, Bus, BusLimits, ConfigError, Schema, Session
+from weir.journal import Journal
 from weir.shopsite import Shop, shop_bus, simulated_shopper
 
+from ._journal import labels_of
 from ._options import AppOptions
 from ._record import Record
 
@@ -57,9 +59,12 @@ class Target:
     model_timeout: float | None = None
     simulation: Model | None = None
     """To use in place of the plain simulated model."""
+    labels: Mapping[str, str] | None = None
 
     @classmethod
-    def choose(cls, options: AppOptions, limits: BusLimits | None = None) -> Self:
+    def choose(
+        cls, options: AppOptions, limits: BusLimits | None = None, journal: Journal | None = None
+    ) -> Self:
         """`limits` are for a bus that is built here. An app that brings its own keeps them."""
         pattern, app, model = options.pattern, options.app, options.model
         if pattern is not None and app is not None:
@@ -68,9 +73,11 @@ class Target:
         terms = (_price(options.price), parse_pins(options.pins), _budget(options.budget))
         if options.browser and app is not None:
             raise ConfigError("--browser is for the shop. Give your own app a WebBrowser.")
+        if options.shop and app is not None:
+            raise ConfigError("--shop is for the shop. Leave it out with --app.")
         if app is None:
             pattern = "planner" if pattern is None else pattern
-            bus = shop_bus(pattern, browser=options.browser, limits=limits)
+            bus = shop_bus(pattern, browser=options.browser, limits=limits, file=options.shop)
             model = "sim" if model is None else model
         elif _is_agent_file(app):
             bus = Bus(load_agent(app), limits=limits)
@@ -79,7 +86,12 @@ class Target:
         keep = _is_agent_file(app or "") and model not in SIMULATED
         if options.price is not None and model is None:
             raise ConfigError("--price is that of --model. Give both, or neither.")
-        return cls(bus, app is None, model, options.base_url, *terms, options.timeout, keep)
+        if journal:
+            bus.with_journal(journal)
+        labels = labels_of(replace(options, pattern=pattern, model=model)) if bus.journal else None
+        return cls(
+            bus, app is None, model, options.base_url, *terms, options.timeout, keep, labels=labels
+        )
 
     @property
     def actor(self) -> Actor[Any, Any]:
@@ -122,10 +134,10 @@ class Target:
         self.bus.provide(models, override=True)
 
     def session(self) -> Session:
-        return self.bus.session(pins=self.pins, budget=self.budget)
+        return self.bus.session(pins=self.pins, budget=self.budget, labels=self.labels)
 
     def new_record(self, session: Session) -> Record:
-        return Record(session.id, self.model, simulated=self.model in SIMULATED)
+        return Record(session.id, self.model, self.model in SIMULATED, kept=bool(self.bus.journal))
 
     def note_orders(self, session: Session, record: Record) -> None:
         if self.is_shop:

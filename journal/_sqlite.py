@@ -17,6 +17,7 @@ from ._database import chunks, damaged, marks
 MEMORY = ":memory:"
 _BUSY_S = 20.0
 _ROWS_A_STATEMENT = 500
+_SMALLEST_PAGE = 512
 
 
 class SQLite:
@@ -93,15 +94,14 @@ class SQLite:
                 os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
             if path.is_dir():
                 raise JournalError(f"{self.name} is a folder. Name a file, such as weir.db in it.")
-            with path.open("rb") as file:
-                start = file.read(16)
-            if not start:
+            # Never opened here: closing it would drop the locks of this process's connections.
+            if not (size := path.stat().st_size):
                 path.chmod(0o600)
         except OSError as error:
             raise JournalError(
                 f"The journal {self.name} cannot be opened: {error.strerror}. Check the path."
             ) from None
-        if start not in (b"", b"SQLite format 3\0"):
+        if 0 < size < _SMALLEST_PAGE:  # SQLite would take one byte for an empty database
             raise damaged(self.name, "it is not an SQLite file")
 
     def _tune(self) -> None:

@@ -1,18 +1,20 @@
 """Tabs on the shop, and the tools that drive them."""
 
+import os
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Annotated, Any
 
 from msgspec import Meta
 
 from weir.actors import Dep, tool
-from weir.bus import Context, Effect, Pinned
+from weir.bus import Approval, Context, Effect, Pinned
 
 from ._catalog import money
 from ._pages import load
-from ._shop import MAX_QUANTITY, Shop, ShopError
+from ._shop import MAX_QUANTITY, Order, Shop, ShopError, to_approve
+from ._shop_file import shop_of
 
 MAX_TABS = 64
 
@@ -24,9 +26,9 @@ class Tab:
         self._shop = shop
         self.open("/")
 
-    def open(self, url: str, notice: str = "") -> str:
-        self.page = load(self._shop, url)
-        self._quantity = 1
+    def open(self, url: str, notice: str = "", quantity: int = 1) -> str:
+        self.page = load(self._shop, url, quantity)
+        self.quantity = quantity
         return self.page.render(notice)
 
     def fill(self, ref: str, text: str) -> str:
@@ -34,25 +36,25 @@ class Tab:
             raise ShopError(f"There is no field [{ref}] at {self.page.url}.")
         if not (text.strip().isdecimal() and 1 <= int(text) <= MAX_QUANTITY):
             raise ShopError(f"The quantity must be a whole number from 1 to {MAX_QUANTITY}.")
-        self._quantity = int(text)
-        self.page = load(self._shop, self.page.url, self._quantity)
-        return self.page.render()
+        return self.open(self.page.url, quantity=int(text))
 
-    def click(self, ref: str, max_price: float | None = None, path: str = "") -> str:
+    def click(self, ref: str, max_price: float | None = None, path: str = "", key: str = "") -> str:
         page = self.page
         if url := page.target(ref):
             return self.open(url)
-        if ref not in page.buttons:
+        if ref not in page.buttons and not self._shop.has_applied(key):
             raise ShopError(f"There is nothing to click called [{ref}] at {page.url}.")
         if page.product:
-            self._shop.add(page.product.sku, self._quantity)
-            added = f"{self._quantity} × {page.product.sku} at {money(page.product.cents)} each"
+            self._shop.add(page.product.sku, self.quantity, key)
+            added = f"{self.quantity} × {page.product.sku} at {money(page.product.cents)} each"
             return self.open(page.url, f"Added {added}")
         if page.order_form:
-            order = self._shop.place_order(page.order_form, max_price, path)
-            return self.open(f"/orders/{order.number}", order.placed)
-        self._shop.remove(ref.removeprefix("remove-"))
+            return self.confirm(self._shop.place_order(page.order_form, max_price, path, key))
+        self._shop.add(ref.removeprefix("remove-"), -1, key)
         return self.open(page.url)
+
+    def confirm(self, order: Order) -> str:
+        return self.open(f"/orders/{order.number}", order.placed)
 
 
 class Browser:
@@ -70,11 +72,21 @@ class Browser:
         self._tabs.move_to_end(lane)
         return self._tabs[lane]
 
+    def save_state(self) -> dict[str, tuple[str, int]]:
+        return {lane: (tab.page.url, tab.quantity) for lane, tab in self._tabs.items()}
+
+    def restore_state(self, saved: dict[str, tuple[str, int]]) -> None:
+        for lane, (url, quantity) in saved.items():
+            with suppress(ShopError):  # the page is gone, and the tab stays where it is
+                self.tab(lane).open(url, quantity=quantity)
+
 
 @asynccontextmanager
-async def open_shop(session_id: str) -> AsyncIterator[tuple[Shop, Browser]]:
+async def open_shop(
+    session_id: str, file: str | os.PathLike[str] | None = None
+) -> AsyncIterator[tuple[Shop, Browser]]:
     """The dependencies of one session."""
-    shop = Shop()
+    shop = shop_of(session_id, file)
     yield shop, Browser(shop)
 
 
@@ -84,19 +96,39 @@ async def open_url(url: Short, browser: Dep[Browser], ctx: Context) -> str:
     return browser.tab(ctx.lane).open(url)
 
 
-def _effect_of_click(arguments: Mapping[str, Any]) -> Effect | None:
+def _effect_of_click(arguments: Mapping[str, Any]) -> Effect:
     ref = arguments["ref"]
     if ref == "place-order":
         return "irreversible"
-    return None if ref.startswith(("add-", "remove-")) else "read_only"
+    return "idempotent" if ref.startswith(("add-", "remove-")) else "read_only"
 
 
-@tool(effect=_effect_of_click, supersedes="page")
+def _what_it_would_order(arguments: Mapping[str, Any], ctx: Context) -> str | None:
+    if arguments["ref"] != "place-order":
+        return None
+    return to_approve(ctx.dep(Browser).tab(ctx.lane).page.order_form, arguments["approve_over"])
+
+
+async def _find_the_order(shop: Dep[Shop], browser: Dep[Browser], ctx: Context) -> str | None:
+    order = shop.order_with(ctx.idempotency_key)
+    return browser.tab(ctx.lane).confirm(order) if order else None
+
+
+@tool(
+    effect=_effect_of_click,
+    approval=Approval(_what_it_would_order),
+    reconcile=_find_the_order,
+    supersedes="page",
+)
 async def click(
-    ref: Short, browser: Dep[Browser], ctx: Context, max_price: Pinned[float | None] = None
+    ref: Short,
+    browser: Dep[Browser],
+    ctx: Context,
+    max_price: Pinned[float | None] = None,
+    approve_over: Pinned[float | None] = None,
 ) -> str:
     """Click a link or button of the current page. `ref` is the name in its square brackets."""
-    return browser.tab(ctx.lane).click(ref, max_price, ctx.path)
+    return browser.tab(ctx.lane).click(ref, max_price, ctx.path, ctx.idempotency_key)
 
 
 @tool(effect="idempotent", supersedes="page")
@@ -105,12 +137,12 @@ async def fill(ref: Short, text: Short, browser: Dep[Browser], ctx: Context) -> 
     return browser.tab(ctx.lane).fill(ref, text)
 
 
-@tool(name="click", supersedes="page")
+@tool(name="click", effect="idempotent", supersedes="page")
 async def click_short_of_ordering(ref: Short, browser: Dep[Browser], ctx: Context) -> str:
     """Click a link or button of the current page. `ref` is the name in its square brackets."""
     if ref == "place-order":
         raise ShopError("Placing the order is not your part.")
-    return browser.tab(ctx.lane).click(ref)
+    return browser.tab(ctx.lane).click(ref, key=ctx.idempotency_key)
 
 
 BROWSER_TOOLS = (open_url, click, fill)

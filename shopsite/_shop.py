@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
 from ._catalog import CATALOG, money
@@ -19,6 +20,8 @@ class Order:
     lines: Mapping[str, int]
     placed_at: str
     """The path of the step that placed it."""
+    key: str = ""
+    """The buyer's own reference."""
 
     @property
     def skus(self) -> list[str]:
@@ -36,20 +39,45 @@ class Order:
 
 
 @dataclass
-class Shop:
-    cart: Counter[str] = field(default_factory=Counter)
+class Account:
+    cart: dict[str, int] = field(default_factory=dict)
     orders: list[Order] = field(default_factory=list)
+    applied: set[str] = field(default_factory=set)
+    """The keys of the changes made to the cart, so that a repeat changes nothing."""
 
-    def add(self, sku: str, quantity: int) -> None:
-        if self.cart[sku] + quantity > MAX_QUANTITY:
-            raise ShopError(f"The cart holds at most {MAX_QUANTITY} of a product.")
-        self.cart[sku] += quantity
 
-    def remove(self, sku: str) -> None:
-        self.cart -= Counter([sku])
+class Shop:
+    def __init__(self) -> None:
+        self._account = Account()
 
-    def place_order(self, lines: Mapping[str, int], max_price: float | None, path: str) -> Order:
-        """Like a real shop, it does not ask whether it has seen this order before."""
+    @property
+    def cart(self) -> Counter[str]:
+        return Counter(self._read().cart)
+
+    @property
+    def orders(self) -> list[Order]:
+        return list(self._read().orders)
+
+    def has_applied(self, key: str) -> bool:
+        return key in self._read().applied
+
+    def order_with(self, key: str) -> Order | None:
+        return next((order for order in self.orders if order.key == key), None)
+
+    def add(self, sku: str, quantity: int, key: str = "") -> None:
+        """A negative `quantity` takes some out."""
+        with self._changing() as account:
+            if key in account.applied:
+                return
+            if account.cart.get(sku, 0) + quantity > MAX_QUANTITY:
+                raise ShopError(f"The cart holds at most {MAX_QUANTITY} of a product.")
+            account.cart = dict(Counter(account.cart) + Counter({sku: quantity}))
+            account.applied |= {key} if key else set()
+
+    def place_order(
+        self, lines: Mapping[str, int], max_price: float | None, path: str, key: str = ""
+    ) -> Order:
+        """Like a real shop, it does not ask whether it has seen this order or its key before."""
         if unknown := lines.keys() - CATALOG.keys():
             raise ShopError(f"Not ordered: the shop has no product {unknown.pop()[:40]!r}.")
         if max_price is not None and total(lines) / 100 > max_price:
@@ -57,9 +85,23 @@ class Shop:
                 f"Not ordered: the total of {money(total(lines))} is over the user's limit of "
                 f"${max_price:,.2f}."
             )
-        self.orders.append(Order(1001 + len(self.orders), dict(lines), path))
-        self.cart -= Counter(lines)
-        return self.orders[-1]
+        with self._changing() as account:
+            account.orders.append(Order(1001 + len(account.orders), dict(lines), path, key))
+            account.cart = dict(Counter(account.cart) - Counter(lines))
+        return account.orders[-1]
+
+    def _read(self) -> Account:
+        return self._account
+
+    def _changing(self) -> AbstractContextManager[Account]:
+        return nullcontext(self._account)
+
+
+def to_approve(lines: Mapping[str, int] | None, over: float | None) -> str | None:
+    """What a person is shown of an order that costs more than `over` dollars."""
+    if not lines or over is None or lines.keys() - CATALOG.keys() or total(lines) / 100 <= over:
+        return None
+    return f"Order {describe(lines)}, total {money(total(lines))}"
 
 
 def total(lines: Mapping[str, int]) -> int:

@@ -30,7 +30,9 @@ def anyio_backend():
 def no_real_provider(monkeypatch):
     """No test can pick up the developer's keys or reach a hosted model with them."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "AWS_", "OLLAMA_", "COMPAT_", "OTEL_")):
+        if name.startswith(
+            ("OPENAI_", "ANTHROPIC_", "AWS_", "OLLAMA_", "COMPAT_", "OTEL_", "WEIR_")
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)

@@ -107,6 +107,5 @@ def with_behaviour(
         return await hook("after", reply, request, reply, ctx)
 
     declared = dict.fromkeys(pins, Any)
-    return Actor(
-        name, inner.boundary, run, calls=[inner], pins=declared, description=agent.description
-    )
+    boundary = replace(inner.boundary, approval=None)  # or it would be asked for twice
+    return Actor(name, boundary, run, calls=[inner], pins=declared, description=agent.description)

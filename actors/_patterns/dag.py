@@ -15,7 +15,7 @@ from weir.bus import Actor, Boundary, ConfigError, Context, clip
 from .._events import PlanChanged
 from .._limits import FATAL, AgentStopped, require_positive
 from .._llm import AgentOptions, llm
-from .._replies import GiveUp, Status, Text, as_data, as_text, succeeded
+from .._replies import GiveUp, Status, Text, as_data, as_text
 from .._tool import Tool, ToolFailed, announce, text_of_failure
 from .._toolbox import Toolbox, Tools
 from .._tools import tool
@@ -251,11 +251,11 @@ class _Execution:
             call = _identity(target, params)
             if earlier := self._irreversible.get(call):
                 raise ToolFailed(f"Not run: it repeats {earlier}, which cannot be undone.")
-            if target.effect == "irreversible":
+            if target.conduct.effect == "irreversible":
                 self._irreversible[call] = step.id  # now, since its twin may start before it ends
             use: Any = {"toolUseId": step.id, "name": target.name, "input": params}
-            value, text = await target.invoke(use, {}, ctx, step.id)
-            ok, result = succeeded(value), _capped(ctx.redact(as_data(value)), target)
+            used = await target.invoke(use, {}, ctx, step.id)
+            ok, text, result = used.ok, used.shown, _capped(ctx.redact(used.data), target)
         except FATAL:
             raise
         except (Exception, SystemExit) as error:

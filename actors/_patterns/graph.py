@@ -6,20 +6,21 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-import anyio
-
-from weir.bus import Actor, Boundary, Context, DeadlineExceeded, Edge, WeirError, clip
+from weir.bus import Actor, Boundary, Context, Edge, WeirError, clip
 
 from .._limits import require_positive
 from .._replies import Text
-from .graph_nodes import Node, Vertex, classes_of, make_vertex, wire
+from .._tool import Tool
+from .graph_nodes import Node, Vertex, make_vertex, wire
 from .graph_shape import Cycle, Shape
+from .graph_types import classes_of
 from .steps import Jobs, by_name, open_jobs
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
 
 _SKIPPED = object()
+_NO_TIME = 1e-9
 
 
 class GraphStopped(WeirError):
@@ -29,7 +30,7 @@ class GraphStopped(WeirError):
 def graph(
     name: str,
     boundary: Boundary[Request, Reply],
-    nodes: Sequence[Node | Actor[Any, Any] | Edge | Callable[..., Any]],
+    nodes: Sequence[Node | Actor[Any, Any] | Edge | Tool | Callable[..., Any]],
     *,
     timeout: float | None = None,
     description: str = "",
@@ -40,6 +41,7 @@ def graph(
     graph's request, and other nodes for their outputs. A node runs if its inputs are of the types
     that it asks for, and is skipped if not. An input from a node listed later is feedback.
     An output that no node takes is the graph's reply, and cancels whatever still runs.
+    A function is a step, whose effect is declared as a tool's is: `tool(function, effect=...)`.
     """
     if timeout is not None:
         require_positive(f"{name}: timeout", timeout, whole=False)
@@ -63,8 +65,7 @@ class _Walk:
         self._shape = shape
         self._task = task
         self._ctx = ctx
-        self._timeout = timeout
-        self._deadline = anyio.current_time() + timeout
+        self._spare = max(ctx.seconds_left - timeout, 0)  # on the clock that stops for people
         self._lanes = {
             lane: ctx.branch(lane) if lane else ctx for lane in dict.fromkeys(shape.lanes.values())
         }
@@ -167,30 +168,20 @@ class _Walk:
 
     async def _visit(self, vertex: Vertex, request: Any) -> tuple[str, object]:
         ctx, node = self._lanes[self._shape.lanes[vertex.name]], vertex.node
-        left = self._deadline - anyio.current_time()
-        with anyio.move_on_after(min(left, node.timeout or math.inf)) as scope:
-            if node.each:
-                output = await _ask_each(ctx, vertex, request)
-            else:
-                last = self._shape.returns[vertex.name] == vertex.gives
-                output = await ctx.ask(vertex.actor, request, answer=last)
-        if not scope.cancel_called:  # a sync function ends in its own time, which may be too late
-            return vertex.name, output
-        own = node.timeout is not None and node.timeout < left
-        limit = (
-            f"its timeout of {node.timeout:g}"
-            if own
-            else f"the graph's timeout of {self._timeout:g}"
-        )
-        raise DeadlineExceeded(
-            f"{self._ctx.actor}: {vertex.name} was still working at {limit} s. Raise it or do less."
-        )
+        left = max(self._ctx.seconds_left - self._spare, _NO_TIME)
+        timeout = min(left, node.timeout or left)
+        if node.each:
+            return vertex.name, await _ask_each(ctx, vertex, request, timeout)
+        last = self._shape.returns[vertex.name] == vertex.gives
+        return vertex.name, await ctx.ask(vertex.actor, request, timeout=timeout, answer=last)
 
 
-async def _ask_each(ctx: Context, vertex: Vertex, items: Sequence[object]) -> list[object]:
+async def _ask_each(
+    ctx: Context, vertex: Vertex, items: Sequence[object], timeout: float
+) -> list[object]:
     replies: list[object] = [None] * len(items)
     asks = [(vertex.actor, item) for item in items]
-    async with ctx.as_completed(asks, limit=vertex.node.limit) as answers:
+    async with ctx.as_completed(asks, limit=vertex.node.limit, timeout=timeout) as answers:
         async for answer in answers:
             if answer.error:
                 raise answer.error

@@ -3,22 +3,23 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from types import NoneType
+from typing import Any
 
 import msgspec
-from msgspec.json import encode
 
-from weir.bus import Actor, Boundary, ConfigError, Context, Edge, Message, Schema
+from weir.bus import Actor, ConfigError, Edge, Schema
 
+from .._conduct import Conduct
 from .._functions import Function
 from .._limits import require_positive
 from .._replies import Text, as_request
 from .._tool import Tool
 from .._tools import actor_of, short_name
+from .graph_functions import actor_for
+from .graph_types import classes_of, covers, items_of, members_of, names_of
 
 TASK = "task"
-FUNCTION_CAP = 64_000
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Node:
     that list, `limit` at a time. `max_visits` bounds the cycle that comes back to this node.
     """
 
-    target: Actor[Any, Any] | Edge | Callable[..., Any]
+    target: Actor[Any, Any] | Edge | Tool | Callable[..., Any]
     _: KW_ONLY
     name: str | None = None
     after: Sequence[str] | Mapping[str, Any] = ()
@@ -66,21 +67,14 @@ class Vertex:
 
 
 def make_vertex(graph: str, node: Node) -> Vertex:
-    callee = node.target
+    callee, takes_one = node.target, bool(node.each or node.after)
     if inspect.isroutine(callee):
-        function = Function(callee)
-        if function.returns is Any:
-            raise ConfigError(f"{graph}: give {function.name} a return type, a Message or None.")
-        caps: Any = {"max_request_bytes": FUNCTION_CAP, "max_reply_bytes": FUNCTION_CAP}
-        name = f"{graph}.{node.name or function.name}"
-        request, handler = (function.arguments, function)
-        if node.each or node.after:
-            request, handler = _taking_one(name, function)
-        callee = Actor(
-            name, Boundary(request, function.returns, **caps), handler, pins=function.pins
-        )
-    if isinstance(callee, Tool):
-        raise ConfigError(f"{graph}: {callee.name} is a tool. Pass the plain function as the node.")
+        callee = actor_for(graph, node.name, Function(callee), Conduct(), takes_one=takes_one)
+    elif isinstance(callee, Tool) and callee.function:
+        name = node.name or callee.name
+        callee = actor_for(graph, name, callee.function, callee.conduct, takes_one=takes_one)
+    elif isinstance(callee, Tool):
+        raise ConfigError(f"{graph}: the tool {callee.name} is no function. Give an actor bare.")
     if not isinstance(callee, Actor | Edge):
         raise ConfigError(f"{graph}: {callee!r} cannot be a node. Use an Actor or a function.")
     name = node.name or short_name(callee)
@@ -91,19 +85,6 @@ def make_vertex(graph: str, node: Node) -> Vertex:
             require_positive(f"{graph}.{name}: {setting}", value, whole=setting != "timeout")
     gives = (list,) if node.each else classes_of(actor_of(callee).boundary.reply)
     return Vertex(name, node, callee, gives)
-
-
-def _taking_one(name: str, function: Function) -> tuple[Any, Any]:
-    """With `each` or `after`, a function is wired like an actor: its parameter is the request."""
-    fields = msgspec.structs.fields(function.arguments)
-    own = [member for member in fields if member.name not in function.pins]
-    if len(own) != 1 or not all(issubclass(cls, Message) for cls in classes_of(own[0].type)):
-        raise ConfigError(f"{name} has `each` or `after`, so it must take exactly one Message.")
-
-    async def handler(item: object, ctx: Context) -> Any:
-        return await function(ctx.parse(function.schema, encode({own[0].name: item})), ctx)
-
-    return own[0].type, handler
 
 
 def wire(graph: str, vertex: Vertex, vertices: Mapping[str, Vertex], task_type: Any) -> None:
@@ -119,7 +100,7 @@ def wire(graph: str, vertex: Vertex, vertices: Mapping[str, Vertex], task_type: 
         wiring.as_text(after)
     elif after:
         wiring.directly(after)
-    elif _covers(wanted, classes_of(task_type)):
+    elif covers(wanted, classes_of(task_type)):
         vertex.takes_task = True
     else:
         wiring.by_field()
@@ -201,12 +182,12 @@ class _Wiring:
             for cls in gives
             if issubclass(cls, msgspec.Struct)
             for member in msgspec.structs.fields(cls)
-            if member.name == name and _items_of(member.type)
+            if member.name == name and items_of(member.type)
         }
         if not holders:
             raise ConfigError(f"{self.who}: {path!r} is not a list. Write each='node.list_field'.")
         for annotation in holders.values():
-            self._require_cover(self.vertex.actor.boundary.request, _items_of(annotation), path)
+            self._require_cover(self.vertex.actor.boundary.request, items_of(annotation), path)
         if source == TASK:
             self.vertex.takes_task = True
         else:
@@ -216,7 +197,7 @@ class _Wiring:
     def _add(self, name: str, annotation: Any, *, optional: bool) -> None:
         source, wanted = self._source(name), classes_of(annotation)
         if source.node.each and annotation is not Any:
-            items = tuple(cls for member in _members(annotation) for cls in _items_of(member))
+            items = tuple(cls for member in members_of(annotation) for cls in items_of(member))
             replies = classes_of(source.actor.boundary.reply)
             if not all(issubclass(reply, items) for reply in replies):
                 raise ConfigError(f"{self.who} must take {name} as list[{names_of(replies)}].")
@@ -242,36 +223,8 @@ class _Wiring:
         return self.vertices[name]
 
     def _require_cover(self, annotation: Any, given: tuple[type, ...], source: str) -> None:
-        if not _covers(annotation, given):
+        if not covers(annotation, given):
             raise ConfigError(
                 f"{self.who} takes {names_of(classes_of(annotation))}, but {source} is of "
                 f"{names_of(given)}. Make the two agree."
             )
-
-
-def classes_of(annotation: Any) -> tuple[type, ...]:
-    found = (get_origin(member) or member for member in _members(annotation))
-    return tuple(object if cls is Any or not isinstance(cls, type) else cls for cls in found)
-
-
-def names_of(classes: Sequence[type]) -> str:
-    return " | ".join("None" if cls is NoneType else cls.__name__ for cls in classes)
-
-
-def _members(annotation: Any) -> list[Any]:
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin is Annotated:
-        return _members(arguments[0])
-    if origin in (Union, UnionType):
-        return [member for argument in arguments for member in _members(argument)]
-    return [NoneType if annotation is None else annotation]
-
-
-def _items_of(annotation: Any) -> tuple[type, ...]:
-    [annotation, *others] = _members(annotation)
-    is_list = get_origin(annotation) in (list, tuple, Sequence) and not others
-    return classes_of(get_args(annotation)[0]) if is_list else ()
-
-
-def _covers(annotation: Any, given: tuple[type, ...]) -> bool:
-    return all(issubclass(cls, classes_of(annotation)) for cls in given)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from weir.bus import ConfigError
 
-from .graph_nodes import Vertex, names_of
+from .graph_nodes import Vertex
+from .graph_types import names_of
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Pins from the user's own words, read once, before any paraphrase can lose them."""
 
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import msgspec
@@ -27,4 +28,5 @@ def with_intake(
         ctx.pin_defaults(**{name: value for name, value in found.items() if value is not None})
         return await ctx.ask(actor, request, answer=True)
 
-    return Actor(name, actor.boundary, run, calls=[intake, actor], description=actor.description)
+    boundary = replace(actor.boundary, approval=None)  # or it would be asked for twice
+    return Actor(name, boundary, run, calls=[intake, actor], description=actor.description)

@@ -1,6 +1,7 @@
 """Planner and executors: one actor keeps the plan, and throwaway ones do the steps."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Annotated, Any, Literal, Unpack
 
 import msgspec
@@ -70,6 +71,17 @@ You carry out one step of a larger task. Do what `goal` says and nothing more. `
 where the previous step left off. The planner will see only your report."""
 
 
+async def _look(
+    ctx: Context, name: str, read: Callable[[Context], Awaitable[str | None]]
+) -> str | None:
+    """As a step, since the world will have moved on by the time of a replay."""
+
+    async def work(_: Context) -> str | None:
+        return await read(ctx) or None
+
+    return await ctx.step(name, work, effect="read_only", returns=str | None)
+
+
 def planner(
     name: str,
     instructions: str,
@@ -125,7 +137,8 @@ def planner(
 
     async def attempt(goal: str, last_report: str, ctx: Context) -> Attempt:
         before = len(ctx.irreversible_steps)
-        step = Step(goal, await locate(ctx) if locate else last_report)
+        position = await _look(ctx, "locate", locate) if locate else last_report
+        step = Step(goal, position or "")
         stop: Literal["done", "failed", "error"] | StopReason
         try:
             report = await ctx.ask(worker, step)
@@ -157,7 +170,7 @@ def planner(
                 case GiveUp(reason):
                     return end("gave_up", reason)
                 case Done(claim):
-                    found = await verify(task.text, claim, ctx) if verify else None
+                    found = verify and await _look(ctx, "verify", partial(verify, task.text, claim))
                     if not found:
                         return end("done", claim)
                     false_claims, problem = false_claims + 1, clip(found, _PROBLEM_BYTES)

@@ -4,7 +4,9 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
+
+import msgspec
 
 from weir.bus import (
     Actor,
@@ -12,6 +14,7 @@ from weir.bus import (
     Clippable,
     ConfigError,
     Context,
+    Denied,
     Edge,
     Message,
     Schema,
@@ -23,7 +26,7 @@ from .._limits import AgentLimits, AgentStopped, require_positive
 from .._llm import AgentOptions, llm
 from .._replies import Outcome, Text, as_text
 from .._tools import actor_of, short_name
-from .steps import by_name, conclude, require_request, union_of
+from .steps import by_name, conclude, union_of
 
 _BRIEF_TURNS = 3
 
@@ -39,12 +42,22 @@ class HandBack(Message, tag=True):
     """This request is outside your field, and should go to someone else."""
 
 
-class Escalation(Message):
-    """A request that no specialist took, for a person."""
+class Direction(Message):
+    """Pick the specialist that takes the request, or write the reply yourself."""
 
-    text: str
-    why: str
-    brief: Clippable = ""
+    route: str | None = None
+    reply: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.route) == bool(self.reply):
+            raise ValueError("give either a route or a reply")
+
+
+class Standing(Message):
+    """Where a conversation stands between turns. Journals hold it."""
+
+    stuck: str | None = None
+    turns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -52,7 +65,8 @@ class Router:
     classifier: Actor[Text, Text]
     routes: Mapping[str, Actor[Any, Any]]
     sticky: set[str]  # only a specialist that is able to let go may hold on to a conversation
-    person: Actor[Escalation, Any] | None
+    direction: type[Direction] | None  # what a person answers with, if one is asked
+    expires: float | None
     brief_bytes: int
 
     async def __call__(self, request: Text, ctx: Context) -> Any:
@@ -92,8 +106,20 @@ class Desk:
                 said = f"User: {clip(request.text, limit // 4)}\nReply: {ctx.redact(answer)}"
                 self._turns.append(clip(said, limit))
 
+    def save_state(self) -> Standing:
+        return Standing(self._stuck, tuple(self._turns))
+
+    def restore_state(self, saved: Standing) -> None:
+        self._stuck = saved.stuck if saved.stuck in self.router.sticky else None
+        self._turns.extend(saved.turns)
+
+    async def _holder(self, ctx: Context) -> str | None:
+        return self._stuck
+
     async def _route(self, request: Text, ctx: Context) -> Any:
-        declined = self._stuck
+        declined = None
+        if self.router.sticky:  # a step, since later turns move it while this one is parked
+            declined = await ctx.step("holder", self._holder, effect="read_only")
         if declined and not isinstance(reply := await self._ask(declined, request, ctx), HandBack):
             return reply
         if ctx.irreversible_steps:  # the next specialist could do the same again
@@ -115,11 +141,21 @@ class Desk:
         )
         return reply
 
-    async def _escalate(self, request: Text, why: str, ctx: Context) -> Outcome:
+    async def _escalate(self, request: Text, why: str, ctx: Context) -> Any:
         summary = conclude(ctx, "escalated", f"This needs a person: {why}.")
-        if self.router.person:
-            await ctx.tell(self.router.person, Escalation(request.text, summary, self._brief()))
-        return Outcome("escalated", summary, 0)
+        if self.router.direction is None:
+            return Outcome("escalated", summary, 0)
+        try:
+            said = await ctx.question(
+                summary, self.router.direction, about=request.text, expires=self.router.expires
+            )
+        except Denied as refusal:
+            return Outcome("escalated", f"{summary} {refusal}", 0)
+        if not said.route:
+            return Outcome("done", said.reply or "", 0)
+        if isinstance(reply := await self._ask(said.route, request, ctx), HandBack):
+            return Outcome("escalated", f"{summary} {said.route} handed it back.", 0)
+        return reply
 
     def _brief(self) -> str:
         """As many of the latest turns as fit, whole."""
@@ -134,7 +170,8 @@ def router(
     specialists: Sequence[Actor[Any, Any] | Edge],
     *,
     instructions: str = "",
-    person: Actor[Escalation, Any] | None = None,
+    ask_person: bool = True,
+    expires: float | None = None,
     conversation: bool = False,
     brief_bytes: int = 1_000,
     max_request_bytes: int = 4_000,
@@ -143,15 +180,16 @@ def router(
 ) -> Actor[Text, Any]:
     """Send each request to the specialist whose name a model picks from their descriptions.
 
-    The reply is the specialist's. For any other label it is `Outcome("escalated")`, no specialist
-    runs, and `person` is told. A specialist takes `Text`, or `Routed` to get a brief as well.
+    The reply is the specialist's, which takes `Text`, or `Routed` to get a brief as well. For any
+    other label no specialist runs, and a person is asked for a route or a reply. If they decline,
+    or it `expires`, or without `ask_person`, the reply is `Outcome("escalated")`.
 
     With `conversation`, a specialist that can reply `HandBack` keeps the session's later requests
     until it does so. The model that picks is named `<name>.router`.
     """
     require_positive("brief_bytes", brief_bytes)
-    if person:
-        require_request(name, person, Escalation)
+    if expires is not None:
+        require_positive("expires", expires, whole=False)
     routes = by_name(
         name, "specialist", ((short_name(s).casefold(), actor_of(s)) for s in specialists)
     )
@@ -178,7 +216,16 @@ def router(
         f"If none clearly fits, answer: none\n\n{instructions}",
         **options,
     )
-    spec = Router(classifier, routes, sticky, person, brief_bytes)
+    choice: Any = Literal[tuple(routes)]
+    direction: Any = msgspec.defstruct(
+        "Direction",
+        [("route", choice | None, None)],
+        bases=(Direction,),
+        namespace={"__doc__": Direction.__doc__},
+    )
+    spec = Router(
+        classifier, routes, sticky, direction if ask_person else None, expires, brief_bytes
+    )
     widest = max(1_000, *(actor.boundary.max_reply_bytes for actor in routes.values()))
     return Actor(
         name,
@@ -189,6 +236,6 @@ def router(
             max_reply_bytes=widest,
         ),
         Stateful(partial(Desk, spec), restart=None) if conversation else spec,
-        calls=[classifier, *specialists, *filter(None, [person])],
+        calls=[classifier, *specialists],
         description=description,
     )

@@ -109,7 +109,7 @@ class WebBrowser(Toolset):
                 await element.click()
 
             if self._irreversible.search(name):
-                await ctx.step("click", commit, effect="irreversible")
+                await ctx.step("click", commit, effect="irreversible", input=name)
             else:
                 await element.click()
             with anyio.move_on_after(_MOMENT_S):

@@ -77,6 +77,7 @@ class Tabs:
         self._loaded: Any = None
         self.confirming: set[str] = set()
         self.dialogs: dict[str, str] = {}
+        self._left_at: dict[str, str] = {}
         self._opening = anyio.Lock()
         self._dead_end = socket.socket()
 
@@ -90,6 +91,7 @@ class Tabs:
                 self._pages.clear()
             if lane not in self._pages or self._pages[lane].is_closed():
                 self._adopt(lane, await self._context.new_page())
+                await self._go_back(lane)
             self._pages.move_to_end(lane)
             while len(self._pages) > MAX_TABS:
                 self._pages.popitem(last=False)
@@ -100,6 +102,13 @@ class Tabs:
 
     def current(self, lane: str) -> "Page":
         return self._pages[lane]
+
+    def save_state(self) -> dict[str, str]:
+        return self._left_at | {lane: page.url for lane, page in self._pages.items()}
+
+    def restore_state(self, saved: dict[str, str]) -> None:
+        """A tab that is still open stays as it is, with whatever has been typed into it."""
+        self._left_at = {lane: url for lane, url in saved.items() if lane not in self._pages}
 
     async def __aenter__(self) -> "Tabs":
         self._dead_end.bind(("127.0.0.1", 0))  # held, and never listening
@@ -115,6 +124,13 @@ class Tabs:
                         await anyio.to_thread.run_sync(save_logins, self._logins, *states)
                 finally:
                     await context.close()
+
+    async def _go_back(self, lane: str) -> None:
+        from playwright.async_api import Error
+
+        if origin_of(url := self._left_at.pop(lane, "")) in self.origins:
+            with suppress(Error):  # the next tool call tells the model what is wrong
+                await self._pages[lane].goto(url)
 
     def _adopt(self, lane: str, page: "Page", opener: "Page | None" = None) -> None:
         """A new tab takes its opener's lane along, and gives it back when it closes."""

@@ -16,6 +16,7 @@ import anyio
 
 from weir.bus import ConfigError, Context, Effect, Resource, WeirError, clip
 
+from .._conduct import Conduct
 from .._limits import require_positive
 from .._providers import check_url
 from .._replies import as_text
@@ -137,7 +138,7 @@ class McpServer(Toolset):
         effect: Effect | None = None
         if hints and (hints.read_only_hint or hints.idempotent_hint):
             effect = "read_only" if hints.read_only_hint else "idempotent"
-        return replace(made, effect=effect, spill=True)
+        return replace(made, conduct=Conduct(effect), spill=True)
 
     async def _call(self, name: str, call: Invocation, ctx: Context) -> Mapping[str, Any]:
         """Never retried, since a server that is lost may have acted first."""

@@ -30,6 +30,8 @@ class Replayed:
 
     number: int
     reply: Any
+    shown: Any
+    """The reply, with placeholders for secrets."""
     error: WeirError | None
     same: bool
     events: list[Event]
@@ -110,8 +112,10 @@ async def run_again(session: SessionState, parts: Parts) -> list[Replayed]:
         turn = run.turn
         events = [event async for event in turn.events]
         await session.tasks.wait()
-        same = _same(turn, finished)
-        replayed.append(Replayed(turn.number, turn.reply, turn.error, same, events, turn.trace_id))
+        same, shown = _same(turn, finished), session.secrets.hide_in(turn.reply)
+        replayed.append(
+            Replayed(turn.number, turn.reply, shown, turn.error, same, events, turn.trace_id)
+        )
     return replayed
 
 

@@ -9,6 +9,7 @@ from itertools import count
 import anyio
 
 from weir.bus import BusLimits, ConfigError
+from weir.journal import Journal
 
 from .._options import AppOptions, LoadOptions, TraceOptions
 from .._target import SIMULATED, Target, rule_of
@@ -25,13 +26,18 @@ _MAX_LOG_RECORDS = 3
 
 
 def run_load(
-    task: str | None, app: AppOptions, options: LoadOptions, tracing: TraceOptions, as_json: bool
+    task: str | None,
+    app: AppOptions,
+    options: LoadOptions,
+    journal: Journal | None,
+    tracing: TraceOptions,
+    as_json: bool,
 ) -> bool:
     """Whether the test ran to its end, and within its thresholds."""
     plan = Plan.of(options)
     if app.model is None and app.app is not None:
         app = replace(app, model="stand-in")  # never the app's own, which may be paid for
-    target = Target.choose(app, BusLimits(max_sessions=plan.max_sessions))
+    target = Target.choose(app, BusLimits(max_sessions=plan.max_sessions), journal)
     if options.max_sessions not in (None, target.bus.limits.max_sessions):
         raise ConfigError("This app brings its own Bus. Set max_sessions in its BusLimits.")
     if (widest := plan.stages[-1].concurrency or 0) > (limit := target.bus.limits.max_sessions):

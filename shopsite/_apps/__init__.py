@@ -1,6 +1,8 @@
 """The shop's app for each pattern."""
 
+import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from weir.actors import GiveUp, Text, loop
@@ -31,11 +33,18 @@ PATTERNS = tuple(_APPS)
 
 
 def shop_bus(
-    pattern: str = "planner", *, browser: bool = False, limits: BusLimits | None = None
+    pattern: str = "planner",
+    *,
+    browser: bool = False,
+    limits: BusLimits | None = None,
+    file: str | os.PathLike[str] | None = None,
 ) -> Bus:
-    """A bus, not yet open and with no model, that gives each session a shop of its own."""
+    """A bus, not yet open and with no model, that gives each session a shop of its own.
+
+    Kept in a `file`, the shops outlive the process.
+    """
     if pattern not in _APPS:
         raise ConfigError(f"The shop has no pattern {pattern!r}. Use one of: {', '.join(_APPS)}.")
     if browser:
-        return Bus(website_app(pattern), deps=open_website, limits=limits)
-    return Bus(_APPS[pattern](), deps=open_shop, limits=limits)
+        return Bus(website_app(pattern), deps=partial(open_website, file=file), limits=limits)
+    return Bus(_APPS[pattern](), deps=partial(open_shop, file=file), limits=limits)

@@ -18,10 +18,10 @@ from weir.actors import (
     swarm,
     tool,
 )
-from weir.bus import Actor, Boundary, Context, Message, Pinned
+from weir.bus import Actor, Approval, Boundary, Context, Message, Pinned
 
 from .._browser import BROWSER_TOOLS, CART_TOOLS, Browser
-from .._shop import Shop
+from .._shop import Shop, to_approve
 from .parts import (
     CART,
     LONG_TASKS,
@@ -30,6 +30,7 @@ from .parts import (
     Wanted,
     clerk,
     counted,
+    find_the_order,
     finder,
     lowest,
     with_price_limit,
@@ -49,16 +50,22 @@ async def list_orders(browser: Dep[Browser], ctx: Context) -> str:
     return browser.tab(ctx.lane).open("/orders")
 
 
-@tool(effect="irreversible")
+@tool(
+    effect="irreversible",
+    approval=Approval(lambda given, _: to_approve(counted(given["lines"]), given["approve_over"])),
+    reconcile=find_the_order,
+)
 async def buy(
     lines: Lines,
     shop: Dep[Shop],
     ctx: Context,
     max_total: float | None = None,
     max_price: Pinned[float | None] = None,
+    approve_over: Pinned[float | None] = None,
 ) -> str:
     """Place one order for all of `lines`, unless it comes to more than `max_total` dollars."""
-    return f"{shop.place_order(counted(lines), lowest(max_total, max_price), ctx.path).placed}."
+    limit = lowest(max_total, max_price)
+    return f"{shop.place_order(counted(lines), limit, ctx.path, ctx.idempotency_key).placed}."
 
 
 def router_app() -> Actor[Text, Any]:

@@ -1,12 +1,15 @@
 """Agents find and fix; code checks the cart, and code alone places the order."""
 
-from weir.actors import Dep, GiveUp, Node, Report, Text, graph, llm
-from weir.bus import Actor, Boundary, Context, Message, Pinned
+from collections.abc import Mapping
+from typing import Any
+
+from weir.actors import Dep, GiveUp, Node, Report, Text, graph, llm, tool
+from weir.bus import Actor, Approval, Boundary, Context, Message, Pinned
 
 from .._browser import CART_TOOLS
 from .._catalog import CATALOG, money
-from .._shop import Shop, describe, total
-from .parts import CART, LONG_TASKS, Line, Wanted, counted, lowest
+from .._shop import Shop, describe, to_approve, total
+from .parts import CART, LONG_TASKS, Line, Wanted, counted, find_the_order, lowest
 
 
 class CartRight(Message, tag=True):
@@ -22,6 +25,7 @@ class Fix(Message):
     verify_cart: CartWrong
 
 
+@tool(effect="read_only")
 async def verify_cart(
     find_product: Wanted,
     fix_cart: Report | None,
@@ -39,17 +43,23 @@ async def verify_cart(
     return CartRight(find_product.lines)
 
 
+def _what_it_would_order(given: Mapping[str, Any], ctx: Context) -> str | None:
+    return to_approve(counted(given["verify_cart"].lines), given["approve_over"])
+
+
+@tool(effect="irreversible", approval=Approval(_what_it_would_order), reconcile=find_the_order)
 async def place_order(
-    verify_cart: CartRight, shop: Dep[Shop], ctx: Context, max_price: Pinned[float | None] = None
+    verify_cart: CartRight,
+    shop: Dep[Shop],
+    ctx: Context,
+    max_price: Pinned[float | None] = None,
+    approve_over: Pinned[float | None] = None,
 ) -> Text:
-    async def order(ctx: Context) -> Text:
-        placed = shop.place_order(counted(verify_cart.lines), max_price, ctx.path).placed
-        ctx.describe(placed)
-        return Text(f"{placed}.")
-
-    return await ctx.step("order", order, effect="irreversible")
+    order = shop.place_order(counted(verify_cart.lines), max_price, ctx.path, ctx.idempotency_key)
+    return Text(f"{order.placed}.")
 
 
+@tool(effect="read_only")
 async def leave_it(verify_cart: CartWrong) -> GiveUp:
     return GiveUp(f"Nothing was ordered: the cart still holds {verify_cart.holds}, which is wrong.")
 

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from weir.actors import AgentLimits, GiveUp, Text, llm, loop, with_intake
-from weir.bus import Actor, Boundary, Message, Pinned
+from weir.actors import AgentLimits, Dep, GiveUp, Text, llm, loop, with_intake
+from weir.bus import Actor, Boundary, Context, Message, Pinned
 
 from .._browser import open_url
-from .._shop import MAX_QUANTITY
+from .._shop import MAX_QUANTITY, Shop
 
 _PAGES = """\
 You work in a web shop. Each tool returns the whole page, whose first line says what happened and \
@@ -54,6 +54,12 @@ class Stated(Message):
     """The most that the user will pay for the order, in dollars, if this message says."""
 
     max_price: float | None = None
+
+
+async def find_the_order(shop: Dep[Shop], ctx: Context) -> Text | None:
+    """Settles an order that is in doubt."""
+    order = shop.order_with(ctx.idempotency_key)
+    return Text(f"{order.placed}.") if order else None
 
 
 def counted(lines: Iterable[Line]) -> Counter[str]:

@@ -1,5 +1,6 @@
 """The planner and the loop, with general browser tools in place of the shop's own."""
 
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -10,6 +11,7 @@ from weir.actors import Text, WebBrowser, loop
 from weir.bus import Actor, ConfigError, Context
 
 from .._shop import Shop
+from .._shop_file import shop_of
 from .._website import Website
 from .parts import LONG_TASKS
 from .planner import planner_app
@@ -21,8 +23,10 @@ you are. Search by opening /search?q=WORDS. To buy: open the product, click Add 
 
 
 @asynccontextmanager
-async def open_website(session_id: str) -> AsyncIterator[tuple[Shop, Website]]:
-    site = Website(shop := Shop())
+async def open_website(
+    session_id: str, file: str | os.PathLike[str] | None = None
+) -> AsyncIterator[tuple[Shop, Website]]:
+    site = Website(shop := shop_of(session_id, file))
     try:
         yield shop, site
     finally:

@@ -21,7 +21,8 @@ TASK = "Buy headphones under $50"
 async def shop(pattern, task, models=None, cart=(), **options):
     bus = shop_bus(pattern).provide(models or Models(simulated_model()))
     async with bus, bus.session(**options) as session:
-        session.dep(Shop).cart.update(cart)
+        for sku in cart:
+            session.dep(Shop).add(sku, 1)
         reply = await session.ask(bus.actors[0], Text(task))
         return reply, [order.skus for order in session.dep(Shop).orders]
 

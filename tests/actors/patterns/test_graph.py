@@ -212,17 +212,14 @@ async def test_dependencies_and_pins_reach_code_and_no_dependency_reaches_a_prom
     assert "hunter2" not in model.prompts[0]
 
 
-@pytest.mark.parametrize(
-    ("node", "whole", "problem"),
-    [(5, 60, "its timeout of 5 s"), (60, 5, "the graph's timeout of 5 s")],
-)
-async def test_a_timeout_names_the_node_and_cancels_it(clock, node, whole, problem):
+@pytest.mark.parametrize(("node", "whole"), [(5, 60), (60, 5)])
+async def test_a_timeout_names_the_node_and_cancels_it(clock, node, whole):
     gate = Gate()
     flow = graph("g", NOTES, [Node(Actor("slow", NOTES, gate), timeout=node)], timeout=whole)
     async with Bus(flow) as bus, bus.session() as session:
         turn = session.start(flow, Note("x"))
         await clock.advance(5.1)
-        with pytest.raises(DeadlineExceeded, match=f"slow was still working at {problem}"):
+        with pytest.raises(DeadlineExceeded, match="no reply in 5 s; slow was still working"):
             await turn.result()
     assert gate.cancelled == ["x"]
 

@@ -26,7 +26,7 @@ from weir.actors import (
     swarm,
     tool,
 )
-from weir.bus import Actor, Boundary, Bus, Message, Pinned
+from weir.bus import Actor, Boundary, Bus, Message, Pinned, Waiting
 
 
 def plain(name, model, **options):
@@ -113,7 +113,8 @@ class TestRouterProse:
     async def test_weir_fires_neither(self):
         desk = router("desk", [llm(label, TEXTS, "") for label in ("refund", "order")])
         async with Bus(desk).provide(Models(roles=self.models)) as bus:
-            assert (await bus.ask(desk, Text("Where is it?"))).status == "escalated"
+            with pytest.raises(Waiting, match="needs a person"):
+                await bus.ask(desk, Text("Where is it?"))
         assert self.ran == ["router"]
 
 

@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from tests.support import NOTES, TEXTS, ask, echo, settle
+from tests.support import NOTES, TEXTS, ask, echo
 from weir.actors import (
     AgentStopped,
     Call,
-    Escalation,
     HandBack,
     Models,
+    Outcome,
     Routed,
     ScriptedModel,
     Text,
@@ -17,7 +17,7 @@ from weir.actors import (
     score_router,
     tool,
 )
-from weir.bus import Actor, Boundary, Bus, ConfigError, Message
+from weir.bus import Actor, Boundary, Bus, ConfigError, Message, Waiting
 
 
 def specialist(name, log):
@@ -56,14 +56,36 @@ async def test_a_label_is_forgiven_its_case_quotes_and_full_stop(desk, log, said
     "said", ["refunds", "refund, order", "refund\norder", "none", " ", "x" * 900, Call("refund")]
 )
 async def test_anything_else_goes_to_a_person_after_one_call(desk, log, said):
-    async def take(escalation, ctx):
-        told.append(escalation)
+    model = ScriptedModel(then=said)
+    with pytest.raises(Waiting) as waiting:
+        await ask(desk(), Text("Hm"), model)
+    assert ([q.input for q in waiting.value.questions], log, len(model.prompts)) == (["Hm"], [], 1)
 
-    told, model = [], ScriptedModel(then=said)
-    app = desk(person=Actor("person", Boundary(Escalation, None), take))
-    assert (await ask(app, Text("Hm"), model)).status == "escalated"
-    await settle()
-    assert ([e.text for e in told], log, len(model.prompts)) == (["Hm"], [], 1)
+
+@pytest.mark.parametrize(
+    ("answer", "reply"),
+    [
+        ({"route": "order"}, Text("order answers")),
+        ({"reply": "Ring us."}, Outcome("done", "Ring us.", 0)),
+    ],
+)
+async def test_the_person_picks_a_route_or_replies(desk, answer, reply):
+    app = desk()
+    async with Bus(app).provide(Models(ScriptedModel("none"))) as bus, bus.session() as session:
+        turn = session.start(app, Text("Hm"))
+        for wrong in ({"route": "sales"}, {}, answer):
+            with pytest.raises(Waiting):
+                await turn.result()
+            await session.answer(session.questions[0].id, wrong)
+        assert await turn.result() == reply
+
+
+async def test_a_request_that_nobody_takes_up_ends_as_escalated(desk, clock):
+    app = desk(expires=60)
+    async with Bus(app).provide(Models(ScriptedModel("none"))) as bus, bus.session() as session:
+        turn = session.start(app, Text("Hm"))
+        await clock.advance(61)
+        assert (await turn.result()).status == "escalated"
 
 
 async def test_a_providers_failure_is_an_error_and_not_an_escalation(desk):
@@ -104,7 +126,9 @@ async def test_without_a_conversation_nothing_sticks_and_there_is_no_brief(desk,
 
 async def test_a_request_is_not_given_again_to_the_one_who_handed_it_back(desk, log):
     model = ScriptedModel(then="refund")
-    replies = await converse(desk(conversation=True), model, "Money back", "not refund")
+    replies = await converse(
+        desk(conversation=True, ask_person=False), model, "Money back", "not refund"
+    )
     assert (replies[1].status, len(log)) == ("escalated", 2)
 
 
@@ -115,7 +139,7 @@ async def test_an_irreversible_action_is_not_lost_to_a_hand_back_or_a_failure(lo
         return "Paid 5"
 
     payer = llm("refund", Boundary(Routed, Text | HandBack), "", tools=[pay])
-    app = router("desk", [payer, specialist("order", log)], conversation=True)
+    app = router("desk", [payer, specialist("order", log)], conversation=True, ask_person=False)
 
     def asked(prompt):
         return Call("reply_hand_back") if prompt.tools else "order"

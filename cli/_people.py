@@ -1,0 +1,129 @@
+"""Questions for a person in a terminal: showing them, and asking them in place."""
+
+import getpass
+import json
+import os
+import shlex
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from rich.text import Text
+
+from weir.actors import as_text
+from weir.bus import Question, Session, Turn
+
+from ._terminal import console, one_line, plain
+
+ReadLine = Callable[[str], str | None]
+"""Takes the prompt, and returns `None` at the end of the input."""
+
+_HEADINGS = {"approval": "Approve?", "question": "Question:", "doubt": "Did this take effect?"}
+_YES_OR_NO = {"y": True, "yes": True, "n": False, "no": False}
+_MAX_TRIES = 5
+
+
+@dataclass(frozen=True)
+class Word:
+    """What a person says. `value` is the answer, the result of an effect, or a refusal's note."""
+
+    verb: Literal["yes", "no"]
+    value: Any = None
+
+    async def give(self, session: Session, question: Question) -> Turn[Any]:
+        id, by = question.id, _user()
+        if question.kind == "doubt":
+            return await session.settle(id, happened=self.verb == "yes", result=self.value, by=by)
+        if self.verb == "no":
+            return await session.deny(id, self.value or "", by=by)
+        if question.kind == "approval":
+            return await session.approve(id, by=by)
+        return await session.answer(id, self.value, by=by)
+
+
+def shown(question: Question) -> Text:
+    text = Text.assemble(
+        plain(f"{_HEADINGS[question.kind]} ", "bold yellow"),
+        one_line(question.subject, "bold"),
+        plain(f"  (from {question.actor})", "dim"),
+    )
+    lines = [] if question.input in (None, {}) else [as_text(question.input)]
+    lines += [question.details, question.problem]
+    if question.schema:
+        lines.append(f"The answer is {_shape(question.schema, question.schema)}.")
+    if question.expires_at:
+        lines.append(f"It expires at {moment(question.expires_at)}.")
+    # Indented, so that no text of a model's can pass for one of our own lines.
+    for line in "\n".join(filter(None, lines)).splitlines():
+        text += plain(f"\n  │ {line}")
+    return text
+
+
+def how_to_answer(question: Question, journal: str | None) -> Text:
+    id, where = question.id, ""
+    if journal and journal != os.environ.get("WEIR_JOURNAL"):
+        where = f" --journal {'URL' if '://' in journal else shlex.quote(journal)}"
+    commands = {
+        "approval": (f"approve {id}", f"deny {id}"),
+        "question": (f"approve {id} --answer ANSWER", f"deny {id}"),
+        "doubt": (f"resume {id} --happened", f"resume {id} --did-not-happen"),
+    }
+    return plain("\n".join(f"weir {command}{where}" for command in commands[question.kind]))
+
+
+def moment(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}"
+
+
+def ask_in_place(question: Question, read: ReadLine) -> Word | None:
+    """`None` leaves it for later."""
+    console(stderr=True).print(shown(question), soft_wrap=True)
+    if question.schema is not None:
+        line = read("Your answer, /deny, or nothing to leave it: ")
+        if not line:
+            return None
+        return Word("no") if line == "/deny" else Word("yes", read_answer(line, question))
+    for _ in range(_MAX_TRIES):
+        if not (line := read("y, n, or nothing to leave it: ")):
+            break
+        if line.lower() in _YES_OR_NO:
+            return Word("yes" if _YES_OR_NO[line.lower()] else "no")
+    return None
+
+
+def read_answer(text: str, question: Question) -> object:
+    """JSON, but text needs no quotes, and yes or no does for a boolean."""
+    kind = (question.schema or {}).get("type")
+    if kind == "boolean" and text.lower() in _YES_OR_NO:
+        return _YES_OR_NO[text.lower()]
+    if kind != "string":
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+    return text
+
+
+def _shape(schema: Mapping[str, Any], whole: Mapping[str, Any], depth: int = 0) -> str:
+    def inner(part: Mapping[str, Any]) -> str:
+        return _shape(part, whole, depth + 1) if depth < 6 else "…"
+
+    match schema:
+        case {"$ref": str(reference)}:
+            return inner(whole["$defs"][reference.rpartition("/")[2]])
+        case {"enum": list(values)}:
+            return " | ".join(json.dumps(value, ensure_ascii=False) for value in values)
+        case {"anyOf": list(options)}:
+            return " | ".join(map(inner, options))
+        case {"properties": dict(fields)}:
+            return (
+                "{" + ", ".join(f'"{name}": {inner(part)}' for name, part in fields.items()) + "}"
+            )
+    return str(schema.get("type", "any JSON"))
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return ""

@@ -1,0 +1,97 @@
+"""`weir resume`, `approve` and `deny`: a session from the journal, carried on here."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import anyio
+
+from weir.bus import ConfigError, NotFound, Question, Session, SessionInfo, Turn
+from weir.journal import Journal
+
+from ._journal import existing_journal, options_of
+from ._options import ResumeOptions, TraceOptions
+from ._people import Word, read_answer
+from ._record import Record
+from ._run import Following
+from ._sessions import find
+from ._target import Target
+
+Say = Callable[[Question], Word]
+"""Raises `ConfigError` for a question that this command cannot answer."""
+
+
+def target_of(id: str, options: ResumeOptions) -> tuple[Target, SessionInfo]:
+    """It only looks, so a mistake does not take the session from whoever has it."""
+
+    async def look(journal: Journal) -> SessionInfo:
+        async with journal:
+            return await find(journal, id)
+
+    info = anyio.run(look, existing_journal(options.journal))
+    journal = existing_journal(options.journal)
+    return Target.choose(options_of(info, options), journal=journal), info
+
+
+def resume(
+    id: str,
+    options: ResumeOptions,
+    tracing: TraceOptions,
+    as_json: bool,
+    say: Say | None = None,
+    restart: bool = False,
+) -> Record:
+    target, info = target_of(id, options)
+    question = _question(id, info) if say else None
+    word = say(question) if say and question else None
+
+    async def begin(session: Session) -> Turn[Any]:
+        if word and question:
+            return await word.give(session, question)
+        running = [turn for turn in session.turns if turn.status == "running"]
+        if not session.turns:
+            raise ConfigError(f"Session {session.id} has no turn. Go on with `weir chat --resume`.")
+        return (running or session.turns)[-1]
+
+    session = partial(target.bus.resume, info.id, restart=restart, buffer=1)
+    return Following(target, session, begin, options.journal, as_json).report(tracing)
+
+
+def approving(answer: str | None, question: Question) -> Word:
+    _require_no_doubt(question)
+    if question.kind == "approval" and answer is not None:
+        raise ConfigError(f"{question.id} is an approval, of what it shows. Leave out --answer.")
+    if question.kind == "question" and answer is None:
+        raise ConfigError(f"{question.id} is a question. Give --answer, or use `weir deny`.")
+    return Word("yes", None if answer is None else read_answer(answer, question))
+
+
+def denying(note: str, question: Question) -> Word:
+    _require_no_doubt(question)
+    return Word("no", note)
+
+
+def settling(happened: bool, result: str | None, question: Question) -> Word:
+    if question.kind != "doubt":
+        raise ConfigError(f"{question.id} is not in doubt. Use `weir approve` or `weir deny`.")
+    return Word("yes" if happened else "no", result and read_answer(result, question))
+
+
+def _require_no_doubt(question: Question) -> None:
+    if question.kind == "doubt":
+        raise ConfigError(
+            f"{question.id} is an effect in doubt. Find out how it ended, and say so with "
+            f"`weir resume {question.id}` and --happened or --did-not-happen."
+        )
+
+
+def _question(id: str, info: SessionInfo) -> Question:
+    questions = [question for question in info.questions if id in (question.id, info.id)]
+    if not questions:
+        raise NotFound(f"Session {id} has no pending question. Its status is {info.status}.")
+    if len(questions) > 1:
+        raise ConfigError(
+            f"Session {id} has several questions: {', '.join(q.id for q in questions)}. "
+            f"See them with `weir sessions {id}`, and name one."
+        )
+    return questions[0]

@@ -1,0 +1,92 @@
+"""`weir sessions`."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import get_args, get_type_hints
+
+from weir.bus import ConfigError, NotFound, SessionInfo
+from weir.journal import Journal
+
+from ._journal import existing_journal
+from ._people import how_to_answer, moment, shown
+from ._terminal import console, one_line, plain, print_json, table
+
+_STATUSES = get_args(get_type_hints(SessionInfo)["status"])
+_UNFINISHED = [status for status in _STATUSES if status not in ("done", "failed")]
+_STYLES = {"done": "green", "failed": "red", "diverged": "red"}
+_MAX_SEARCHED = 100_000
+
+
+async def find(journal: Journal, id: str) -> SessionInfo:
+    """By its own id, or by that of a pending question."""
+    with suppress(NotFound):
+        return await journal.session(id)
+    for session in await journal.sessions(*_UNFINISHED, limit=_MAX_SEARCHED):
+        if any(question.id == id for question in session.questions):
+            return session
+    raise NotFound(
+        f"{journal.name} has no session or pending question {id[:128]!r}. See `weir sessions`."
+    )
+
+
+async def show_sessions(
+    where: str | None, id: str | None, statuses: Sequence[str], limit: int, as_json: bool
+) -> None:
+    for status in statuses:
+        if status not in _STATUSES:
+            raise ConfigError(f"There is no status {status!r}. Use: {', '.join(_STATUSES)}.")
+    async with existing_journal(where) as journal:
+        found = [await find(journal, id)] if id else await journal.sessions(*statuses, limit=limit)
+    if as_json:
+        print_json(found[0] if id else {"sessions": found})
+    elif id:
+        _show_one(found[0], where)
+    else:
+        _show_all(found, limit)
+
+
+async def prune(where: str | None, days: float, as_json: bool) -> None:
+    if not 0 <= days < math.inf:
+        raise ConfigError(f"--prune is {days}. Use a number of days, zero or more.")
+    async with existing_journal(where) as journal:
+        count = await journal.prune(days * 86_400)
+    if as_json:
+        print_json({"pruned": count})
+    else:
+        console().print(f"Ended sessions deleted: {count:,}")
+
+
+def _show_all(sessions: Sequence[SessionInfo], limit: int) -> None:
+    screen = console()
+    rows = table("session", "status", "changed", "first request")
+    for column in rows.columns[:3]:
+        column.no_wrap = True
+    for session in sessions:
+        asked = f" ({len(session.questions)})" if session.questions else ""
+        request = one_line(session.request.removeprefix('{"type":"Text","text":').rstrip("}"))
+        request.truncate(max(screen.width - 72, 16), overflow="ellipsis")
+        status = plain(session.status + asked, _STYLES.get(session.status, "yellow"))
+        rows.add_row(plain(session.id), status, moment(session.updated)[:-3], request)
+    screen.print(rows if sessions else "There are no such sessions.")
+    if len(sessions) == limit:
+        screen.print(plain(f"These are the latest {limit:,}. --limit shows more.", "dim"))
+
+
+def _show_one(session: SessionInfo, where: str | None) -> None:
+    screen = console()
+    facts = {
+        "session": session.id,
+        "status": session.status,
+        "begun": moment(session.created),
+        "changed": moment(session.updated),
+        "turns": str(session.turns),
+        "request": session.request,
+    }
+    for name, value in (*facts.items(), *session.labels.items()):
+        screen.print(plain(f"{name:9}", "dim") + one_line(value), soft_wrap=True)
+    for question in session.questions:
+        screen.print()
+        screen.print(shown(question), how_to_answer(question, where), sep="\n", soft_wrap=True)
+    if session.status in ("running", "interrupted"):
+        screen.print("\nIf its process has ended, `weir resume` carries it on.")

@@ -1,0 +1,54 @@
+"""Shops that outlive the agent's process, as a real one does: an account a row, in SQLite."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import msgspec
+
+from weir.bus import ConfigError
+
+from ._shop import Account, Shop
+
+_WAIT_S = 10
+
+
+class FiledShop(Shop):
+    """Its calls block for a moment, which is good enough for a demo."""
+
+    def __init__(self, path: str | os.PathLike[str], session_id: str) -> None:
+        self._path, self._id = path, session_id
+        with self._transaction() as db:
+            db.execute("CREATE TABLE IF NOT EXISTS accounts (id TEXT PRIMARY KEY, json BLOB)")
+
+    def _read(self) -> Account:
+        with self._transaction() as db:
+            return self._account_in(db)
+
+    @contextmanager
+    def _changing(self) -> Iterator[Account]:
+        with self._transaction() as db:
+            yield (account := self._account_in(db))
+            row = (self._id, msgspec.json.encode(account))
+            db.execute("INSERT OR REPLACE INTO accounts VALUES (?, ?)", row)
+
+    def _account_in(self, db: sqlite3.Connection) -> Account:
+        row = db.execute("SELECT json FROM accounts WHERE id = ?", [self._id]).fetchone()
+        return msgspec.json.decode(row[0], type=Account) if row else Account()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self._path, _WAIT_S, isolation_level=None)) as db, db:
+                db.execute("PRAGMA synchronous = OFF")  # it has to survive a kill, not a power cut
+                db.execute("BEGIN IMMEDIATE")
+                yield db
+        except sqlite3.Error as error:
+            raise ConfigError(
+                f"The shop's file {self._path} cannot be used: {error}. Name another."
+            ) from None
+
+
+def shop_of(session_id: str, file: str | os.PathLike[str] | None) -> Shop:
+    return Shop() if file is None else FiledShop(file, session_id)

@@ -1,0 +1,64 @@
+from contextlib import asynccontextmanager, suppress
+
+from weir.bus import Bus, BusLimits, WeirError
+from weir.journal import Journal
+
+KEY = "k" * 32
+AT_ONCE = BusLimits(reconcile_delay=0)
+
+
+def kept(where, *actors, **options):
+    return Bus(*actors, limits=AT_ONCE, **options).with_journal(Journal(where, key=KEY))
+
+
+class Breakable(Journal):
+    """Once it has made `writes` writes, it makes no more: to the store, its process has died."""
+
+    def __init__(self, where, writes=10**9):
+        super().__init__(where, key=KEY)
+        self.writes = writes
+
+    async def write(self, updates):
+        self.writes -= 1
+        if self.writes < 0:
+            raise OSError("the disk is gone")
+        return await super().write(updates)
+
+
+@asynccontextmanager
+async def crashing(where, *actors, **options):
+    """A session `s`, of which the journal hears nothing after the block."""
+    journal = Breakable(where)
+    async with Bus(*actors, **options).with_journal(journal) as bus:
+        session = bus.session("s")
+        yield session
+        await session._state.log.flush()
+        journal.writes = 0
+        await session.close(timeout=0)
+
+
+async def at_rest(session):
+    """Its last turn, once none is running."""
+    for turn in session.turns:
+        with suppress(WeirError):
+            await turn.result()
+    return turn
+
+
+async def resumed(where, *actors, restart=False, **options):
+    async with kept(where, *actors, **options) as bus:
+        return await at_rest(await bus.resume("s", restart=restart))
+
+
+def sql(where, statement):
+    if "://" in where:
+        import psycopg
+
+        with psycopg.connect(where) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else []
+    import sqlite3
+    from contextlib import closing
+
+    with closing(sqlite3.connect(where)) as connection, connection:
+        return connection.execute(statement).fetchall()
