@@ -1,6 +1,8 @@
 """What the SQLite journal adds to the purchase's CPU time, and how its size grows with steps."""
 
 import asyncio
+import gc
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -16,7 +18,7 @@ from .peers.side_strands import Instant, browsing
 from .peers.side_weir import with_typed_replies
 from .peers.work import TASK, Clock, check
 
-AT_ONCE, IN_A_ROW, ROUNDS = 100, 2, 7
+AT_ONCE, ROUNDS = 100, 15
 
 
 async def cpu_of_a_purchase(latency: float, journal: Path | None) -> float:
@@ -24,15 +26,15 @@ async def cpu_of_a_purchase(latency: float, journal: Path | None) -> float:
     bus = shop_bus("planner").provide(Models(Instant(Clock(latency), with_typed_replies)))
 
     async def shopper() -> None:
-        for _ in range(IN_A_ROW):
-            async with bus.session() as session:
-                assert (await session.ask(bus.actors[0], Text(TASK))).status == "done"
-                check(session.dep(Shop))
+        async with bus.session() as session:
+            assert (await session.ask(bus.actors[0], Text(TASK))).status == "done"
+            check(session.dep(Shop))
 
+    gc.collect()
     began = time.process_time()
     async with bus.with_journal(Journal(journal)) if journal else bus:
         await asyncio.gather(*(shopper() for _ in range(AT_ONCE)))
-    return (time.process_time() - began) / (AT_ONCE * IN_A_ROW)
+    return (time.process_time() - began) / AT_ONCE
 
 
 async def bytes_of_a_loop(turns: int, journal: Path) -> int:
@@ -41,13 +43,13 @@ async def bytes_of_a_loop(turns: int, journal: Path) -> int:
     bus = Bus(agent, deps=open_shop).provide(Models(Instant(Clock(0), browsing(turns))))
     async with bus.with_journal(Journal(journal)):
         await bus.ask(agent, Text("Browse."))
-    return journal.stat().st_size
+    return await asyncio.to_thread(os.path.getsize, journal)
 
 
 async def main(folder: Path) -> None:
     print(f"The model is simulated. {AT_ONCE} sessions at once, the median of {ROUNDS} rounds.")
     await cpu_of_a_purchase(0, folder / "warm-up.db")
-    for latency in (0, 0.5):
+    for latency in (0, 0.2):
         rounds = [
             [await cpu_of_a_purchase(latency, kept) for kept in (None, folder / f"{latency}.db")]
             for _ in range(ROUNDS)
