@@ -18,7 +18,7 @@ from .peers.side_strands import Instant, browsing
 from .peers.side_weir import with_typed_replies
 from .peers.work import TASK, Clock, check
 
-AT_ONCE, ROUNDS = 100, 15
+AT_ONCE, ROUNDS = 100, 25
 
 
 async def cpu_of_a_purchase(latency: float, journal: Path | None) -> float:
@@ -59,7 +59,7 @@ async def main(folder: Path) -> None:
         print(
             f"{latency} s a call: {plain:.1f} ms CPU, journalled {kept:.1f} ms, ratio {ratio:.2f}"
         )
-    for turns in (20, 200, 2_000):
+    for turns in (20, 200, 1_000):
         size = await bytes_of_a_loop(turns, folder / f"loop-{turns}.db")
         print(f"A loop of {turns:,} turns: {size:,} bytes, {size // turns:,} a turn")
 

@@ -17,6 +17,7 @@ T = TypeVar("T")
 MAX_SECRETS = 1_000
 _MIN_CHARS = 4  # a shorter secret is found only whole or in quotes, or it would match everywhere
 _ANYWHERE_CHARS = 8  # and one shorter than this, only as a word of its own
+_LEAVES = frozenset({str, int, float, bool, type(None)})
 _PLACEHOLDER = re.compile(r"<secret:[\w#]{1,50}>")
 
 
@@ -56,11 +57,13 @@ class Secrets:
                 self.admit(name, value)
         elif isinstance(value, dict | list | tuple | set | frozenset):
             for item in value.values() if isinstance(value, dict) else value:
-                self.learn(item, name, secret)
+                if secret or type(item) not in _LEAVES:
+                    self.learn(item, name, secret)
         else:
             cls: type = type(value)
             for field, declared in fields_of(cls).items():
-                self.learn(getattr(value, field, None), field, declared)
+                if type(item := getattr(value, field, None)) not in _LEAVES or declared:
+                    self.learn(item, field, declared)
 
     def hide(self, text: str) -> str:
         """JSON stays JSON."""
