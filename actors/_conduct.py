@@ -1,8 +1,9 @@
 """What a tool declares about its effect, and the terms that this sets for one call's step."""
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, get_args
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 
@@ -11,6 +12,31 @@ from weir.bus import Approval, ConfigError, Context, Effect
 from ._functions import Function
 
 Arguments = Mapping[str, Any]
+
+
+class Prepared(NamedTuple):
+    """A call whose `arguments` have been checked, with defaults and the `pinned` ones filled in."""
+
+    arguments: Arguments
+    pinned: Collection[str]
+    work: Callable[[Context], Awaitable[Any]]
+
+    @classmethod
+    def of(cls, function: Function, data: bytes, ctx: Context) -> "Prepared":
+        parsed = ctx.parse(function.schema, data, f"{function.name}: the input")
+        return cls(msgspec.structs.asdict(parsed), function.pins, partial(function, parsed))
+
+
+@dataclass
+class PendingCall:
+    """It runs with the pins that it was last shown with."""
+
+    prepare: Callable[[], Awaitable[Prepared]]
+    prepared: Prepared
+
+    async def refresh(self) -> Arguments:
+        self.prepared = await self.prepare()
+        return self.prepared.arguments
 
 
 @dataclass(frozen=True)
@@ -39,22 +65,12 @@ class Conduct:
                 )
 
     def terms(
-        self,
-        tool: str,
-        arguments: Arguments,
-        pins: Collection[str],
-        keep: Callable[[Any, Context], object],
+        self, tool: str, call: PendingCall, keep: Callable[[Any, Context], object]
     ) -> dict[str, Any]:
         """For `ctx.step`. Pins are no part of its input, since they change under a parked turn."""
+        arguments, pinned, _ = call.prepared
         effect = self.effect(arguments) if callable(self.effect) else self.effect
         once = None if effect in ("read_only", "idempotent") else self._key(arguments)
-        approval = self.approval
-
-        def when(_: object, ctx: Context) -> object:
-            assert self.approval
-            assert self.approval.when
-            latest = {name: ctx.pins[name] for name in pins if name in ctx.pins}
-            return self.approval.when({**arguments, **latest}, ctx)
 
         async def reconcile(ctx: Context) -> object:
             assert self.reconcile
@@ -65,9 +81,10 @@ class Conduct:
 
         return {
             "subject": tool,
-            "input": {name: value for name, value in arguments.items() if name not in pins},
+            "input": {name: value for name, value in arguments.items() if name not in pinned},
+            "current": call.refresh if pinned else None,
             "effect": effect or ("irreversible" if once or self.reconcile else None),
-            "approval": replace(approval, when=when) if approval and approval.when else approval,
+            "approval": self.approval,
             "once": once and f"{tool} {once}",
             "reconcile": reconcile if self.reconcile else None,
         }

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from strands.types.tools import ToolUse
 
@@ -19,7 +19,7 @@ from weir.bus import (
     clip,
 )
 
-from ._conduct import Conduct
+from ._conduct import Conduct, PendingCall, Prepared
 from ._events import ToolCall
 from ._functions import Function
 from ._replies import as_data, as_text, succeeded
@@ -30,8 +30,6 @@ from ._transcript import LINE_BYTES, first_line, note_of
 INTERRUPTED = "It was interrupted, and may or may not have taken effect."
 _KEPT = "weir.result"
 
-Work: TypeAlias = Callable[[Context], Awaitable[object]]
-
 
 class ToolFailed(Exception):
     """A call failed, for a reason that is already worded for the model."""
@@ -41,13 +39,6 @@ class Invocation(NamedTuple):
     use: ToolUse
     strands_state: dict[str, Any]
     answer: bool
-
-
-class Prepared(NamedTuple):
-    """A call whose `arguments` have been checked, with defaults and pins filled in."""
-
-    arguments: Mapping[str, Any]
-    work: Work
 
 
 class Result(NamedTuple):
@@ -82,22 +73,20 @@ class Tool:
 
     async def invoke(self, use: ToolUse, state: dict[str, Any], ctx: Context, key: str) -> Result:
         """What the result shows has no secret in it."""
-        prepare = partial(self.prepare, Invocation(use, state, self.final))
+        prepare = partial(self.prepare, Invocation(use, state, self.final), ctx)
         name, span_name = f"tool {key}", f"execute_tool {self.name}"
         try:
-            call = await prepare(ctx)
+            call = PendingCall(prepare, await prepare())
         except SchemaViolation as refusal:
             with ctx.span(name, span_name) as inside:  # so that the trace shows it
                 self._note(inside, use, f"It failed: {text_of_failure(refusal, ctx)}", False)
                 raise
-        terms = self.conduct.terms(self.name, call.arguments, self.pins, self._keep)
+        terms = self.conduct.terms(self.name, call, self._keep)
 
         async def work(ctx: Context) -> object:
             text = INTERRUPTED
             try:
-                # Pins may have changed while it waited for a person.
-                ready = await prepare(ctx) if terms["approval"] else call
-                kept = self._keep(await ready.work(ctx), ctx)
+                kept = self._keep(await call.prepared.work(ctx), ctx)
                 text = _result(kept).shown
                 return kept
             except (Exception, SystemExit) as error:

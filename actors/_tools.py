@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeAlias, TypedDict, Unpack, get_type_hints, overload
 
 import msgspec
@@ -28,9 +27,10 @@ from weir.bus import (
     SchemaViolation,
 )
 
+from ._conduct import Prepared
 from ._functions import Function
 from ._limits import require_positive
-from ._tool import Invocation, Prepared, Tool, ToolFailed, text_of_result
+from ._tool import Invocation, Tool, ToolFailed, text_of_result
 from ._tool_schema import spell_out_types, tagged, tool_schema
 
 ToolLike: TypeAlias = "Tool | Callable[..., Any] | AgentTool | Actor[Any, Any] | Edge"
@@ -122,8 +122,7 @@ def _from_function(function: Function) -> Tool:
     name, schema = function.name, function.schema
 
     async def prepare(call: Invocation, ctx: Context) -> Prepared:
-        parsed = ctx.parse(schema, msgspec.json.encode(call.use["input"]), f"{name}: the input")
-        return Prepared(msgspec.structs.asdict(parsed), partial(function, parsed))
+        return Prepared.of(function, msgspec.json.encode(call.use["input"]), ctx)
 
     description = function.description or name
     return Tool(
@@ -145,13 +144,12 @@ class Arguments:
         if len(self.request.classes) != 1 or self.request.nullable:
             fields = [("request", actor.boundary.request)]
             self.schema = Schema(msgspec.defstruct("Inputs", fields, bases=(Message,)))
+        self.pinned = list(self.request.pins)
 
     def of(self, request: Any) -> dict[str, Any]:
-        """Without pins, which only the actor's own boundary has a say on."""
-        if self.schema is not self.request:
-            return {"request": request}
-        fields = msgspec.structs.asdict(request)
-        return {name: value for name, value in fields.items() if name not in self.request.pins}
+        return (
+            msgspec.structs.asdict(request) if self.schema is self.request else {"request": request}
+        )
 
     def as_request(self, given: dict[str, Any]) -> bytes:
         single = self.schema is self.request
@@ -170,7 +168,9 @@ def _from_actor(callee: Actor[Any, Any] | Edge) -> Tool:
             await ctx.ask(actor, msgspec.Raw(data))  # so that the refusal is a traced crossing
             raise
         return Prepared(
-            arguments.of(request), lambda ctx: ctx.ask(actor, msgspec.Raw(data), answer=call.answer)
+            arguments.of(request),
+            arguments.pinned,
+            lambda ctx: ctx.ask(actor, msgspec.Raw(data), answer=call.answer),
         )
 
     name = re.sub(r"[^A-Za-z0-9_-]", "_", short_name(actor))
@@ -228,7 +228,7 @@ def outside_tool(
                 raise ToolFailed(text) from result.get("cause")
             return text
 
-        return Prepared(call.use["input"], work)
+        return Prepared(call.use["input"], (), work)
 
     return Tool(name, description, schema, prepare)
 

@@ -34,7 +34,10 @@ async def give(
         )
     ruling = Ruling(question.turn, question.path, granted, by, note, answer)
     if verb == "settle":
-        ledger.settle(ledger.books.deeds[id], granted, answer)
+        [deed] = (d for d in ledger.deeds("doubt") if ledger.question_about(d).id == id)
+        ledger.settle(deed, granted, answer)
+        if latest := session.latest:
+            latest.status = ledger.status_of(latest.number, failed=bool(latest.error))
         runs = [run for run in session.unfinished.values() if run.turn.status == "in_doubt"]
     else:
         ledger.rule(question, ruling)
@@ -69,5 +72,5 @@ def _pending(session: SessionState, id: str, verb: str) -> Question:
     if verb not in _VERBS[question.kind]:
         raise ConfigError(f"{id} is of the kind {question.kind!r}. Use {_VERBS[question.kind]}.")
     if question.expires_at and question.expires_at <= time.time():
-        raise Expired(f"{id} has expired. Resume the session, and it goes on without it.")
+        raise Expired(f"{id} has expired, so its turn goes on without it.")
     return question

@@ -14,6 +14,7 @@ from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
 from ._actor import Actor, Callee
+from ._artifacts import Artifacts
 from ._call import running_call
 from ._checks import require_labels, require_loop, require_session_id
 from ._context import Context
@@ -22,11 +23,12 @@ from ._durable.format import Parts
 from ._durable.loading import Replayed
 from ._durable.store import Store
 from ._durable.writer import Writer
-from ._errors import Closed, ConfigError, NotFound, Overloaded, WeirError
+from ._errors import Closed, ConfigError, NotFound, Overloaded, UndeclaredCall, WeirError
 from ._events import Crashed, DeadLetter
 from ._home import Home
 from ._observer import Observer, Recording
 from ._resources import Factory
+from ._secrets import Secrets
 from ._session import Session
 from ._state import BusLimits, BusState
 from ._tasks import Tasks, logger
@@ -79,6 +81,11 @@ class Bus:
     @property
     def links(self) -> list[Link]:
         return self._state.topology.links()
+
+    @property
+    def pins(self) -> tuple[str, ...]:
+        """The names that something on the bus declares as pinned."""
+        return tuple(self._state.topology.pin_types)
 
     @property
     def open_sessions(self) -> int:
@@ -163,11 +170,14 @@ class Bus:
             require_labels(labels)
         return self._open(id, pins, budget, lasting=True, labels=labels)
 
-    async def resume(self, id: str, *, restart: bool = False, buffer: int = 1_000) -> Session:
+    async def resume(
+        self, id: str, *, restart: bool = False, attempt: int | None = None, buffer: int = 1_000
+    ) -> Session:
         """Take a session over from the journal, unless it is open here, and carry on its turns.
 
         Any other process that has it is fenced off. `session.turns` has the handles. With
         `restart`, an unfinished turn begins anew, and keeps only the effects that it finished.
+        A scheduler numbers each `attempt`, and one that comes after a higher is `Fenced` at once.
         """
         writer = self._require_journal(id)
         while (session := self._sessions.get(id)) or id in self._resuming:
@@ -182,7 +192,7 @@ class Bus:
         self._resuming[id] = done = asyncio.Event()
         try:
             owner = secrets.token_hex(16)
-            info = await writer.store.claim(id, owner)
+            info = await writer.store.claim(id, owner, attempt)
             parts = await loading.read_unfinished(writer.store, id)
             session = self._open(id, None, None, lasting=True)
         finally:
@@ -203,6 +213,20 @@ class Bus:
         parts = Parts(id, await self._require_journal(id).store.read(id, None))
         async with self._open(id, None, None, lasting=True, offline=True) as session:
             return await loading.run_again(session._state, parts)
+
+    def check(
+        self,
+        actor: Actor[Request, Any],
+        request: Request | msgspec.Raw,
+        pins: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Raise what a new session with these pins would refuse it with. The bus can be closed."""
+        topology = self._state.topology
+        if not (route := topology.host.routes.get(actor)):
+            raise UndeclaredCall(f"{actor!r} is not on this bus. Add it to Bus(...).")
+        gate, spill = route.request, Artifacts("", self._state.limits.max_artifact_bytes).put
+        checked = topology.checked_pins(pins or {})
+        gate.schema._cross(request, gate.cap, checked, Secrets(), spill, "The request")
 
     def find(self, id: str) -> Session:
         session = self._sessions.get(id)

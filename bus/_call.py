@@ -27,7 +27,9 @@ from ._errors import (
     capped_copy,
     first_cause,
     is_crash,
+    may_have_acted,
     text_of,
+    unsure,
 )
 from ._events import Crossing, Handled
 from ._frame import Frame
@@ -108,6 +110,9 @@ class Call:
         self.before: Callable[[], Awaitable[None]] | None = None
         """Awaited when a turn has come to the front of its line."""
         self.stand_in: Handler[Any, Any] | None = None
+        self.in_the_past = False
+        """A replay takes no place in a shared mailbox, where it could wait for another's."""
+        self._rejoined: asyncio.Event | None = None
 
     @property
     def payload(self) -> bytes:
@@ -183,6 +188,18 @@ class Call:
             if span_token:
                 otel.detach(span_token)
 
+    async def rejoin(self) -> None:
+        """Take that place now, before its first live work."""
+        if self.in_the_past:
+            self.in_the_past, self._rejoined = False, asyncio.Event()
+            try:
+                self._post(self._mailbox())
+                await self._take_slot()
+            finally:
+                self._rejoined.set()
+        elif self._rejoined:
+            await self._rejoined.wait()
+
     def leave_line(self) -> None:
         """Let the session's next turn begin."""
         if ticket := self.turn_ticket:
@@ -231,7 +248,7 @@ class Call:
 
     def _mailbox(self) -> Mailbox | None:
         actor = self.actor
-        queues = self.detached or actor.workers or self.stateful
+        queues = (self.detached or actor.workers or self.stateful) and not self.in_the_past
         return self._home.mailbox(actor) if queues else None
 
     def _post(self, mailbox: Mailbox | None) -> None:
@@ -261,8 +278,8 @@ class Call:
                 _nothing,
                 effect="read_only",
                 subject=self.actor.name,
-                input=self._request.value,
                 approval=approval,
+                current=self._with_latest_pins,
             )
         if approval or is_turn:
             self._post(self._mailbox())
@@ -284,11 +301,17 @@ class Call:
                     metrics.depth.add(-1, {"weir.actor": self.actor.name})
             self.held = (*self.held, ticket)
 
-    async def _handle(self) -> Any:
+    async def _with_latest_pins(self) -> object:
         assert self._request
-        if self._tickets and self.route.request.schema.pins:  # they may have changed meanwhile
+        if self.route.request.schema.pins:
             again = self._cross(self.route.request, self._request.value, "request")
             self._request = self._request._replace(value=again.value, payload=again.payload)
+        return self._request.value
+
+    async def _handle(self) -> Any:
+        assert self._request
+        if self._tickets and not self.actor.boundary.approval:  # or it stays as it was approved
+            await self._with_latest_pins()
         self._delivered = True
         self._own_work.start(self.frame.session.loop.time())
         self._report("request", self.type, self._request)
@@ -305,7 +328,7 @@ class Call:
 
     def _contain(self, raised: BaseException) -> WeirError:
         """Turn whatever a handler raised into an error that fits the boundary."""
-        secrets = self.frame.session.secrets
+        secrets, lost_touch = self.frame.session.secrets, may_have_acted(raised)
         if not isinstance(raised, WeirError):
             log_failure(f"{self.actor.name} crashed at {self.frame.path}", raised, secrets)
             kind = type(raised).__name__
@@ -313,6 +336,8 @@ class Call:
         if self.detached:
             return raised
         error = self._for_the_caller(raised)
+        if lost_touch and not may_have_acted(error):
+            unsure(error)
         text, size = text_of(error), size_of(text_of(raised))
         verdict: Verdict = "clipped" if size > self.route.reply.cap.bytes else "passed"
         self._report("reply", type(error).__name__, Delivery(error, text.encode(), verdict, size))
@@ -331,7 +356,7 @@ class Call:
             delivery = self.check_reply(reply)
         except WeirError as error:
             self._report("reply", type(reply).__name__, error)
-            raise self._warned(error).with_traceback(None) from None
+            raise unsure(self._warned(error)).with_traceback(None) from None
         self._report("reply", type(delivery.value).__name__, delivery)
         return delivery.value
 

@@ -71,7 +71,8 @@ class Context:
     @property
     def idempotency_key(self) -> str:
         """Inside a step, for its target: equal on every try of this call, and for no other."""
-        return digest(self.session_id, self.path, self._frame.digest)
+        frame = self._frame.innermost()
+        return digest(self.session_id, frame.origin or frame.path, frame.digest)
 
     @property
     def offline(self) -> bool:
@@ -221,6 +222,7 @@ class Context:
         once: str | None = None,
         reconcile: Callable[[Context], Awaitable[T | None]] | None = None,
         on_replay: Callable[[T, Context], object] | None = None,
+        current: Callable[[], Awaitable[object]] | None = None,
         span_name: str | None = None,
         span_kind: SpanKind = SpanKind.INTERNAL,
     ) -> T:
@@ -228,6 +230,8 @@ class Context:
 
         It never starts once the handler is cancelled or has returned. `subject` (by default the
         name) and `input` say what the call is: a person is shown them, and a replay checks them.
+        If the call has a part that can change, such as a pin, `current` gives the whole input as it
+        stands, after each wait.
         `returns` is the type of the result, if `work` is not annotated with it.
 
         Of the steps that share a `once` key, only the first runs, and the rest get its result.
@@ -246,8 +250,9 @@ class Context:
                 frame.span.set_attribute("weir.effect", effect)
             subject = self.redact(subject or name)
             step = Step(
-                ctx, subject, work, effect, input, returns, reconcile, once, approval, on_replay
-            )
+                ctx, subject, work, effect, input, returns, reconcile, once, approval, on_replay,
+                current,
+            )  # fmt: skip
             with session.occupied(frame):
                 result: T = await (frame.tape.step(step) if frame.tape else step.perform())
         return result
@@ -337,7 +342,10 @@ class Context:
 
     def _pin(self, holder: dict[str, Any], pins: Mapping[str, Any]) -> None:
         session = self._frame.session
-        holder.update(session.bus.topology.checked_pins(pins))
+        checked, frame = session.bus.topology.checked_pins(pins), self._frame.innermost()
+        if frame.tape and frame.tape.has_pinned(frame):
+            return  # and a later turn may have pinned again since
+        holder.update(checked)
         if session.log:
             session.log.pins_changed()
 

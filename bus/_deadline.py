@@ -27,6 +27,9 @@ class Deadline:
         """A scope can be entered only once."""
         self.scope = anyio.CancelScope(deadline=self.scope.deadline)
 
+    def extend_to(self, other: "Deadline") -> None:
+        self._at = self.scope.deadline = self._loop.time() + other.left(self._loop.time())
+
     def hold(self, held: bool) -> None:
         if held and self._held_since is None:
             self._held_since, self.scope.deadline = self._loop.time(), math.inf

@@ -1,6 +1,7 @@
 """Every error that Weir raises, and what is left of one after it crosses a boundary."""
 
 import asyncio
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -15,6 +16,10 @@ _MAX_FACTS = 8
 _FACT_BYTES = 64
 _WARNING = " [Irreversible steps so far: "
 _WARNING_BYTES = 2_000
+# By name, since every client library has classes of its own for these.
+_LOST_TOUCH = re.compile(
+    "Timeout|TimedOut|Deadline|Cancelled|Connection|Disconnect|Transport|Network"
+)
 
 
 class WeirError(Exception):
@@ -132,6 +137,27 @@ def first_cause(error: BaseException) -> BaseException:
     """Look through the groups that task groups wrap around an exception."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    return error
+
+
+def may_have_acted(error: BaseException) -> bool:
+    """Whether it says that an answer was lost, and not that the request was refused."""
+    cause: BaseException | None = first_cause(error)
+    for _ in range(8):
+        if cause is None:
+            break
+        names = () if isinstance(cause, ConnectionRefusedError) else type(cause).__mro__
+        if vars(cause).get("unsure") or any(_LOST_TOUCH.search(cls.__name__) for cls in names):
+            return True
+        cause = cause.__cause__ or cause.__context__
+    return False
+
+
+def unsure(error: WeirError) -> WeirError:
+    """Mark it so, in a way that survives a boundary, which its causes do not."""
+    facts = {"unsure": True, **vars(error)}
+    vars(error).clear()
+    vars(error).update(facts)
     return error
 
 

@@ -40,6 +40,7 @@ class Frame:
     inner: bool = False  # whether it was made within a step
     within: Literal["", "step", "effect"] = ""  # an effect is a step that cannot be run again
     digest: str = ""  # of a step's input
+    origin: str = ""  # where it first ran, if its turn has been restarted
     irreversible: dict[str, str] | None = None  # a line for each such step here or below, by path
     counters: dict[str, int] | None = None
 

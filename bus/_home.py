@@ -61,14 +61,14 @@ class Home:
             self._instances[actor] = Instance(actor, actor.handler.factory, group, self)
         return self._instances[actor].handle
 
-    def save(self) -> dict[str, Raw]:
+    def save(self, secrets: Secrets) -> dict[str, Raw]:
         """Bring `saved` up to date, and return what is new in it."""
         changed = {}
         for instance in self._instances.values():
             if instance.touched and instance.state is None:
                 self.saved.pop(instance.name, None)
             elif instance.touched:
-                changed[instance.name] = save(instance.state, instance.name)
+                changed[instance.name] = save(instance.state, instance.name, secrets)
             instance.touched = False
         changed = {name: state for name, state in changed.items() if self.saved.get(name) != state}
         self.saved |= changed
@@ -172,7 +172,9 @@ class Instance:
             return await self.state(request, ctx)
         except BaseException as error:
             # A spent budget or a full mailbox is one session's trouble, and must not escalate.
-            if self._group and is_crash(error) and not isinstance(first_cause(error), WeirError):
+            crashed = is_crash(error) and not isinstance(first_cause(error), WeirError)
+            counted = (tape := ctx._frame.tape) and tape.replaying  # when it first happened
+            if self._group and crashed and not counted:
                 self._group.crashed(ctx)
             elif self._group:
                 self._group.reset()

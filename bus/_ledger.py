@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 
 from ._errors import Overloaded
+from ._events import Status
 from ._questions import Question, Ruling
 
 if TYPE_CHECKING:
@@ -52,6 +53,9 @@ class Deed(msgspec.Struct, omit_defaults=True):
     result: msgspec.Raw = msgspec.Raw(b"null")  # with no journal, the value itself
     unconfirmed: bool = False  # no other irreversible call runs until a person has seen this
     problem: str = ""
+    shown: str = ""  # a digest of its input with the pins
+    pins: dict[str, Any] = {}
+    until: int = 0  # the last turn that may be waiting to claim it
 
 
 class Books(msgspec.Struct, omit_defaults=True):
@@ -77,10 +81,17 @@ class Ledger:
         return [deed for deed in self.books.deeds.values() if deed.state == state]
 
     def question_about(self, deed: Deed) -> Question:
+        """If the same call falls into doubt again, the word on the first time cannot settle it."""
         return Question(
-            deed.id, "doubt", self._session.id, deed.turn, deed.subject, deed.since,
-            details=deed.line, problem=deed.problem, actor=deed.actor, path=deed.path,
+            digest(deed.id, repr(deed.since))[:12], "doubt", self._session.id, deed.turn,
+            deed.subject, deed.since, details=deed.line, problem=deed.problem,
+            actor=deed.actor, path=deed.path,
         )  # fmt: skip
+
+    def status_of(self, turn: int, *, failed: bool) -> Status:
+        if any(deed.turn == turn for deed in self.deeds("doubt")):
+            return "in_doubt"
+        return "failed" if failed else "done"
 
     def enter(self, deed: Deed) -> None:
         if len(self.books.deeds) >= MAX_EFFECTS:
@@ -105,6 +116,7 @@ class Ledger:
             self.strike(deed)
             return
         deed.state, deed.result, deed.unconfirmed = "unclaimed", result, True
+        deed.until = self._session.turns_taken
         self.reconcilers.pop(deed.id, None)
         self.changed()
 
@@ -142,7 +154,7 @@ class Ledger:
             del self.books.rulings[id]
             self.changed()
         for deed in self.deeds("unclaimed"):
-            if deed.turn == turn or deed.turn not in self._session.unfinished:
+            if not any(n == deed.turn or n <= deed.until for n in self._session.unfinished):
                 self.finish(deed, deed.result)
 
     def changed(self) -> None:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal, get_args
 
 from opentelemetry import metrics, trace
 from opentelemetry.context import attach, detach
 from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode, set_span_in_context
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from opentelemetry.util.types import AttributeValue
 
 from ._errors import ConfigError, UndeclaredCall, Waiting, WeirError, text_of
@@ -18,6 +21,8 @@ if TYPE_CHECKING:
     from ._frame import Frame
 
 Recording = Literal["digests", "payloads", "prompts"]
+
+_W3C = TraceContextTextMapPropagator()
 
 
 class Observer:
@@ -75,6 +80,24 @@ class in_span:
             if error:
                 mark_failed(self._frame, self._frame.span, error)
             self._frame.span.end()
+
+
+def traceparent_of(span: Span) -> str:
+    """The place for later runs of its turn. It may itself be lost with its process."""
+    carrier: dict[str, str] = {}
+    outer = trace.get_current_span()
+    _W3C.inject(carrier, set_span_in_context(outer if outer.get_span_context().is_valid else span))
+    return carrier.get("traceparent", "")
+
+
+@contextmanager
+def under(traceparent: str) -> Iterator[None]:
+    token = attach(_W3C.extract({"traceparent": traceparent})) if traceparent else None
+    try:
+        yield
+    finally:
+        if token:
+            detach(token)
 
 
 def is_watched(frame: Frame) -> bool:

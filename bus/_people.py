@@ -35,7 +35,7 @@ def compose(
 ) -> Question:
     """Its id comes from all that it shows, so an answer can cover nothing else."""
     session, now = frame.session, time.time()
-    shown = msgspec.json.encode(session.secrets.hide_in([subject, input, details]), enc_hook=str)
+    shown = session.secrets.as_json([subject, input, details])
     if len(shown) > MAX_QUESTION_BYTES:  # never cut, since the person must see it all
         raise CapExceeded(
             f"A person would be shown {len(shown):,} bytes, over the limit of "
@@ -98,6 +98,7 @@ async def get_answer(
     if schema.secret and frame.session.log:
         frame.session.log.seal()
     question = compose(frame, "question", text, about, "", expires, schema.json_schema())
+    question = msgspec.structs.replace(question, secret=schema.secret)
     while True:
         if ruling := ruling_on(frame, question):
             try:

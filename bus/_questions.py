@@ -42,8 +42,8 @@ def require_approval(approval: object) -> None:
 class Question(Event):
     """What waits for a person: an approval, an actor's own question, or an effect in doubt.
 
-    `schema` is that of the answer, and `problem` says what was wrong with the last one.
-    Times are in seconds since the epoch.
+    `schema` is that of the answer, which may hold a `secret`, and `problem` says what was wrong
+    with the last one. Times are in seconds since the epoch.
     """
 
     id: str
@@ -57,6 +57,7 @@ class Question(Event):
     schema: dict[str, Any] | None = None
     problem: str = ""
     expires_at: float | None = None
+    secret: bool = False
 
 
 class Ruling(msgspec.Struct, omit_defaults=True):

@@ -110,9 +110,8 @@ class Run:
             session.ledger.close_turn(number)
 
     def _status(self, error: WeirError | None) -> Status:
-        doubts = self.session.ledger.deeds("doubt") if self.session.has_ledger else ()
-        if any(deed.turn == self.turn.number for deed in doubts):
-            return "in_doubt"
+        if self.session.has_ledger:
+            return self.session.ledger.status_of(self.turn.number, failed=bool(error))
         return "failed" if error else "done"
 
     def _questions(self, in_doubt: bool) -> tuple[Question, ...]:

@@ -104,6 +104,16 @@ class Secrets:
                     msgspec.structs.force_setattr(hidden, name, self.hide_in(field))
         return cast(T, hidden)
 
+    def as_json(self, value: object) -> bytes:
+        """Anything at all, hidden, and spelt the same in every process."""
+        self.learn(value)
+        value = self.hide_in(value)
+        try:
+            plain = msgspec.to_builtins(value, enc_hook=str, order="deterministic")
+        except TypeError:  # a set whose members have no order
+            plain = msgspec.to_builtins(value, enc_hook=str)
+        return msgspec.json.encode(self.hide_in(plain) if self.values else plain)
+
     def _remember(self, name: str, secret: str) -> None:
         self._counts = counts = self._counts or Counter()
         counts[name] += 1

@@ -18,10 +18,11 @@ from ._budget import Meters
 from ._call import running_call
 from ._checks import require_amount, require_loop
 from ._context import Context
+from ._durable.loading import read_turn
 from ._durable.log import Log
 from ._durable.run import KeptRun
 from ._durable.writer import Writer
-from ._errors import ActorDown, Cancelled, Closed, WeirError
+from ._errors import ActorDown, Cancelled, Closed, ConfigError, NotFound, WeirError
 from ._events import Crashed, EventStream
 from ._frame import Frame
 from ._home import Home
@@ -114,6 +115,22 @@ class Session:
         self._state.pins.update(self._state.bus.topology.checked_pins(pins))
         if self._state.log:
             self._state.log.pins_changed()
+
+    async def turn(self, number: int) -> Turn[Any]:
+        """One of `turns`, or an earlier one from the journal."""
+        held = next((turn for turn in self.turns if turn.number == number), None)
+        if found := held or await read_turn(self._state, number):
+            return found
+        raise NotFound(f"Session {self.id} has no turn {number!r}. Only a journal keeps old ones.")
+
+    def note(self, name: str, data: bytes) -> None:
+        """Keep something of the host's in the journal, where any process can read it.
+
+        It is written together with whatever the session does before the next `await`.
+        """
+        if self._state.log is None:
+            raise ConfigError("A note needs a journal. Use Bus(...).with_journal(journal).")
+        self._state.log.put(f"note {name}", data)
 
     def dep(self, kind: type[T]) -> T:
         """A dependency, once `async with` or the first message has opened them."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import re
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,7 @@ import msgspec
 
 from . import _people
 from ._durable.values import Codec, result_type
-from ._errors import ActorFailed, InDoubt, WeirError, first_cause, text_of
+from ._errors import ActorFailed, InDoubt, WeirError, may_have_acted, text_of
 from ._frame import Frame
 from ._ledger import Deed, deed_id, digest
 from ._questions import Approval, Question
@@ -27,11 +26,6 @@ if TYPE_CHECKING:
 Effect = Literal["read_only", "idempotent", "irreversible"]
 
 LINE_BYTES = 400
-
-# By name, since every client library has classes of its own for these.
-_LOST_TOUCH = re.compile(
-    "Timeout|TimedOut|Deadline|Cancelled|Connection(?!Refused)|Disconnect|Transport|Network"
-)
 
 
 @dataclass(eq=False, slots=True)
@@ -46,6 +40,7 @@ class Step:
     once: str | None
     approval: Approval | None
     on_replay: Callable[[Any, Context], object] | None
+    current: Callable[[], Awaitable[object]] | None
     kept: Any = None
     """The result as the ledger and the journal hold it."""
     _shown: str = ""
@@ -58,7 +53,7 @@ class Step:
         elif self.once is not None:
             self.effect = "irreversible"
         if frame.tape or self.effect != "read_only":
-            self._shown = _as_json(frame.session.secrets.hide_in(self.input))
+            self._show(self.input)
             frame.digest = digest(self.subject, self._shown)
         if frame.within != "effect":
             frame.within = "effect" if self.guarded else "step"
@@ -85,6 +80,8 @@ class Step:
 
     async def perform(self) -> Any:
         while self.guarded or self.approval:
+            if self.current:
+                self._show(await self.current())
             if self.guarded and (earlier := await self._earlier_deed()):
                 return self._claim(earlier)
             question = await self._question()
@@ -95,8 +92,18 @@ class Step:
         if self.guarded:
             return await self._do_guarded()
         if self.frame.tape and self.effect != "read_only":
+            if twin := self._twin():  # from before its turn was restarted
+                self.frame.origin = twin.path
             await self.frame.tape.intend(self)
+            result = self._keep(await self.work(self.ctx))
+            if twin:
+                self.frame.session.ledger.strike(twin)
+            return result
         return self._keep(await self.work(self.ctx))
+
+    def _show(self, input: object) -> None:
+        self.input, secrets = input, self.frame.session.secrets
+        self._shown = "" if input is None else secrets.as_json(input).decode()
 
     @property
     def _id(self) -> str:
@@ -107,9 +114,10 @@ class Step:
         if not self.frame.tape:
             self.kept = result
             return result
-        self.frame.session.secrets.learn(result)
-        self.kept, result = self.codec.round_trip(result)
-        return result
+        codec = self.codec
+        self.kept, again = codec.round_trip(result)
+        codec.learn(result, self.kept, self.frame.session.secrets)
+        return again
 
     async def _do_guarded(self) -> Any:
         frame, ledger = self.frame, self.frame.session.ledger
@@ -119,11 +127,13 @@ class Step:
         deed = Deed(
             self._id, "running", frame.turn, frame.sender.name, frame.path, frame.lane,
             self.subject, frame.digest, line, time.time(), self.once,
+            shown=digest(self._shown), pins=frame.all_pins(),
         )  # fmt: skip
         ledger.enter(deed)
         try:
             if frame.tape:
                 await frame.tape.intend(self)
+                await self._renew_if_stalled(deed)
         except BaseException:
             ledger.strike(deed)
             raise
@@ -151,19 +161,24 @@ class Step:
         ledger.finish(deed, self.kept)
         return result
 
+    async def _renew_if_stalled(self, deed: Deed) -> None:
+        """A successor waits only so long for this call to land, so a late one asks again first."""
+        session = self.frame.session
+        patience = session.bus.limits.reconcile_delay / 2
+        for _ in range(3):
+            if not (session.log and 0 < patience < time.time() - deed.since):
+                return
+            deed.since = time.time()
+            session.ledger.changed()
+            await session.log.flush()
+
     def _may_have_acted(self, error: BaseException) -> bool:
         if self.frame.tape and self.frame.tape.suspended:
             return True
         if self.effect is None:
             return False
-        cause: BaseException | None = first_cause(error)
-        for _ in range(8):
-            if cause is None or isinstance(cause, ConnectionRefusedError):
-                break
-            if any(_LOST_TOUCH.search(cls.__name__) for cls in type(cause).__mro__):
-                return True
-            cause = cause.__cause__ or cause.__context__
-        return not isinstance(error, Exception | SystemExit)
+        below = (self.frame.irreversible or {}).keys() - {self.frame.path}
+        return bool(below) or may_have_acted(error) or not isinstance(error, Exception | SystemExit)
 
     def _doubts(self) -> list[Deed]:
         return self.frame.session.ledger.deeds("doubt")
@@ -177,12 +192,16 @@ class Step:
         return [deed for deed in unclaimed if (deed.path, deed.digest) not in others]
 
     def _unconfirmed(self) -> list[Deed]:
-        irreversible = self.effect == "irreversible"
-        return [deed for deed in self._orphans() if deed.unconfirmed] if irreversible else []
+        return [deed for deed in self._orphans() if deed.unconfirmed] if self.guarded else []
+
+    def _is_like(self, deed: Deed) -> bool:
+        """At another place, the same input under other pins is another call."""
+        same = deed.path == self.frame.path or deed.shown in ("", digest(self._shown))
+        return same and deed.digest == self.frame.digest
 
     def _twin(self) -> Deed | None:
         """An earlier deed whose result is this step's too."""
-        twins = [deed for deed in self._orphans() if deed.digest == self.frame.digest]
+        twins = [deed for deed in self._orphans() if self._is_like(deed)]
         if self.once is not None:
             deeds = self.frame.session.ledger.books.deeds.values()
             twins += (deed for deed in deeds if deed.once == self.once)
@@ -214,11 +233,11 @@ class Step:
     async def _reconcile(self, deed: Deed) -> None:
         frame, session = self.frame, self.frame.session
         self._tried.add(deed.id)
-        own = self.reconcile if deed.digest == frame.digest else None
+        own = self.reconcile if self._is_like(deed) else None
         if not (reconcile := session.ledger.reconcilers.get(deed.id, own)):
             return
         there = replace(frame, path=deed.path, lane=deed.lane, digest=deed.digest, tape=None)
-        there.parent, there.counters, there.irreversible = frame, None, None
+        there.parent, there.counters, there.irreversible, there.pins = frame, None, None, deed.pins
         ctx, delay = type(self.ctx)(there), session.bus.limits.reconcile_delay
         try:
             result = await reconcile(ctx)
@@ -272,7 +291,7 @@ class Step:
                 why = f"{type(error).__name__}: {text_of(error)}"
                 raise ActorFailed(f"Not run: the approval rule raised {why}") from error
         lines = [f"Already done, unknown to the caller: {d.line}" for d in self._unconfirmed()]
-        if self.approval and not said and _people.was_asked(self.frame):
+        if not (said or lines) and _people.was_asked(self.frame):
             lines.append("Things have changed since this was last shown.")
         if not (said or lines):
             return None
@@ -280,9 +299,3 @@ class Step:
         expires = self.approval.expires if self.approval else None
         details = "\n".join(lines).strip()
         return _people.compose(self.frame, "approval", self.subject, self.input, details, expires)
-
-
-def _as_json(value: object) -> str:
-    return (
-        "" if value is None else msgspec.json.encode(value, enc_hook=str, order="sorted").decode()
-    )

@@ -11,6 +11,8 @@ from collections.abc import Coroutine
 from contextvars import Context
 from typing import Any
 
+import anyio
+
 from ._secrets import Secrets
 
 logger = logging.getLogger("weir.bus")
@@ -50,9 +52,12 @@ class Tasks:
             await asyncio.wait(self._running)
 
     async def join(self, timeout: float = GRACE_S) -> None:
-        if self._running:
-            _, stuck = await asyncio.wait(self._running, timeout=timeout)
-            for task in stuck:
+        if not self._running:
+            return
+        with anyio.move_on_after(timeout):
+            await self.wait()
+        for task in self._running:
+            if not task.done():
                 logger.warning("%s does not end, so it is cancelled and left", task.get_name())
                 task.cancel()
 

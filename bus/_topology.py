@@ -67,7 +67,7 @@ class Topology:
         self._channels: dict[Topic[Any], Channel] = {}
         self._names: set[str] = set()
         self._schemas: dict[Any, Schema[Any]] = {}
-        self._pin_types: dict[str, list[Any]] = {}
+        self.pin_types: dict[str, list[Any]] = {}
         self._unvisited: list[Node] = []
         self._connect(self.host, entries)
         while self._unvisited:
@@ -95,13 +95,13 @@ class Topology:
         require_mapping("pins", pins)
         checked = {}
         for name, given in pins.items():
-            if name not in self._pin_types:
+            if name not in self.pin_types:
                 raise ConfigError(
                     f"Nothing on this bus is pinned as {name!r}, so it would not be enforced. "
-                    f"The declared pins are: {', '.join(self._pin_types) or 'none'}."
+                    f"The declared pins are: {', '.join(self.pin_types) or 'none'}."
                 )
             try:
-                for annotation in self._pin_types[name]:
+                for annotation in self.pin_types[name]:
                     value = msgspec.convert(msgspec.to_builtins(given), annotation, strict=False)
                     check_values(value)
                 checked[name] = msgspec.json.decode(msgspec.json.encode(value))
@@ -133,7 +133,7 @@ class Topology:
             self._nodes[actor] = Node(actor.name, actor=actor)
             self._unvisited.append(self._nodes[actor])
             for name, annotation in actor.pins.items():
-                self._pin_types.setdefault(name, []).append(annotation)
+                self.pin_types.setdefault(name, []).append(annotation)
 
         def gate(annotation: Any, setting: str) -> Gate:
             tighter = getattr(edge, setting)
@@ -174,7 +174,7 @@ class Topology:
                 raise ConfigError(f"{owner}: {error}") from None
             self._schemas[annotation] = schema
             for name, annotations in schema.pins.items():
-                self._pin_types.setdefault(name, []).extend(annotations)
+                self.pin_types.setdefault(name, []).extend(annotations)
         return self._schemas[annotation]
 
     def _claim(self, name: str) -> None:

@@ -73,6 +73,7 @@ class _Chat:
     ) -> None:
         self.turns: list[Record] = []
         self.resumed: list[Turn[Any]] = []
+        self._orders_shown = 0
         self._target = target
         self._session = session
         self._portal = portal
@@ -154,11 +155,11 @@ class _Chat:
             or (record.done and streamed.strip() == as_text(turn.reply))
         ):
             screen.print(headline(record, label_success=False), soft_wrap=True)
-        known = len(self.turns[-1].order_lines) if self.turns else 0
         with suppress(ConfigError):  # the session has closed, and its shop with it
             self._target.note_orders(self._session, record)
-        for order in record.order_lines[known:]:
-            screen.print(plain(f"New order in the shop: {order}", "bold"))
+        for order in record.order_lines[self._orders_shown :]:
+            screen.print(plain(f"Order in the shop: {order}", "bold"))
+        self._orders_shown = len(record.order_lines)
         record.jaeger_link = turn.trace_id and self._telemetry.jaeger_link(turn.trace_id)
         if record.jaeger_link:
             progress.print(plain(f"Jaeger: {record.jaeger_link}", "dim"), soft_wrap=True)

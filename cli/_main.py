@@ -21,13 +21,16 @@ from ._options import (
     BaseUrl,
     JournalAt,
     Json,
+    Latency,
     LoadJournal,
     LoadOptions,
     ModelSpec,
     Pattern,
     QuestionId,
     ResumeOptions,
+    ServeOptions,
     SessionId,
+    Temporal,
     Timeout,
     TraceFiles,
     TraceOptions,
@@ -38,7 +41,7 @@ from ._terminal import LogHandler, complain
 
 EXIT_FAILED, EXIT_USAGE, EXIT_WAITING = 1, 2, 3
 _EXITS = {"done": 0, "failed": EXIT_FAILED, "waiting": EXIT_WAITING, "in_doubt": EXIT_WAITING}
-_KEPT = "With a journal"
+_KEPT, _SERVICE = "With a journal", "As a service"
 
 app = typer.Typer(
     help="Run LLM agents as actors, with typed, capped and traced handoffs.",
@@ -251,6 +254,39 @@ def load(
     with _stopping_cleanly():
         passed = run_load(task, app, options, open_journal(journal), tracing, json)
     raise typer.Exit(0 if passed else EXIT_FAILED)
+
+
+@app.command(rich_help_panel=_SERVICE)
+@with_groups
+def serve(
+    *,
+    app: AppOptions,
+    options: ServeOptions,
+    journal: JournalAt = None,
+    latency: Latency = 0.0,
+    tracing: TraceOptions,
+) -> None:
+    """Serve an app over HTTP. By default its sessions run here, with the journal weir.db."""
+    from . import _serve
+
+    _serve.serve(app, options, journal, latency, tracing)
+
+
+@app.command(rich_help_panel=_SERVICE)
+@with_groups
+def worker(
+    *,
+    app: AppOptions,
+    temporal: Temporal = None,
+    journal: JournalAt = None,
+    concurrency: Annotated[int, typer.Option(metavar="N", help="Sessions at once.")] = 50,
+    latency: Latency = 0.0,
+    tracing: TraceOptions,
+) -> None:
+    """Run an app's sessions as Temporal hands them out."""
+    from . import _serve
+
+    _serve.worker(app, temporal, journal, concurrency, latency, tracing)
 
 
 @app.command()

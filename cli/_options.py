@@ -127,6 +127,7 @@ _load, _model, _limit = (partial(_option, p) for p in ("Load", "Simulated model"
 @dataclass(frozen=True)
 class LoadOptions:
     tasks: Annotated[Path | None, _load("FILE", "Tasks, one a line, as text or JSON.")] = None
+    url: Annotated[str | None, _load("URL", "Drive this `weir serve`, with WEIR_TOKEN.")] = None
     sessions: Annotated[int | None, _load("N", "How many to run.", "100")] = None
     concurrency: Annotated[int | None, _load("C", "How many at once.", "10")] = None
     sweep: Annotated[str | None, _load("C,C,...", "Plot latency over these levels.")] = None
@@ -150,6 +151,42 @@ class LoadOptions:
     max_failed: Annotated[float, _limit("SHARE", "Of the admitted sessions.")] = 0.0
     max_tool_errors: Annotated[float, _limit("SHARE", "Of the tool calls.")] = 0.5
     max_shed: Annotated[float | None, _limit("SHARE", "Of all sessions.")] = None
+
+
+Temporal = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS", help="Temporal's HOST:PORT, through which workers get sessions."
+    ),
+]
+Latency = Annotated[
+    float, typer.Option(metavar="SECONDS", help="The time that each simulated model call takes.")
+]
+_http = partial(_option, "HTTP")
+
+
+@dataclass(frozen=True)
+class ServeOptions:
+    host: Annotated[str, _http("ADDRESS", "Any but loopback needs a token.")] = "127.0.0.1"
+    port: Annotated[int, _http("N", "0 picks a free one.")] = 8000
+    token: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[NAME:]TOKEN",
+            envvar="WEIR_TOKEN",
+            help="A caller's bearer token. Repeat it for more.",
+            rich_help_panel="HTTP",
+        ),
+    ] = None
+    origin: Annotated[list[str] | None, _http("URL", "A site whose pages can call it.")] = None
+    open_pin: Annotated[list[str] | None, _http("NAME", "A pin that callers can set.")] = None
+    max_sessions: Annotated[
+        int | None, _http("N", "Answer 429 past this many running or queued.", "500")
+    ] = None
+    temporal: Temporal = None
+    takeover: Annotated[
+        float, typer.Option(metavar="SECONDS", help="The silence after which a worker is replaced.")
+    ] = 10.0
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -88,7 +88,10 @@ def _require_no_doubt(question: Question) -> None:
 def _question(id: str, info: SessionInfo) -> Question:
     questions = [question for question in info.questions if id in (question.id, info.id)]
     if not questions:
-        raise NotFound(f"Session {id} has no pending question. Its status is {info.status}.")
+        hint = " After a crash, a plain `weir resume` finds what is in doubt." * (
+            info.status == "running"
+        )
+        raise NotFound(f"Session {id} has no pending question. Its status is {info.status}.{hint}")
     if len(questions) > 1:
         raise ConfigError(
             f"Session {id} has several questions: {', '.join(q.id for q in questions)}. "

@@ -88,7 +88,7 @@ class Target:
             raise ConfigError("--price is that of --model. Give both, or neither.")
         if journal:
             bus.with_journal(journal)
-        labels = labels_of(replace(options, pattern=pattern, model=model)) if bus.journal else None
+        labels = labels_of(replace(options, pattern=pattern, model=model))
         return cls(
             bus, app is None, model, options.base_url, *terms, options.timeout, keep, labels=labels
         )
@@ -120,11 +120,16 @@ class Target:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Bus]:
+        async with self.with_models(), self.bus:
+            yield self.bus
+
+    @asynccontextmanager
+    async def with_models(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             if self.model is not None:
                 named = open_named_model(self.model, self.base_url)
                 self._use(self.simulation or await stack.enter_async_context(named))
-            yield await stack.enter_async_context(self.bus)
+            yield
 
     def _use(self, model: Model) -> None:
         prices = {str(dict(model.get_config())["model_id"]): self.price} if self.price else {}

@@ -37,6 +37,7 @@ class Journal:
     ) -> None:
         self._database = _database_at(os.fspath(location))
         self._seal = Seal(self._database, key)
+        self.has_key = key is not None or isinstance(self._database, SQLite)
         self._create = create
         self._threads: ThreadPoolExecutor | None = None
         self._users = 0
@@ -73,11 +74,11 @@ class Journal:
                     finally:
                         self._end_threads()
 
-    async def sessions(self, *status: str, limit: int = 100) -> list[SessionInfo]:
-        """Those with any of these statuses, or all. The last to have changed comes first."""
+    async def sessions(self, *status: str, prefix: str = "", limit: int = 100) -> list[SessionInfo]:
+        """Those with any of these statuses, and whose ids begin so. The last to change is first."""
         if type(limit) is not int or not 0 < limit <= MAX_LISTED:
             raise ConfigError(f"limit is {limit!r}. Use a whole number from 1 to {MAX_LISTED:,}.")
-        return await self._do(_tables.sessions, self._database, status, limit)
+        return await self._do(_tables.sessions, self._database, status, prefix, limit)
 
     async def session(self, id: str) -> SessionInfo:
         """Look at one without taking it over. Raises `NotFound`."""
@@ -94,11 +95,28 @@ class Journal:
             total += count
         return total
 
+    async def updated(self, ids: Sequence[str]) -> dict[str, float]:
+        """When each of these that exists was last written by its owner."""
+        return await self._do(_tables.updated, self._database, ids)
+
+    async def notes(self, id: str, names: Sequence[str]) -> dict[str, bytes]:
+        """Those that `session.note` or `add_notes` has kept under any of these names."""
+        try:
+            rows = await self.read(id, [f"note {name}" for name in names])
+        except NotFound:
+            return {}
+        return {part.removeprefix("note "): data for part, (data,) in rows.items()}
+
+    async def add_notes(self, id: str, notes: Mapping[str, bytes], *, secret: bool = False) -> bool:
+        """Leave notes for a session's owner: all of them, or none if any name is taken."""
+        parts = {f"note {name}": data for name, data in notes.items()}
+        return await self._do(_tables.add, self._database, self._seal, id, parts, secret)
+
     async def write(self, updates: Sequence[Update]) -> Mapping[str, JournalError]:
         return await self._do(_tables.write, self._database, self._seal, updates)
 
-    async def claim(self, session: str, owner: str) -> SessionInfo:
-        return await self._do(_tables.claim, self._database, session, owner)
+    async def claim(self, session: str, owner: str, attempt: int | None) -> SessionInfo:
+        return await self._do(_tables.claim, self._database, session, owner, attempt)
 
     async def read(self, session: str, parts: Sequence[str] | None) -> Mapping[str, list[bytes]]:
         return await self._do(_tables.read, self._database, self._seal, session, parts)

@@ -3,9 +3,10 @@
 import hashlib
 import zlib
 from base64 import urlsafe_b64encode
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from weir.bus import ConfigError, JournalError, Update
+from weir.bus import ConfigError, JournalError
 
 from ._database import Database, damaged
 
@@ -26,13 +27,14 @@ class Seal:
         self._database = database
         self._key = key
 
-    def rows_of(self, update: Update) -> list[tuple[object, ...]]:
-        id, rows = update.info.id, update.rows
-        if update.secret:
+    def rows(
+        self, id: str, rows: Sequence[tuple[str, int, bytes]], secret: bool
+    ) -> list[tuple[object, ...]]:
+        if secret:
             cipher = self._cipher(id, create=True)
             rows = [(part, position, cipher.encrypt(data)) for part, position, data in rows]
         return [
-            (id, part, position, int(update.secret), _checksum(id, part, position, data), data)
+            (id, part, position, int(secret), _checksum(id, part, position, data), data)
             for part, position, data in rows
         ]
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -20,12 +21,13 @@ def prepare(tx: Transaction, database: Database) -> None:
     for table in (
         "weir_format (version INTEGER PRIMARY KEY)",
         "weir_sessions (id TEXT PRIMARY KEY, owner TEXT NOT NULL, status TEXT NOT NULL, "
-        "updated DOUBLE PRECISION NOT NULL, info TEXT NOT NULL)",
+        "updated DOUBLE PRECISION NOT NULL, info TEXT NOT NULL, attempt BIGINT NOT NULL DEFAULT 0)",
         "weir_rows (session TEXT NOT NULL, part TEXT NOT NULL, position INTEGER NOT NULL, "
         f"sealed INTEGER NOT NULL, checksum BIGINT NOT NULL, data {database.blob} NOT NULL, "
         "PRIMARY KEY (session, part, position))",
     ):
         tx.run(f"CREATE TABLE IF NOT EXISTS {table}")
+    tx.run("CREATE INDEX IF NOT EXISTS weir_sessions_by_status ON weir_sessions (status)")
     tx.insert("weir_format (version)", [(FORMAT,)], "DO NOTHING")
 
 
@@ -45,7 +47,9 @@ def write(database: Database, seal: Seal, updates: Sequence[Update]) -> dict[str
     ready = []
     for update in sorted(updates, key=lambda update: update.info.id):  # the order of locking
         try:
-            ready.append((update, _head(update), seal.rows_of(update)))
+            ready.append(
+                (update, _head(update), seal.rows(update.info.id, update.rows, update.secret))
+            )
         except JournalError as error:
             refused[update.info.id] = error
     if not ready:
@@ -74,10 +78,42 @@ def write(database: Database, seal: Seal, updates: Sequence[Update]) -> dict[str
     return refused
 
 
-def claim(database: Database, session: str, owner: str) -> SessionInfo:
+def claim(database: Database, session: str, owner: str, attempt: int | None) -> SessionInfo:
     with database.transaction(writing=True) as tx:
-        tx.run("UPDATE weir_sessions SET owner = ? WHERE id = ?", owner, session)
+        select = f"SELECT attempt FROM weir_sessions WHERE id = ? {database.locking}"
+        for (highest,) in tx.run(select, session):
+            if attempt is not None and attempt < highest:
+                raise Fenced(f"A later attempt has session {session}, so this one stops here.")
+            update = "UPDATE weir_sessions SET owner = ?, attempt = ? WHERE id = ?"
+            tx.run(update, owner, attempt or highest, session)
         return _info(tx, database, session)
+
+
+class _Taken(Exception):
+    pass
+
+
+def add(
+    database: Database, seal: Seal, session: str, parts: Mapping[str, bytes], secret: bool
+) -> bool:
+    rows = seal.rows(session, [(part, 0, parts[part]) for part in sorted(parts)], secret)
+    with suppress(_Taken), database.transaction(writing=True) as tx:
+        for row in rows:
+            insert = f"INSERT INTO {_ROWS} VALUES {marks(row)} ON CONFLICT DO NOTHING RETURNING 1"
+            if not tx.run(insert, *row):
+                raise _Taken
+        return True
+    return False
+
+
+def updated(database: Database, sessions: Sequence[str]) -> dict[str, float]:
+    found: dict[str, float] = {}
+    with database.transaction(writing=False) as tx:
+        for ids in chunks(sessions, _IDS_A_STATEMENT):
+            found.update(
+                tx.run(f"SELECT id, updated FROM weir_sessions WHERE id IN {marks(ids)}", *ids)
+            )
+    return found
 
 
 def info(database: Database, session: str) -> SessionInfo:
@@ -91,10 +127,11 @@ def read(
     select = "SELECT part, position, sealed, checksum, data FROM weir_rows WHERE session = ?"
     order = "ORDER BY part, position"
     with database.transaction(writing=False) as tx:
-        _info(tx, database, session)
         rows = tx.run(f"{select} {order}", session) if parts is None else []
         for chunk in chunks(parts or (), _IDS_A_STATEMENT):
             rows += tx.run(f"{select} AND part IN {marks(chunk)} {order}", session, *chunk)
+        if not rows:
+            _info(tx, database, session)
     found: defaultdict[str, list[bytes]] = defaultdict(list)
     for part, position, *stored in rows:
         if position != len(found[part]):
@@ -103,12 +140,13 @@ def read(
     return dict(found)
 
 
-def sessions(database: Database, status: Sequence[str], limit: int) -> list[SessionInfo]:
-    where = f"WHERE status IN {marks(status)}" if status else ""
+def sessions(
+    database: Database, status: Sequence[str], prefix: str, limit: int
+) -> list[SessionInfo]:
+    where = "WHERE substr(id, 1, ?) = ?" + (f" AND status IN {marks(status)}" if status else "")
     with database.transaction(writing=False) as tx:
-        rows = tx.run(
-            f"SELECT info FROM weir_sessions {where} ORDER BY updated DESC LIMIT ?", *status, limit
-        )
+        select = f"SELECT info FROM weir_sessions {where} ORDER BY updated DESC LIMIT ?"
+        rows = tx.run(select, len(prefix), prefix, *status, limit)
     return [_decoded(database, text) for (text,) in rows]
 
 

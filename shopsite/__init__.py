@@ -3,6 +3,7 @@
 from ._apps import PATTERNS, shop_bus
 from ._orders import VARIED_TASKS, judge_orders
 from ._shop import Shop
+from ._shop_file import FiledShop
 from ._sim import simulated_model, simulated_shopper
 from ._trials import BASELINE, TRIALS, run_trial
 
@@ -11,6 +12,7 @@ __all__ = [
     "PATTERNS",
     "TRIALS",
     "VARIED_TASKS",
+    "FiledShop",
     "Shop",
     "judge_orders",
     "run_trial",

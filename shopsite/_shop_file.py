@@ -19,7 +19,7 @@ class FiledShop(Shop):
 
     def __init__(self, path: str | os.PathLike[str], session_id: str) -> None:
         self._path, self._id = path, session_id
-        with self._transaction() as db:
+        with self._transaction("IMMEDIATE") as db:
             db.execute("CREATE TABLE IF NOT EXISTS accounts (id TEXT PRIMARY KEY, json BLOB)")
 
     def _read(self) -> Account:
@@ -28,7 +28,7 @@ class FiledShop(Shop):
 
     @contextmanager
     def _changing(self) -> Iterator[Account]:
-        with self._transaction() as db:
+        with self._transaction("IMMEDIATE") as db:
             yield (account := self._account_in(db))
             row = (self._id, msgspec.json.encode(account))
             db.execute("INSERT OR REPLACE INTO accounts VALUES (?, ?)", row)
@@ -38,11 +38,11 @@ class FiledShop(Shop):
         return msgspec.json.decode(row[0], type=Account) if row else Account()
 
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, kind: str = "") -> Iterator[sqlite3.Connection]:
         try:
             with closing(sqlite3.connect(self._path, _WAIT_S, isolation_level=None)) as db, db:
                 db.execute("PRAGMA synchronous = OFF")  # it has to survive a kill, not a power cut
-                db.execute("BEGIN IMMEDIATE")
+                db.execute(f"BEGIN {kind}")
                 yield db
         except sqlite3.Error as error:
             raise ConfigError(

@@ -1,5 +1,6 @@
 import asyncio
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,6 +10,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from tests import servers
 from tests.support import settle
 
 settings.register_profile(
@@ -37,6 +39,21 @@ def no_real_provider(monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.postgres() as url:
+        yield url
+
+
+@pytest.fixture
+def processes(tmp_path, monkeypatch):
+    """They run in the test's folder, as the test then does, and can import from `tests`."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+    with servers.Processes(tmp_path) as processes:
+        yield processes
 
 
 class Tracing:

@@ -7,7 +7,7 @@ from anyio.lowlevel import checkpoint_if_cancelled
 
 from weir.bus import Actor, Boundary, ConfigError, Context, Message
 
-from .._conduct import Conduct
+from .._conduct import Conduct, PendingCall, Prepared
 from .._functions import Function
 from .._replies import as_text
 from .graph_types import classes_of
@@ -25,15 +25,15 @@ def actor_for(
     only = _only_parameter(f"{graph}.{name}", function) if takes_one else None
 
     async def handle(request: Any, ctx: Context) -> Any:
-        if only:
-            request = ctx.parse(function.schema, msgspec.json.encode({only.name: request}))
-        arguments = msgspec.structs.asdict(request)
-        terms = conduct.terms(name, arguments, function.pins, lambda found, ctx: found)
+        async def prepare() -> Prepared:
+            given = {only.name: request} if only else request
+            return Prepared.of(function, msgspec.json.encode(given), ctx)
+
+        call = PendingCall(prepare, await prepare())
+        terms = conduct.terms(name, call, lambda found, ctx: found)
 
         async def work(ctx: Context) -> Any:
-            # Pins may have changed while it waited for a person.
-            again = terms["approval"] and ctx.parse(function.schema, msgspec.json.encode(request))
-            result = await function(again or request, ctx)
+            result = await call.prepared.work(ctx)
             if terms["effect"] == "irreversible":
                 ctx.describe(f"{name}: {as_text(result)}")
             return result

@@ -1,7 +1,8 @@
 """What a journal holds of a session. Released journals must keep opening: only add, with defaults.
 
 A session is a set of named parts. `turn N` and `answers` grow by entries. The others hold one
-value, which is replaced: `standing`, `ledger`, `last`, `actor NAME` and `artifact ID`.
+value, which is replaced: `standing`, `ledger`, `last`, `actor NAME`, `artifact ID` and
+`note NAME`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -34,6 +35,7 @@ class Began(Entry):
     timeout: float | None = None
     pins: dict[str, Any] = {}
     budget: dict[str, float] = {}
+    traceparent: str = ""
 
 
 class Restarted(Entry):
@@ -55,6 +57,7 @@ class Sent(Placed):
 class Intent(Placed):
     subject: str
     digest: str
+    effect: str | None = None
 
 
 class Ended(Placed):
@@ -75,8 +78,10 @@ class Interrupted(Placed):
     after: float
 
 
-class Charged(Placed):
-    """Budget that a handler reserved outside any step has been counted."""
+class Applied(Placed):
+    """A handler has set pins or spent budget outside any step, or was refused the budget."""
+
+    failure: Failure | None = None
 
 
 class Pins(Entry):
@@ -111,7 +116,7 @@ class Answered(Entry):
 
 
 TurnEntry = (
-    Began | Restarted | Sent | Intent | Ended | Interrupted | Charged | Pins | World | Finished
+    Began | Restarted | Sent | Intent | Ended | Interrupted | Applied | Pins | World | Finished
 )
 
 

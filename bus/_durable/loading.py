@@ -12,7 +12,7 @@ import msgspec
 
 from .._artifacts import Artifacts
 from .._errors import CapExceeded, ConfigError, WeirError
-from .._events import Event, Status
+from .._events import Event
 from .._ledger import Books, Ledger
 from .._state import SessionState
 from .._turn import Turn
@@ -48,11 +48,26 @@ async def read_unfinished(store: Store, id: str) -> Parts:
     return Parts(id, {**first, **await store.read(id, names)})
 
 
+async def read_turn(session: SessionState, number: int) -> Turn[Any] | None:
+    """One that has ended."""
+    if session.log and (writer := session.log.writer):
+        await session.log.flush()
+        if rows := await writer.store.read(session.id, [f"turn {number}"]):
+            *_, last = None, *Parts(session.id, rows).turn(number)[1]
+            return _ended_turn(session, last) if isinstance(last, Finished) else None
+    return None
+
+
 async def prompt(session: SessionState, restart: bool) -> None:
     """Carry on the turns of an open session that have stopped short of their end."""
-    for run in list(session.unfinished.values()):
-        if isinstance(run, KeptRun) and run.at_rest and run.worth_resuming:
-            await (run.restart() if restart else run.answered())
+    runs = [run for run in session.unfinished.values() if isinstance(run, KeptRun) and run.at_rest]
+    for run in _due(runs, restart):
+        await (run.restart() if restart else run.answered())
+
+
+def _due(runs: list[KeptRun], restart: bool) -> list[KeptRun]:
+    """A parked turn is restarted only if no other can be meant."""
+    return [run for run in runs if run.worth_resuming] or (runs if restart else [])
 
 
 def carry_on(
@@ -80,8 +95,9 @@ def carry_on(
         began, entries = parts.turn(number)
         route_of(began, run.frame)
         runs.append((run, began, entries))
+    due = _due([run for run, _, _ in runs], restart)
     for run, began, entries in runs:
-        if run.worth_resuming:
+        if run in due:
             run.listen()
             run.go_on(began, entries, restart=restart)
         else:
@@ -141,6 +157,6 @@ def _ended_turn(session: SessionState, finished: Finished) -> Turn[Any]:
         if route.node.name == finished.actor:
             with suppress(ValueError):  # its type has changed since, so it stays plain data
                 reply = route.reply.schema._decode(finished.reply)
-    status: Status = finished.status
+    status = session.ledger.status_of(finished.turn, failed=bool(finished.failure))
     turn._end(status, reply, finished.failure.as_weir_error() if finished.failure else None)
     return turn

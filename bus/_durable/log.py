@@ -104,7 +104,7 @@ class Log:
         """At the end of a turn, when nothing is running."""
         session, standing = self.session, self.standing
         try:
-            for name, saved in session.home.save().items():
+            for name, saved in session.home.save(session.secrets).items():
                 self.put(f"actor {name}", bytes(saved))
         except ConfigError as error:
             self.fail(error)

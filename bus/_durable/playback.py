@@ -54,6 +54,13 @@ class Playback:
     def find(self, kind: type[P], path: str) -> P | None:
         return self._recorded.get((kind, path))  # type: ignore[return-value]
 
+    def has_below(self, path: str) -> bool:
+        return any(recorded.startswith(f"{path}/") for _, recorded in self._recorded)
+
+    def is_below(self, path: str) -> bool:
+        """Whether what comes next is a part of the call at `path`."""
+        return isinstance(entry := self.next, Placed) and entry.path.startswith(f"{path}/")
+
     def all(self, kind: type[P]) -> list[P]:
         return [entry for entry in self._recorded.values() if isinstance(entry, kind)]
 

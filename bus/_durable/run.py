@@ -17,6 +17,7 @@ from .._errors import ActorDown, Cancelled, Closed, ConfigError, Waiting, WeirEr
 from .._events import Status
 from .._frame import Frame
 from .._ledger import Deed, deed_id
+from .._observer import traceparent_of, under
 from .._run import Run
 from .._topology import Route
 from .failures import Failure
@@ -85,7 +86,8 @@ class KeptRun(Run):
             entries = [*entries, Restarted()]
             self._log.append(number, len(entries), entries[-1])
         self.frame.pins, self.frame.meters[-1].limits = began.pins, began.budget
-        call = self._new_call(route.node.actor, began.timeout, began.told, entries)
+        with under(began.traceparent if self._log.writer else ""):
+            call = self._new_call(route.node.actor, began.timeout, began.told, entries)
         self._send(call, request, route)
         self._log.standing.open.pop(number, None)  # they are listed in the order of the line
         self._enter(call)
@@ -136,7 +138,11 @@ class KeptRun(Run):
 
         def give_up(stirs: int) -> None:
             if tape and tape is self._tape and not tape.suspended and watch.stirs == stirs:
-                tape.diverge(_where_it_parted(tape.playback))
+                if isinstance(tape.trouble, ConfigError):  # mending that is the remedy
+                    tape.suspend(tape.trouble)
+                else:
+                    after = f", after {type(tape.trouble).__name__}: {tape.trouble}"
+                    tape.diverge(_where_it_parted(tape.playback) + (after if tape.trouble else ""))
 
         self.session.loop.call_later(PATIENCE_S, give_up, watch.stirs)
 
@@ -164,7 +170,8 @@ class KeptRun(Run):
         self._send(call, request, route)
         pins, budget = dict(self.frame.pins), self.frame.meters[-1].limits
         name, payload = call.route.node.name, msgspec.Raw(call.payload)
-        began = Began(name, payload, call.detached, topic, timeout, pins, budget)
+        trace = traceparent_of(call.frame.span)
+        began = Began(name, payload, call.detached, topic, timeout, pins, budget, trace)
         self._log.append(self.turn.number, 0, began)
         self._log.note_request(call.payload)
         self._enter(call)
@@ -184,10 +191,7 @@ class KeptRun(Run):
                 reply = await tape.run(call)
             except WeirError as raised:
                 error = raised
-            if tape.told and not tape.suspended:
-                await self._log.flush()
-                self._report(self._status(error), reply, error)
-            await tape.told.wait()
+            await tape.told.wait()  # it may yet be parked, and its state rolled back
             if error and tape.replaying and not tape.begun:
                 tape.suspend(error)  # as when its dependencies did not open
             await self._conclude(tape, reply, error)
@@ -263,7 +267,7 @@ class KeptRun(Run):
     async def _load(self, restart: bool) -> None:
         number, writer = self.turn.number, self._log.writer
         try:
-            if writer is None or self.session.closing:
+            if writer is None or (self.session.closing and not self._given_up):
                 raise Closed(f"Session {self.session.id} is closed. Resume it, and it goes on.")
             await self._log.flush()
             rows = await writer.store.read(self.session.id, [f"turn {number}"])
@@ -279,19 +283,23 @@ class KeptRun(Run):
             self._loading = None
 
     def _keep_effects(self, entries: Sequence[TurnEntry]) -> None:
-        """Whichever step of the new run asks for the same gets the result, and does not run."""
+        """A step of the new run that asks the same gets the result, or if idempotent the key."""
         ledger, number = self.session.ledger, self.turn.number
         ledger.withdraw(lambda question: question.turn == number)
-        for ended in Playback(entries).all(Ended):
-            if ended.effect in ("irreversible", None) and not ended.failure:
-                id = deed_id(self.session.id, ended.path, ended.digest)
-                earlier = ledger.books.deeds.get(id)
-                deed = Deed(
-                    id, "unclaimed", number, "", ended.path, "", ended.subject, ended.digest,
-                    ended.irreversible.get(ended.path, ended.subject), time.time(),
-                    earlier.once if earlier else None, ended.result, bool(ended.effect),
-                )  # fmt: skip
-                ledger.enter(deed)
+        playback = Playback(entries)
+        for intent in playback.all(Intent):
+            ended, repeatable = playback.find(Ended, intent.path), intent.effect == "idempotent"
+            if not (repeatable or (ended and not ended.failure)):
+                continue  # it was refused, or is in doubt already
+            id = deed_id(self.session.id, intent.path, intent.digest)
+            deed = ledger.books.deeds.get(id) or Deed(
+                id, "unclaimed", number, "", intent.path, "", intent.subject, intent.digest,
+                intent.subject, time.time(),
+            )  # fmt: skip
+            deed.state, deed.unconfirmed = "unclaimed", not repeatable
+            if ended:
+                deed.line, deed.result = ended.irreversible.get(ended.path, deed.line), ended.result
+            ledger.enter(deed)
 
 
 def route_of(began: Began, frame: Frame) -> Route:

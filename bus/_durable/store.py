@@ -50,8 +50,11 @@ class Store(Protocol):
     async def write(self, updates: Sequence[Update]) -> Mapping[str, JournalError]:
         """Make them durable. Returns why any was refused, such as for having another owner."""
 
-    async def claim(self, session: str, owner: str) -> SessionInfo:
-        """From now on, refuse the writes of every other owner. Raises `NotFound`."""
+    async def claim(self, session: str, owner: str, attempt: int | None) -> SessionInfo:
+        """From now on, refuse the writes of every other owner.
+
+        Raises `NotFound`, or `Fenced` if a higher `attempt` has claimed it.
+        """
 
     async def read(self, session: str, parts: Sequence[str] | None) -> Mapping[str, list[bytes]]:
         """The rows of these parts, or of all, in order."""

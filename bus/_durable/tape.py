@@ -12,6 +12,7 @@ from anyio.lowlevel import checkpoint
 
 from .._budget import Reservation
 from .._errors import (
+    BudgetExceeded,
     Cancelled,
     ConfigError,
     DeadlineExceeded,
@@ -22,7 +23,7 @@ from .._errors import (
 )
 from .._tasks import Tasks
 from .failures import Failure
-from .format import Charged, Ended, Entry, Intent, Interrupted, Pins, Sent, TurnEntry
+from .format import Applied, Ended, Entry, Intent, Interrupted, Pins, Sent, TurnEntry
 from .log import Log
 from .playback import Playback
 from .values import Codec
@@ -49,6 +50,8 @@ class Tape:
         """Why the turn is being left unfinished. What that cancels is not recorded."""
         self.told = Tasks(log.session.secrets)
         self.begun = False
+        self.trouble: WeirError | None = None
+        """The first failure in a replay of what did not fail then."""
         self._length = 1 + len(entries)
         self._worlds = dict(self.playback.worlds)
         self._calls: dict[str, Call] = {}
@@ -100,12 +103,28 @@ class Tape:
 
         def counts() -> bool:
             if path and not self.suspended:
-                self.record(Charged(path=path))
+                self.record(Applied(path=path))
             self.log.touch()
             return not (path and self.suspended)  # the handler will reserve it again
 
-        counted = self.offline or self.playback.find(Charged, path)
-        return Reservation((), amounts) if counted else Reservation(frame.meters, amounts, counts)
+        if (applied := self.playback.find(Applied, path)) and applied.failure:
+            raise applied.failure.rebuild()
+        if applied or self.offline:
+            return Reservation((), amounts)
+        try:
+            return Reservation(frame.meters, amounts, counts)
+        except BudgetExceeded as refusal:
+            if path:
+                self.record(Applied(Failure.of(refusal), path=path))
+            raise
+
+    def has_pinned(self, frame: Frame) -> bool:
+        """Whether the session already has what a handler pins here. From now on it has."""
+        if frame.within:
+            return False
+        if not (applied := self.playback.find(Applied, path := frame.child("pin").path)):
+            self.record(Applied(path=path))
+        return bool(applied)
 
     async def ask(self, call: Call, request: object) -> Any:
         try:
@@ -153,6 +172,7 @@ class Tape:
             if interrupted := playback.find(Interrupted, frame.path):
                 await self._await_cancellation(step, interrupted, bool(intent))
             await self._until_live(frame, step.subject)
+            await _rejoin(frame)
         except BaseException:
             self._let_go(frame)
             raise
@@ -161,7 +181,9 @@ class Tape:
     async def intend(self, step: Step) -> None:
         """Also the fence: if the session has a new owner, this is where the old one stops."""
         frame = step.frame
-        self.record(Intent(step.subject, frame.digest, path=frame.path, inner=frame.inner))
+        self.record(
+            Intent(step.subject, frame.digest, step.effect, path=frame.path, inner=frame.inner)
+        )
         await self.log.flush()
         step.ctx._call.check_deadline()
 
@@ -242,14 +264,21 @@ class Tape:
                     "Do that from its caller."
                 )
             await (self._reach(sent, frame) if sent else self._until_live(frame, "a message"))
+            if not sent and frame.parent:
+                await _rejoin(frame.parent)
         except BaseException as error:
             call.end(error)
             self._let_go(frame)
             raise
+        ended = self.playback.find(Ended, frame.path)
         if _is_opaque(call):
             frame.within = frame.within or "step"
-            if ended := self.playback.find(Ended, frame.path):
-                call.stand_in = partial(_recorded_reply, call, ended)
+            call.stand_in = partial(_recorded_reply, call, ended) if ended else None
+        if call.actor.shared and sent:
+            began = not (call.stateful or frame.inner) and self.playback.has_below(frame.path)
+            call.in_the_past = bool(ended or began)
+        if ended and not ended.cut and call.parent:  # it was in time then
+            call.deadline.extend_to(call.parent.deadline)
         try:
             try:
                 call.send(request, route=route)
@@ -271,6 +300,8 @@ class Tape:
         try:
             if self.suspended or not self.begun:
                 return
+            if error and self.replaying and (not ended or self.playback.is_below(frame.path)):
+                self.trouble = self.trouble or error
             if ended:
                 await self._reach(ended, frame)
             elif not self.offline:
@@ -304,6 +335,12 @@ class Tape:
             session.default_pins = past.default_pins | session.default_pins
             if Pins(session.pins, session.default_pins) != past:
                 self.log.pins_changed()
+
+
+async def _rejoin(frame: Frame) -> None:
+    for call in reversed(dict.fromkeys(above.call for above in frame.lineage())):
+        if call and call.actor.shared:
+            await call.rejoin()
 
 
 def _is_opaque(call: Call) -> bool:

@@ -2,14 +2,17 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, get_type_hints
 
 import msgspec
 from msgspec import Raw
 
-from .._errors import ConfigError, text_of
+from .._errors import ConfigError, WeirError, text_of
+from .._schema import Schema
+from .._secrets import Secrets
 from .._text import shorten
 
 MAX_VALUE_BYTES = 16_000_000
@@ -47,8 +50,23 @@ class Codec:
             raise self._error("would come back changed", TypeError(f"it is a {kind}"))
         return data, again
 
+    def learn(self, value: object, data: Raw, secrets: Secrets) -> None:
+        """By its classes, and by its declared type, since a bare `Secret` is only a text."""
+        secrets.learn(value)
+        if holder := _holder_of_secrets(self.type):
+            with suppress(WeirError):
+                holder._cross(Raw(b'{"value":%s}' % bytes(data)), None, {}, secrets, None, "")
+
     def _error(self, what: str, cause: Exception) -> ConfigError:
         return ConfigError(f"{self.subject} {what}: {shorten(text_of(cause), 160)}. {self.remedy}.")
+
+
+@lru_cache(maxsize=1_024)
+def _holder_of_secrets(kind: Any) -> Schema[Any] | None:
+    with suppress(ConfigError, TypeError):  # a step can return what has no schema
+        if (schema := Schema[Any](msgspec.defstruct("Result", [("value", kind)]))).secret:
+            return schema
+    return None
 
 
 def result_type(work: Callable[..., Any]) -> Any:
@@ -61,12 +79,13 @@ def is_saveable(thing: object) -> bool:
     return hasattr(thing, "save_state") and hasattr(thing, "restore_state")
 
 
-def save(thing: Any, name: str) -> Raw:
+def save(thing: Any, name: str, secrets: Secrets) -> Raw:
     try:
         state = thing.save_state()
     except Exception as error:
         why = f"{type(error).__name__}: {shorten(text_of(error), 160)}"
         raise ConfigError(f"The save_state of {name} raised {why}. Mend it.") from error
+    secrets.learn(state)
     return Codec(Any, f"The state of {name}").encode(state)
 
 

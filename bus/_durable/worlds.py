@@ -40,7 +40,9 @@ class Worlds:
     def save(self) -> Iterator[World]:
         for name, thing in self._open():
             if name not in self.unrestored:
-                saved = self._log.standing.worlds[name] = save(thing, name)
+                saved = self._log.standing.worlds[name] = save(
+                    thing, name, self._log.session.secrets
+                )
                 yield World(name, saved)
 
     def _open(self) -> Iterator[tuple[str, object]]:

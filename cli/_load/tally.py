@@ -9,6 +9,7 @@ from typing import Any
 
 from weir.actors import ModelCall, ToolCall
 from weir.bus import Crossing, Event, Handled, Missed
+from weir.shopsite import Shop, judge_orders
 
 from .._record import Usage
 from .plan import Stage
@@ -82,6 +83,17 @@ class Tally:
             first, last = self.successes_between
             seconds = max(last - first + 1 / rate, self.ended / rate)
         return self.outcomes["done"] / seconds if seconds else 0.0
+
+    def open_session(self) -> None:
+        self.open += 1
+        self.peak_open = max(self.peak_open, self.open)
+
+    def shed_session(self, why: str) -> None:
+        self.shed += 1
+        self.examples.setdefault("shed", f"Overloaded: {why}")
+
+    def judge(self, task: str, shop: Shop, kind: str) -> None:
+        self.orders[judge_orders(task, shop, kind in ("done", "failed_verification"))] += 1
 
     def end_session(self, kind: str, text: str, seconds: float) -> None:
         self.open -= 1

@@ -21,7 +21,7 @@ def test_a_conversation_keeps_its_session(chat):
     assert result.status == 0
     assert result.out.splitlines()[1:] == [
         "Order 1001 placed: 1 × hp-200, total $129.00.",
-        "New order in the shop: 1001: 1 × hp-200, total $129.00",
+        "Order in the shop: 1001: 1 × hp-200, total $129.00",
         "Order 1001: 1 × hp-200, total $129.00.",
     ]
     assert "simulated" in result.err
@@ -47,7 +47,7 @@ def test_a_pin_can_change_between_turns(chat):
 def test_a_mistake_is_explained_and_the_conversation_goes_on(chat, line, problem):
     result = chat(f"{line}\nBuy a mug\n")
     assert problem in result.err
-    assert "New order in the shop" in result.out
+    assert "Order in the shop" in result.out
 
 
 def test_a_script_saved_on_windows_reads_the_same(chat):

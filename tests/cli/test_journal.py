@@ -82,7 +82,7 @@ def test_a_doubt_is_settled_and_never_approved(kept, monkeypatch):
     assert (result.status, result.json["status"]) == (3, "in_doubt")
     doubt = result.json["questions"][0]["id"]
     assert "--did-not-happen" in kept("approve", doubt).err
-    kept("resume", doubt, "--happened")
+    assert kept("resume", doubt, "--happened", "--json").json["status"] == "failed"
     assert kept("sessions", "--json").json["sessions"][0]["questions"] == []
     assert Path("bank").read_text() == "paid\n"
 

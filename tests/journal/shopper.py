@@ -23,13 +23,17 @@ def shop(pattern, where, file, id, results, trouble=None, signal_number=signal.S
     writer.LINGER_S = 0  # so that there are as many writes as there can be
 
     def reach(point):
+        nonlocal trouble
         if point == trouble:
+            trouble = None
             os.kill(os.getpid(), signal_number)
 
     async def watched_write(updates):
         reach(f"before write {(number := next(writes))}")
         refused = await write(updates)
         reach(f"after write {number}")
+        if any(b'"state":"running"' in row for update in updates for _, _, row in update.rows):
+            reach("after the intent")
         return refused
 
     def watched_order(*arguments):

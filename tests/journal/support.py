@@ -1,5 +1,6 @@
 from contextlib import asynccontextmanager, suppress
 
+from tests.support import Note
 from weir.bus import Bus, BusLimits, WeirError
 from weir.journal import Journal
 
@@ -62,3 +63,18 @@ def sql(where, statement):
 
     with closing(sqlite3.connect(where)) as connection, connection:
         return connection.execute(statement).fetchall()
+
+
+class Sum:
+    def __init__(self):
+        self.seen = []
+
+    async def __call__(self, note, ctx):
+        self.seen.append(note.text)
+        return Note("".join(self.seen))
+
+    def save_state(self):
+        return self.seen
+
+    def restore_state(self, saved: list[str]):
+        self.seen = saved

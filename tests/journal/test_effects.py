@@ -1,13 +1,16 @@
 """Effects in doubt, and once-only effects. Those that take `bus_of` run with no journal too."""
 
+from dataclasses import replace
+from functools import partial
+
 import anyio
 import pytest
 import strands
 
 from tests.journal.support import at_rest, crashing, kept, resumed
-from tests.support import NOTES, TEXTS, Note
+from tests.support import NOTES, TEXTS, Gate, Note, echo
 from weir.actors import Call, ScriptedModel, Text, graph, llm, tool
-from weir.bus import Actor, Bus, BusLimits, ConfigError, Context, InDoubt
+from weir.bus import Actor, Bus, BusLimits, ConfigError, Context, InDoubt, Waiting
 from weir.journal import Journal
 
 
@@ -229,3 +232,73 @@ async def test_a_graphs_undeclared_function_is_not_run_again(where):
 def test_a_mistake_in_a_declaration_is_named(declared, problem):
     with pytest.raises(ConfigError, match=problem):
         tool(Bank().pay, **declared)
+
+
+async def test_a_settled_effect_waits_for_its_turn_while_others_end(where):
+    bank, chat = Bank("after"), Actor("chat", NOTES, gate := Gate())
+    agent = payer(bank, "A", effect="irreversible")
+    async with kept(where, agent, chat) as bus, bus.session() as session:
+        first = session.start(agent, Text("go"))
+        await bank.stuck.wait()
+        first.cancel()
+        with pytest.raises(InDoubt):
+            await session.ask(agent, Text("again"))
+        session.start(chat, Note())
+        turn = await session.settle(session.questions[0].id, happened=True, result="Seen")
+        gate.open()
+        assert (await turn.result(), bank.paid) == (Text("Seen"), ["A"])
+
+
+async def test_a_refusal_holds_when_the_reason_for_asking_has_gone(where):
+    bank, chat = Bank("after", TimeoutError()), Actor("chat", NOTES, echo)
+    first = payer(bank, "A", effect="irreversible")
+    second = replace(payer(bank, "B", effect="irreversible"), name="b")
+    async with kept(where, first, second, chat) as bus, bus.session() as session:
+        await session.ask(first, Text("go"))
+        await session.settle(session.questions[0].id, happened=True)
+        with pytest.raises(Waiting):
+            await session.ask(second, Text("go"))
+        await session.ask(chat, Note())
+        await (await session.deny(session.questions[0].id)).result()
+    assert bank.paid == ["A"]
+
+
+@pytest.mark.parametrize("ending", ["timeout", "long reply", "crash after a step"])
+async def test_an_actor_that_may_have_acted_keeps_its_key(bus_of, ending):
+    bank = Bank()
+
+    async def handle(note, ctx):
+        effect = "irreversible" if "step" in ending else "read_only"
+        await ctx.step("pay", lambda ctx: bank.pay("A", ctx), effect=effect)
+        if ending != "long reply":
+            raise TimeoutError if ending == "timeout" else ValueError
+        return Note("x" * 100_000)
+
+    teller = tool(Actor("pay", NOTES, handle), once="text")
+    agent = llm("a", TEXTS, "", tools=[teller], model=ScriptedModel(then=Call("pay")))
+    async with bus_of(agent) as bus:
+        with pytest.raises(InDoubt):
+            await bus.ask(agent, Text("go"))
+    assert bank.paid == ["A"]
+
+
+@pytest.mark.parametrize("effect", ["idempotent", None])
+async def test_a_restarted_turn_keeps_its_keys_and_shows_what_it_has_done(where, effect):
+    bank, stuck = Bank(), anyio.Event()
+
+    async def old(note, ctx):
+        await ctx.step("old", partial(bank.pay, "A"), effect=effect, subject="pay")
+        stuck.set()
+        await anyio.sleep_forever()
+
+    async def new(note, ctx):
+        subject = "pay" if effect else "pay again"
+        return Note(await ctx.step("new", partial(bank.pay, "A"), effect=effect, subject=subject))
+
+    async with crashing(where, actor := Actor("a", NOTES, old)) as session:
+        session.start(actor, Note())
+        await stuck.wait()
+    turn = await resumed(where, Actor("a", NOTES, new), restart=True)
+    assert (turn.status, bank.keys) == (
+        ("done", bank.keys[:1] * 2) if effect else ("waiting", bank.keys[:1])
+    )

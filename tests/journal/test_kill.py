@@ -69,12 +69,12 @@ def test_two_processes_that_resume_one_session_place_one_order(where, file):
         assert orders(file, id) == [["hp-100"]]
 
 
-@pytest.mark.parametrize("point", ["before write 5", "before write 12", "after the order"])
+@pytest.mark.parametrize("point", ["before write 5", "after the intent", "after the order"])
 def test_an_owner_that_wakes_after_its_successor_is_fenced_off(where, file, point):
-    stale = Shopper("planner", where, file, "s", point, signal.SIGSTOP)
+    stale = Shopper("planner", where, file, "s", point, signal.SIGSTOP, 0.3)
     try:
         wait_until_stopped(stale.process.pid)
-        assert Shopper("planner", where, file, "s").ending()[0] == "done"
+        assert Shopper("planner", where, file, "s", None, 0, 0.3).ending()[0] == "done"
     finally:
         os.kill(stale.process.pid, signal.SIGCONT)
     assert stale.ending()[0] == "Fenced"

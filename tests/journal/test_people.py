@@ -6,11 +6,12 @@ from typing import Literal
 import anyio
 import pytest
 
-from tests.journal.support import at_rest, kept
-from tests.support import NOTES, TEXTS, Note, echo, of_type
+from tests.journal.support import Sum, at_rest, kept
+from tests.support import NOTES, TEXTS, Gate, Note, echo, of_type
 from weir.actors import Call, Models, Node, ScriptedModel, Text, graph, llm, succeeded, tool
 from weir.bus import (
     Actor,
+    ActorFailed,
     Approval,
     Boundary,
     Cancelled,
@@ -18,9 +19,12 @@ from weir.bus import (
     Context,
     Denied,
     Expired,
+    Message,
     NotFound,
     Pinned,
     Question,
+    Restart,
+    Stateful,
     Waiting,
 )
 from weir.journal import Journal
@@ -96,7 +100,11 @@ async def test_an_approval_covers_only_what_was_shown(bus_of, change):
         [second] = session.questions
         assert (first.details, second.id != first.id, log) == ("mug, lamp", True, [])
         session.pin(limit=7)
-        await (await session.approve(second.id)).result()
+        await session.approve(second.id)
+        await at_rest(session)
+        [third] = session.questions
+        assert (second.input, third.input, log) == ({"limit": None}, {"limit": 7}, [])
+        await (await session.approve(third.id)).result()
     assert log == [(*change, 7)]
 
 
@@ -231,3 +239,90 @@ async def test_a_question_inside_a_step_that_cannot_be_repeated_is_refused(where
     async with kept(where, flow := graph("g", NOTES, [ask_first])) as bus:
         with pytest.raises(ConfigError, match="declare it read_only or idempotent"):
             await bus.ask(flow, Note())
+
+
+class Payment(Message):
+    dollars: Pinned[int | None] = None
+
+
+async def test_a_boundary_asks_again_when_a_pin_has_changed(bus_of):
+    till = Actor("till", Boundary(Payment, Payment, approval=Approval()), echo)
+    async with bus_of(till) as bus, bus.session(pins={"dollars": 5}) as session:
+        [question] = await parked(session, till, Payment())
+        session.pin(dollars=5_000)
+        await session.approve(question.id)
+        await at_rest(session)
+        assert [q.input for q in session.questions] == [{"dollars": 5_000}]
+
+
+async def test_a_cancelled_turn_stays_cancelled_though_its_session_closes_at_once(where):
+    async with kept(where, vault := guarded()) as bus:
+        await parked(session := bus.session("s"), vault)
+        session.turns[-1].cancel()
+    async with kept(where, vault) as bus:
+        session = await bus.resume("s")
+        assert (type(session.turns[-1].error), session.questions) == (Cancelled, ())
+
+
+async def test_a_reply_is_not_given_while_what_the_turn_told_can_still_be_parked(where):
+    async def handle(note, ctx):
+        await ctx.tell(vault, note)
+        return note
+
+    actor = Actor("a", NOTES, handle, calls=[vault := guarded()])
+    async with kept(where, actor) as bus, bus.session() as session:
+        [question] = await parked(session, actor)
+        assert await (await session.approve(question.id)).result() == Note("go")
+
+
+async def test_running_a_parked_turn_again_repeats_no_pin_and_counts_no_crash(where):
+    class Fragile(Sum):
+        async def __call__(self, note, ctx):
+            raise RuntimeError
+
+    async def handle(note, ctx):
+        ctx.pin(n=1)
+        with pytest.raises(ActorFailed):
+            await ctx.ask(fragile, note)
+        for _ in range(3):
+            await ctx.question("?", int)
+        return Note(str(ctx.pins["n"]))
+
+    fragile = Actor("fragile", NOTES, Stateful(Fragile, Restart(max_restarts=1, backoff=0)))
+    actor = Actor("a", NOTES, handle, calls=[fragile], pins={"n": int})
+    async with kept(where, actor) as bus, bus.session("s") as session:
+        await parked(session, actor)
+        session.pin(n=2)
+        for _ in range(3):
+            await session.answer(session.questions[0].id, 0)
+            turn = await at_rest(session)
+        assert (turn.reply, (await bus.replay("s"))[0].same) == (Note("2"), True)
+
+
+async def test_a_replay_does_not_queue_for_a_shared_pool_and_live_work_does(where):
+    gate, log = Gate(), []
+
+    async def work(note, ctx):
+        if note.text == "hog":
+            return await gate(note, ctx)
+        if note.text == "ask":
+            await ctx.question("?", int)
+        log.append(note.text)
+        return note
+
+    async def handle(note, ctx):
+        await ctx.ask(pool, Note("done before"), timeout=0.5)
+        await ctx.ask(pool, Note("ask"))
+        return note
+
+    pool = Actor("pool", NOTES, work, workers=1, shared=True)
+    async with kept(where, actor := Actor("a", NOTES, handle, calls=[pool]), pool) as bus:
+        [question] = await parked(session := bus.session(), actor)
+        bus.session().start(pool, Note("hog"))
+        while not gate.entered:
+            await anyio.sleep(0.001)
+        turn = await session.answer(question.id, 1)
+        await anyio.sleep(0.05)
+        assert log == ["done before"] * 2
+        gate.open()
+        assert await turn.result() == Note("go")

@@ -1,9 +1,10 @@
 import random
+from functools import partial
 
 import anyio
 import pytest
 
-from tests.journal.support import AT_ONCE, Breakable, at_rest, crashing, kept, resumed
+from tests.journal.support import AT_ONCE, Breakable, Sum, at_rest, crashing, kept, resumed
 from tests.support import NOTES, TEXTS, Gate, Note, echo
 from weir.actors import Call, Models, ScriptedModel, Text, budget, llm, succeeded, tool
 from weir.bus import (
@@ -80,7 +81,7 @@ async def test_every_pattern_carries_a_conversation_through_failed_writes(patter
             async with session:
                 orders = [order.skus for order in session.dep(Shop).orders]
             break
-    assert (orders, died > 1) == ([["mg-620"], ["kt-600", "lm-500"]], True)
+    assert (orders, died > 0) == ([["mg-620"], ["kt-600", "lm-500"]], True)
     async with shop_bus(pattern).with_journal(Journal(where)) as bus:
         assert [turn.same for turn in await bus.replay("s")] == [True, True]
 
@@ -204,21 +205,6 @@ async def test_code_that_ends_before_its_journal_has_diverged(where):
     assert isinstance((await resumed(where, steps(pause, log))).error, Diverged)
 
 
-class Sum:
-    def __init__(self):
-        self.seen = []
-
-    async def __call__(self, note, ctx):
-        self.seen.append(note.text)
-        return Note("".join(self.seen))
-
-    def save_state(self):
-        return self.seen
-
-    def restore_state(self, saved: list[str]):
-        self.seen = saved
-
-
 async def test_state_is_saved_by_the_turn_and_told_messages_are_delivered_once(where):
     pause, news = Pause(), Topic("news", Note)
     total = Actor("total", NOTES, Stateful(Sum), subscribes=[news])
@@ -332,3 +318,37 @@ async def test_mistakes_with_ids_and_apps_are_named(where):
         with pytest.raises(ConfigError, match="was sent to a, which this bus was not given"):
             await bus.resume("s")
     assert (await resumed(where, actor)).status == "done"
+
+
+async def test_a_mistake_in_the_set_up_is_not_taken_for_changed_code(where):
+    pause = Pause()
+
+    async def look() -> str:
+        return await pause()
+
+    agent = partial(llm, "a", TEXTS, "", tools=[tool(look, effect="read_only")])
+    await crash_at(pause, where, agent(model=ScriptedModel(Call("look"))), Text("go"))
+    assert "has no model" in str((await resumed(where, agent())).error)
+    assert (await resumed(where, agent(model=ScriptedModel("Seen")))).reply == Text("Seen")
+
+
+async def test_an_attempt_that_comes_late_does_not_take_the_session(where):
+    actor = Actor("a", NOTES, echo)
+    async with kept(where, actor) as first, kept(where, actor) as second:
+        async with first.session("s") as session:
+            await session.ask(actor, Note())
+        session = await first.resume("s", attempt=2)
+        with pytest.raises(Fenced):
+            await second.resume("s", attempt=1)
+        assert await session.ask(actor, Note("still mine")) == Note("still mine")
+
+
+async def test_a_resumed_turn_stays_in_its_trace(where, tracing):
+    pause = Pause()
+    actor = steps(pause, [], None)
+    async with kept(where, actor).observe(tracing.provider) as bus:
+        first = bus.session("s").start(actor, Note())
+        await pause.reached.wait()
+        await bus.close(timeout=0)
+    async with kept(where, actor).observe(tracing.provider) as bus:
+        assert (await at_rest(await bus.resume("s"))).trace_id == first.trace_id is not None

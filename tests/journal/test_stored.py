@@ -1,8 +1,10 @@
 """What is on the disk: its format, its privacy, damage to it, pruning and replay."""
 
+from dataclasses import dataclass
+
 import pytest
 
-from tests.journal.support import KEY, at_rest, crashing, kept, sql
+from tests.journal.support import KEY, Sum, at_rest, crashing, kept, sql
 from tests.support import NOTES, TEXTS, Note, echo, of_type
 from weir.actors import Call, ModelCall, Models, ScriptedModel, Text, llm, tool
 from weir.bus import (
@@ -15,6 +17,7 @@ from weir.bus import (
     JournalError,
     Message,
     Secret,
+    Stateful,
     Waiting,
 )
 from weir.journal import Journal
@@ -201,3 +204,32 @@ async def test_redacted_reasoning_goes_back_to_the_provider_as_it_came(where):
     async with kept(where, agent) as bus:
         await (await bus.resume("s")).ask(agent, Text("Now?"))
     assert sent == [{"reasoningContent": {"redactedContent": b"\xff"}}] * 2
+
+
+@dataclass
+class Card:
+    number: Secret
+
+
+async def shown_in_a_dataclass(note, ctx):
+    await ctx.question("?", int, about=Card("hunter2"))
+
+
+async def returned_bare(note, ctx):
+    async def work(ctx) -> Secret:
+        return "hunter2"
+
+    return Note(str(len(await ctx.step("s", work))))
+
+
+class SavedInState(Sum):
+    def save_state(self):
+        return Login("hunter2")
+
+
+@pytest.mark.parametrize("handler", [shown_in_a_dataclass, returned_bare, Stateful(SavedInState)])
+async def test_a_secret_that_never_crossed_is_sealed_too(tmp_path, handler):
+    async with kept(tmp_path / "j", actor := Actor("a", NOTES, handler)) as bus:
+        (session := bus.session()).start(actor, Note())
+        assert (await at_rest(session)).status != "failed"
+    assert b"hunter2" not in (tmp_path / "j").read_bytes()

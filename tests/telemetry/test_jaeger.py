@@ -1,7 +1,6 @@
 """Real Jaeger. The version that runs without Docker has no OTLP, so spans go to its Zipkin port."""
 
 import json
-import shutil
 import socket
 import subprocess
 from contextlib import ExitStack
@@ -13,6 +12,7 @@ import pytest
 from opentelemetry.exporter.zipkin.json import ZipkinExporter
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
+from tests.servers import program
 from tests.support import watch
 from weir.actors import Models, Text
 from weir.shopsite import shop_bus, simulated_model
@@ -31,10 +31,6 @@ LISTENERS = (
     "processor.jaeger-compact.server-host-port",
     "processor.zipkin-compact.server-host-port",
 )
-
-
-def program(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not on PATH")
 
 
 @pytest.fixture

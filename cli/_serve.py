@@ -1,0 +1,149 @@
+"""`weir serve` and `weir worker`, which run until they are told to stop."""
+
+import math
+import signal
+import socket
+from collections.abc import AsyncIterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from ipaddress import ip_address
+
+import anyio
+
+from weir.bus import BusLimits, ConfigError
+from weir.service import Service, work
+
+from ._journal import open_journal, with_lasting_shop
+from ._load.faults import Trouble, Unreliable
+from ._options import AppOptions, ServeOptions, TraceOptions
+from ._target import SIMULATED, Target, rule_of
+from ._telemetry import observed
+from ._terminal import console, plain
+
+_DEFAULT_JOURNAL = "weir.db"
+_MAX_SESSIONS = 500
+_LAST_REQUESTS_S = 5
+
+
+def serve(
+    app: AppOptions,
+    options: ServeOptions,
+    journal: str | None,
+    latency: float,
+    tracing: TraceOptions,
+) -> None:
+    if options.temporal and (app.model or app.shop or latency):
+        raise ConfigError("With --temporal, give --model, --shop and --latency to the workers.")
+    limit = _MAX_SESSIONS if options.max_sessions is None else options.max_sessions
+    target = _target(app, journal, latency, BusLimits(max_sessions=limit))
+    if options.max_sessions not in (None, target.bus.limits.max_sessions):
+        raise ConfigError("This app brings its own Bus. Set max_sessions in its BusLimits.")
+    service = Service(
+        target.bus,
+        temporal=options.temporal,
+        takeover=options.takeover,
+        pins=target.pins,
+        budget=target.budget,
+        open_pins=options.open_pin or (),
+        timeout=target.timeout,
+        labels=target.labels,
+    )
+    api = service.asgi(tokens=_tokens(options.token or ()), origins=options.origin or ())
+    import uvicorn  # which `asgi` has asked for, if the extra is missing
+
+    class Server(uvicorn.Server):
+        capture_signals = nullcontext  # type: ignore[assignment]
+
+    config = uvicorn.Config(
+        api, lifespan="off", log_config=None, timeout_graceful_shutdown=_LAST_REQUESTS_S
+    )
+    config.proxy_headers = False
+
+    async def run(listener: socket.socket) -> None:
+        server, (host, port, *_) = Server(config), listener.getsockname()
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            models = nullcontext() if options.temporal else target.with_models()
+            async with models, service, anyio.create_task_group() as tasks:
+                tasks.start_soon(server.serve, [listener])
+                url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+                label = None if options.temporal else target.model_label
+                await _until_stopped(f"Serving {target.actor.name} at {url}", label, signals)
+                await service.drain()  # while requests can still fetch what it finishes
+                server.should_exit = True
+
+    with _listen(options) as listener, observed(target.bus, tracing):
+        anyio.run(run, listener)
+
+
+def worker(
+    app: AppOptions,
+    temporal: str | None,
+    journal: str | None,
+    concurrency: int,
+    latency: float,
+    tracing: TraceOptions,
+) -> None:
+    if app.pins or app.budget or app.timeout:
+        raise ConfigError("Give --pin, --budget and --timeout to `weir serve`, which sets terms.")
+    if not (temporal and journal):
+        raise ConfigError("A worker needs --temporal HOST:PORT and --journal postgresql://….")
+    target = _target(app, journal, latency, None)
+    working = work(target.bus, temporal, concurrency=concurrency, labels=target.labels)
+
+    async def run() -> None:
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            async with target.with_models(), working:
+                await _until_stopped(
+                    f"Working for {target.actor.name}", target.model_label, signals
+                )
+
+    with observed(target.bus, tracing):
+        anyio.run(run)
+
+
+def _target(
+    app: AppOptions, journal: str | None, latency: float, limits: BusLimits | None
+) -> Target:
+    where = journal or _DEFAULT_JOURNAL
+    target = Target.choose(with_lasting_shop(app, where), limits, open_journal(journal))
+    if target.bus.journal is None and (default := open_journal(where)):
+        target.bus.with_journal(default)
+    if not latency:
+        return target
+    if target.model not in SIMULATED or not 0 < latency < math.inf:
+        raise ConfigError("--latency is a number of seconds, for --model sim or stand-in.")
+    trouble = Trouble(latency, 0, {}, 0)
+    model = Unreliable(rule_of(target.model), SIMULATED[target.model], trouble)
+    return replace(target, simulation=model)
+
+
+async def _until_stopped(doing: str, model: str | None, signals: AsyncIterator[object]) -> None:
+    screen = console(stderr=True)
+    screen.print(plain(doing + (f"\nModel: {model}" if model else "")), soft_wrap=True)
+    await anext(signals)
+    screen.print("Draining. What does not finish is carried on later.")
+
+
+def _tokens(given: Sequence[str]) -> dict[str, str] | None:
+    tokens = {name: token for name, _, token in (entry.rpartition(":") for entry in given)}
+    if len(tokens) < len(given):
+        raise ConfigError("Each caller needs a name of its own. Write --token NAME:TOKEN.")
+    return tokens or None
+
+
+def _listen(options: ServeOptions) -> socket.socket:
+    host = "127.0.0.1" if options.host == "localhost" else options.host
+    try:
+        address = ip_address(host)
+        if not (address.is_loopback or options.token):
+            raise ConfigError(
+                f"At {host}, anyone could spend your budget and use your tools. "
+                "Give --token or set WEIR_TOKEN, or stay on 127.0.0.1."
+            )
+        family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
+        return socket.create_server((host, options.port), family=family, backlog=2_048)
+    except (ValueError, OverflowError, OSError) as error:
+        raise ConfigError(
+            f"Nothing can be served at {host}, port {options.port}: {error}. "
+            "Give --host an IP address of this machine, and --port a free one."
+        ) from None

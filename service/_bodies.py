@@ -1,0 +1,90 @@
+"""What HTTP requests carry, and reading it within a limit."""
+
+import re
+from typing import Annotated, Any, TypeVar
+
+import anyio
+import msgspec
+from msgspec import Meta
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+
+from weir.bus import CapExceeded, SchemaViolation
+
+from ._records import Verdict
+
+T = TypeVar("T")
+
+MAX_WAIT_S = 60
+MAX_KEY_CHARS = 255
+_READ_S = 30
+_ENVELOPE_BYTES = 4_096
+
+
+class Send(msgspec.Struct, forbid_unknown_fields=True):
+    request: msgspec.Raw
+
+
+class Start(Send):
+    """The service decides which `pins` a caller can set, and the most that a `budget` can be."""
+
+    pins: dict[str, Any] = {}
+    budget: dict[str, Annotated[float, Meta(ge=0)]] = {}
+
+
+class Answer(msgspec.Struct, forbid_unknown_fields=True):
+    """`value` is the answer to a question, or the result of an effect that happened."""
+
+    verdict: Verdict
+    value: Any = None
+    note: str = ""
+
+
+async def read(request: Request, kind: type[T], cap: int) -> T:
+    """A cap is on compact JSON, which a client's escapes can make three times as long."""
+    limit, body = 3 * cap + _ENVELOPE_BYTES, bytearray()
+    too_large = CapExceeded(f"The body is too large for its cap of {cap:,} bytes. Shorten it.")
+    length = request.headers.get("content-length", "")
+    if length.isdecimal() and (len(length) > 18 or int(length) > limit):
+        raise too_large
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != _JSON:
+        raise HTTPException(415, f"Send JSON, with Content-Type: {_JSON}.")
+    try:
+        with anyio.fail_after(_READ_S):
+            async for chunk in request.stream():
+                if len(body) + len(chunk) > limit:
+                    raise too_large
+                body += chunk
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, "The body did not arrive whole. Send it again.") from None
+    try:
+        return msgspec.json.decode(bytes(body).removeprefix(b"\xef\xbb\xbf"), type=kind)
+    except (ValueError, RecursionError) as error:
+        raise SchemaViolation(f"The body is not valid: {str(error)[:300]}.") from None
+
+
+def number(text: str | None, name: str, most: float) -> float:
+    if not re.fullmatch(r"[0-9]{1,18}(\.[0-9]{1,18})?", text or "0") or float(text or 0) > most:
+        raise SchemaViolation(f"{name} must be a number from 0 to {most:,}.")
+    return float(text or 0)
+
+
+def idempotency_key(request: Request) -> str | None:
+    key = request.headers.get("idempotency-key")
+    if key is not None and not 0 < len(key) <= MAX_KEY_CHARS:
+        raise SchemaViolation(f"An Idempotency-Key has 1 to {MAX_KEY_CHARS} characters.")
+    return key
+
+
+def path_of(error: SchemaViolation) -> str:
+    """The field that msgspec's words point to, within the body."""
+    text = str(error)
+    if not text.startswith(("The request", "The body")):
+        return ""
+    at = re.findall(r" - at `\$([^`]*)`", text)
+    named = re.search(r"(?:missing required|unknown) field `([^`]*)`", text)
+    root = "$.request" if text.startswith("The request") else "$"
+    return root + (at[-1] if at else "") + (f".{named[1]}" if named else "")
+
+
+_JSON = "application/json"

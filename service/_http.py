@@ -1,0 +1,223 @@
+"""The routes, each a few lines over `Service`."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
+from http import HTTPStatus
+from typing import Any
+
+from msgspec.json import encode
+from opentelemetry import context as otel
+from opentelemetry import trace
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+from weir.bus import (
+    CapExceeded,
+    ConfigError,
+    JournalError,
+    NotFound,
+    Overloaded,
+    SchemaViolation,
+    WeirError,
+)
+
+from ._bodies import MAX_WAIT_S, Answer, Send, Start, idempotency_key, number, path_of, read
+from ._guard import Guard, Unauthorized
+from ._openapi import document
+from ._records import Problem, State
+from ._runner import logger
+from ._service import MAX_ANSWER_BYTES, Service
+from ._terms import Caller, Conflict, Forbidden
+
+Handler = Callable[[Request, Caller], Awaitable[Response]]
+
+_STATUSES = {
+    Unauthorized: 401,
+    Forbidden: 403,
+    NotFound: 404,
+    Conflict: 409,
+    CapExceeded: 413,
+    SchemaViolation: 422,
+    ConfigError: 422,
+    Overloaded: 429,
+}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    413: {"Connection": "close"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "5"},
+}
+_PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_MAX_ID = 2**53
+
+
+def http_app(service: Service, guard: Guard) -> Starlette:
+    api = _Api(service, guard)
+
+    def route(method: str, path: str, handler: Handler) -> Route:
+        async def guarded(request: Request) -> Response:
+            caller = await guard.caller_of(request)
+            with _continuing_the_trace(request):
+                return await handler(request, caller)
+
+        return Route(path, guarded, methods=[method])
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        async with nullcontext() if service._opened else service:
+            yield
+
+    cors = Middleware(
+        CORSMiddleware,
+        allow_origins=guard.origins,
+        allow_methods=["GET", "POST"],
+        allow_headers=["*"],
+        allow_credentials=True,
+    )
+    app = Starlette(
+        routes=[
+            route("POST", "/sessions", api.start),
+            route("GET", "/sessions/{session}", api.state),
+            route("POST", "/sessions/{session}/messages", api.send),
+            route("GET", "/sessions/{session}/messages/{message}", api.state),
+            route("GET", "/sessions/{session}/events", api.events),
+            route("POST", "/sessions/{session}/cancel", api.cancel),
+            route("POST", "/sessions/{session}/questions/{question}", api.answer),
+            route("GET", "/questions", api.questions),
+            route("GET", "/openapi.json", api.openapi),
+            Route("/healthz", api.health),
+            Route("/readyz", api.readiness),
+        ],
+        middleware=[cors] if guard.origins else [],
+        exception_handlers={WeirError: _refuse, HTTPException: _refuse},
+        lifespan=lifespan,
+    )
+    app.router.redirect_slashes = False
+    return app
+
+
+class _Api:
+    def __init__(self, service: Service, guard: Guard) -> None:
+        self._service = service
+        self._cap = service.actor.boundary.max_request_bytes
+        self._document = document(service.actor, bearer=guard.tokens is not None)
+
+    async def start(self, request: Request, caller: Caller) -> Response:
+        wait, key = _wait(request), idempotency_key(request)
+        body = await read(request, Start, self._cap)
+        state = await self._service.start(
+            body.request, caller=caller, key=key, pins=body.pins, budget=body.budget
+        )
+        return await self._accepted(state, caller, wait)
+
+    async def send(self, request: Request, caller: Caller) -> Response:
+        wait, key = _wait(request), idempotency_key(request)
+        body = await read(request, Send, self._cap)
+        state = await self._service.send(_id(request), body.request, caller=caller, key=key)
+        return await self._accepted(state, caller, wait)
+
+    async def answer(self, request: Request, caller: Caller) -> Response:
+        wait, question = _wait(request), request.path_params["question"]
+        body = await read(request, Answer, MAX_ANSWER_BYTES)
+        state = await self._service.answer(
+            _id(request), question, body.verdict, body.value, note=body.note, caller=caller
+        )
+        return await self._accepted(state, caller, wait)
+
+    async def cancel(self, request: Request, caller: Caller) -> Response:
+        wait = _wait(request)
+        return await self._accepted(
+            await self._service.cancel(_id(request), caller=caller), caller, wait
+        )
+
+    async def state(self, request: Request, caller: Caller) -> Response:
+        message = int(number(request.path_params.get("message"), "A message", _MAX_ID))
+        id, wait = _id(request), _wait(request)
+        return _json(await self._service.state(id, message or None, caller=caller, wait=wait))
+
+    async def questions(self, request: Request, caller: Caller) -> Response:
+        return _json({"questions": await self._service.questions(caller=caller)})
+
+    async def events(self, request: Request, caller: Caller) -> Response:
+        after = int(number(request.headers.get("last-event-id"), "Last-Event-ID", _MAX_ID))
+        events = self._service.events(_id(request), caller=caller, after=after)
+        if (first := await anext(events, None)) is None:
+            return Response(status_code=204)  # which tells an EventSource not to come back
+
+        async def stream() -> AsyncIterator[bytes]:
+            yield _frame(*first)
+            with suppress(WeirError):  # the client comes back, and is told then
+                async for id, event in events:
+                    yield _frame(id, event)
+
+        headers = {**_PRIVATE, "X-Accel-Buffering": "no"}
+        return StreamingResponse(stream(), media_type="text/event-stream", headers=headers)
+
+    async def openapi(self, request: Request, caller: Caller) -> Response:
+        return _json({**self._document, "servers": [{"url": request.scope["root_path"] or "/"}]})
+
+    async def health(self, request: Request) -> Response:
+        return _json({"ok": True})
+
+    async def readiness(self, request: Request) -> Response:
+        await self._service.check()
+        return _json({"ok": True})
+
+    async def _accepted(self, state: State, caller: Caller, wait: float) -> Response:
+        with suppress(WeirError):  # an error here would pass for a refusal of the letter
+            if wait:
+                id, message = state.session, state.message
+                state = await self._service.state(id, message, caller=caller, wait=wait)
+        return _json(state, 202 if state.status in ("queued", "running") else 200)
+
+
+def _id(request: Request) -> str:
+    return str(request.path_params["session"])
+
+
+def _wait(request: Request) -> float:
+    return number(request.query_params.get("wait"), "wait", MAX_WAIT_S)
+
+
+def _json(value: object, status: int = 200, headers: Any = None) -> Response:
+    headers = {**_PRIVATE, **_HEADERS.get(status, {}), **(headers or {})}
+    return Response(encode(value), status, headers, "application/json")
+
+
+def _frame(id: int, event: dict[str, Any] | State | None) -> bytes:
+    if event is None:
+        return b":\n\n"
+    name = "State" if isinstance(event, State) else " ".join(str(event["event"]).split())
+    return b"id: %d\nevent: %s\ndata: %s\n\n" % (id, name.encode(), encode(event))
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        kind = HTTPStatus(error.status_code).phrase.replace(" ", "")
+        return _json({"error": Problem(kind, error.detail)}, error.status_code, error.headers)
+    text = str(error).encode(errors="replace").decode()
+    if isinstance(error, JournalError):  # its text names the store
+        logger.error("%s", text)
+        text = "The journal cannot be used. The server's log says why."
+    status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 503)
+    path = path_of(error) if isinstance(error, SchemaViolation) else ""
+    return _json({"error": Problem(type(error).__name__, text, path)}, status)
+
+
+@contextmanager
+def _continuing_the_trace(request: Request) -> Iterator[None]:
+    """A host that traces its requests has done this already."""
+    if trace.get_current_span().get_span_context().is_valid:
+        yield
+        return
+    token = otel.attach(TraceContextTextMapPropagator().extract(request.headers))
+    try:
+        yield
+    finally:
+        otel.detach(token)

@@ -1,0 +1,115 @@
+"""The API's description, with the request and the reply of the actor's own boundary."""
+
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+
+from weir.bus import Actor, Question, Schema
+
+from ._bodies import MAX_KEY_CHARS, MAX_WAIT_S, Answer, Send, Start
+from ._records import Problem, State
+
+_AT = "#/components/schemas/"
+_REFUSALS = {
+    401: "The credentials are missing or wrong.",
+    403: "The origin, the host, a pin or the budget is not allowed.",
+    404: "The caller has no such session, message or pending question.",
+    409: "The idempotency key was used for another request, or the verdict does not suit.",
+    413: "The body is over its cap.",
+    415: "The body is not declared as JSON.",
+    422: "Something is off its schema. `path` names the field.",
+    429: "The service is overloaded. Retry-After says when to try again.",
+    503: "The service is stopping, or cannot reach its journal or Temporal.",
+}
+
+
+def document(actor: Actor[Any, Any], *, bearer: bool) -> dict[str, Any]:
+    text, count = {"type": "string"}, {"type": "integer", "minimum": 0}
+    session, question = (_parameter(name, "path", text) for name in ("session", "question"))
+    message = _parameter("message", "path", {**count, "minimum": 1})
+    wait = _parameter("wait", "query", {"type": "number", "minimum": 0, "maximum": MAX_WAIT_S})
+    wait["description"] = "Seconds to wait for the message to end, or to need a person."
+    key = _parameter("Idempotency-Key", "header", {**text, "maxLength": MAX_KEY_CHARS})
+    last = _parameter("Last-Event-ID", "header", count)
+    state = {"200": _response("How the message stands.", _ref("State"))}
+    posted = {**state, "202": _response("It is queued or running.", _ref("State"))}
+    stream = {
+        "200": {"description": "Events, and last a State.", "content": {"text/event-stream": {}}},
+        "204": {"description": "The session is at rest, and the caller has seen it all."},
+    }
+    pending = _object(questions={"type": "array", "items": _ref("Question")})
+    listed = {"200": _response("Those of all the caller's sessions.", pending)}
+    well = {"200": _response("It is.", _object(ok={"type": "boolean"}))}
+    one = "/sessions/{session}"
+    asked = f"{one}/questions/{{question}}"
+    operations: list[tuple[str, str, str, list[Any], str | None, Any]] = [
+        ("post", "/sessions", "start", [key, wait], "Start", posted),
+        ("get", one, "getSession", [session, wait], None, state),
+        ("post", f"{one}/messages", "send", [session, key, wait], "Send", posted),
+        ("get", f"{one}/messages/{{message}}", "getMessage", [session, message, wait], None, state),
+        ("get", f"{one}/events", "streamEvents", [session, last], None, stream),
+        ("post", f"{one}/cancel", "cancel", [session, wait], None, posted),
+        ("post", asked, "answer", [session, question, wait], "Answer", posted),
+        ("get", "/questions", "listQuestions", [], None, listed),
+        ("get", "/healthz", "isAlive", [], None, well),
+        ("get", "/readyz", "isReady", [], None, well),
+    ]
+    refusals = {str(code): _response(why, _ref("Refusal")) for code, why in _REFUSALS.items()}
+    paths: dict[str, Any] = {}
+    for method, path, name, parameters, body, responses in operations:
+        operation: dict[str, Any] = {"operationId": name, "parameters": parameters}
+        operation |= {"requestBody": {"required": True, **_content(_ref(body))}} if body else {}
+        operation |= {"security": [{"token": []}]} if bearer and responses is not well else {}
+        paths[path] = {method: {**operation, "responses": {**responses, **refusals}}}
+    schemes = {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}} if bearer else {}
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": actor.name,
+            "description": actor.description,
+            "version": version("weir-agents"),
+        },
+        "paths": paths,
+        "components": {"schemas": _schemas(actor), **schemes},
+    }
+
+
+def _schemas(actor: Actor[Any, Any]) -> dict[str, Any]:
+    """The app's types have prefixes, since it may have a State or a Question of its own."""
+    ours = (Start, Send, Answer, State, Problem, Question)
+    _, schemas = msgspec.json.schema_components(ours, ref_template=_AT + "{name}")
+    request = _moved(Schema(actor.boundary.request).json_schema(), "Request.", schemas)
+    reply = _moved(msgspec.json.schema(actor.boundary.reply), "Reply.", schemas)
+    cap = f"Up to {actor.boundary.max_request_bytes:,} bytes, as compact JSON."
+    for name in ("Start", "Send"):
+        schemas[name]["properties"]["request"] = {**request, "description": cap}
+    schemas["State"]["properties"]["reply"] = {"anyOf": [reply, {"type": "null"}]}
+    return {**schemas, "Refusal": _object(error=_ref("Problem"))}
+
+
+def _moved(schema: dict[str, Any], prefix: str, into: dict[str, Any]) -> dict[str, Any]:
+    text = msgspec.json.encode(schema).replace(b'"#/$defs/', f'"{_AT}{prefix}'.encode())
+    moved: dict[str, Any] = msgspec.json.decode(text)
+    into |= {prefix + name: definition for name, definition in moved.pop("$defs", {}).items()}
+    return moved
+
+
+def _parameter(name: str, place: str, schema: dict[str, Any]) -> dict[str, Any]:
+    return {"name": name, "in": place, "required": place == "path", "schema": schema}
+
+
+def _response(description: str, schema: dict[str, Any]) -> dict[str, Any]:
+    return {"description": description, **_content(schema)}
+
+
+def _content(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"content": {"application/json": {"schema": schema}}}
+
+
+def _object(**properties: object) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _ref(name: str) -> dict[str, Any]:
+    return {"$ref": _AT + name}

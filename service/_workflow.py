@@ -1,0 +1,66 @@
+"""A session as Temporal sees it. Only its id and a few numbers go into the history."""
+
+import asyncio
+from contextlib import suppress
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, CancelledError
+
+from ._attendant import Rest
+
+ACTIVITY = "weir.attend"
+
+_RETRIES = RetryPolicy(
+    initial_interval=timedelta(seconds=0.1),
+    maximum_interval=timedelta(seconds=30),
+    maximum_attempts=50,
+)
+
+
+@workflow.defn(name="weir.session", sandboxed=False)
+class SessionWorkflow:
+    """It ends when nothing runs or waits. The session's next letter starts it again."""
+
+    def __init__(self) -> None:
+        self._rung = False
+        self._activity: asyncio.Task[Rest] | None = None
+
+    @workflow.run
+    async def run(self, session: str, takeover: float) -> None:
+        while True:
+            self._rung = False
+            self._activity = workflow.start_activity(
+                ACTIVITY,
+                session,
+                result_type=Rest,
+                start_to_close_timeout=timedelta(days=7),
+                heartbeat_timeout=timedelta(seconds=takeover),
+                retry_policy=_RETRIES,
+                cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+            )
+            rest = Rest()
+            try:
+                rest = await self._activity
+            except (ActivityError, asyncio.CancelledError) as error:
+                cancelled = isinstance(getattr(error, "cause", error), _CANCELLED)
+                if not (cancelled and self._rung):  # by our signal, before a worker had it
+                    raise
+            if rest.waiting:
+                with suppress(TimeoutError):
+                    await workflow.wait_condition(lambda: self._rung, timeout=rest.wake_in)
+            elif not self._rung:
+                return
+            if workflow.info().is_continue_as_new_suggested():
+                workflow.continue_as_new(args=[session, takeover])
+
+    @workflow.signal
+    def ring(self, cancel: bool) -> None:
+        """A running activity takes its letters between turns, so a cancellation is sent on."""
+        self._rung = True
+        if cancel and self._activity:
+            self._activity.cancel()
+
+
+_CANCELLED = (CancelledError, asyncio.CancelledError)
