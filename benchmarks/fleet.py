@@ -82,9 +82,7 @@ def main() -> None:
             rates = [fresh(throughput, count, slots, latency) for count in (1, 2)]
             print(f"Two workers against one: {rates[1] / rates[0]:.2f}")
         times = [fresh(takeover) for _ in range(5)]
-        print(
-            f"Takeover at --takeover {TAKEOVER_S}: {median(times):.1f} s, at most {max(times):.1f} s"
-        )
+        print(f"--takeover {TAKEOVER_S} takes {median(times):.1f} s, at most {max(times):.1f} s")
 
 
 main()
