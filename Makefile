@@ -13,7 +13,7 @@ run: .venv/.runtime
 	$(BIN)/weir run
 
 test: .venv/.dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 check: .venv/.dev
 	$(BIN)/ruff check .

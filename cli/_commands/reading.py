@@ -1,0 +1,52 @@
+"""Commands that only look: at an app, or at traces."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from .._options import (
+    App,
+    AppOptions,
+    Json,
+    Pattern,
+    TraceFiles,
+)
+from .base import EXIT_FAILED, app
+
+
+@app.command()
+def graph(
+    pattern: Pattern = None,
+    app: App = None,
+    format: Annotated[Literal["text", "mermaid"], typer.Option(help="How to print it.")] = "text",
+    json: Json = False,
+) -> None:
+    """Print an app's actors, with the types and caps on each edge."""
+    from .._graph import show_graph
+    from .._target import Target
+
+    show_graph(Target.choose(AppOptions(pattern, app)).bus.links, "json" if json else format)
+
+
+@app.command()
+def trace(
+    files: TraceFiles,
+    html: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="Write one self-contained page instead.")
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Do not cut payloads to a line.")] = False,
+    json: Json = False,
+) -> None:
+    """Print a saved trace as a tree, with the cost of each role."""
+    from .._trace import show_trace
+
+    show_trace(files, html, full, json)
+
+
+@app.command()
+def audit(files: TraceFiles, json: Json = False) -> None:
+    """Say, from saved traces, whether the design earns its cost. Findings exit with 1."""
+    from .._trace import show_audit
+
+    raise typer.Exit(0 if show_audit(files, json) else EXIT_FAILED)
