@@ -29,7 +29,7 @@ from ._changes import Changes
 from ._mail import Glance, no_session
 from ._records import BATCH, Ask, Cancel, Letter, Notes, State, Verdict, Word
 from ._runner import InProcess, Runner
-from ._terms import Caller, Conflict, Terms, digest
+from ._terms import Caller, Conflict, Forbidden, Terms, digest
 from ._worker import needing
 
 if TYPE_CHECKING:
@@ -173,6 +173,8 @@ class Service:
     ) -> State:
         """Give a person's word. Returns the state of the message that asked."""
         notes, word = self._notes(id, caller, writing=True), Word(question, verdict, value, note)
+        if caller.access == "talk":
+            raise Forbidden("This caller cannot answer questions. Wait for someone who can.")
         word.by, message, secret = caller.name, 1, False
         if (size := len(encode(word))) > MAX_ANSWER_BYTES:
             raise CapExceeded(f"The answer is {size:,} bytes, over {MAX_ANSWER_BYTES:,}.", size)

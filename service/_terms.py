@@ -5,15 +5,15 @@ import math
 import secrets
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from weir.bus import WeirError
 
-_HALF = 20
+_PART = 16
 
 
 class Forbidden(WeirError):
-    """The caller asked for pins or a budget that the service does not allow."""
+    """The caller asked for pins, a budget or a say that the service does not allow."""
 
 
 class Conflict(WeirError):
@@ -22,10 +22,19 @@ class Conflict(WeirError):
 
 @dataclass(frozen=True)
 class Caller:
-    """A name that owns sessions, with `pins` for those that it starts, such as its tenant."""
+    """A name that owns sessions, with `pins` for those that it starts, such as its tenant.
+
+    Its `access` is to its "own" sessions, only to "talk" in those without answering their
+    questions, or to "all" of the app's, as for staff.
+    """
 
     name: str = ""
     pins: Mapping[str, Any] = field(default_factory=dict)
+    access: Literal["talk", "own", "all"] = "own"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or self.access not in ("talk", "own", "all"):
+            raise TypeError("A Caller has a name in text, and the access 'talk', 'own' or 'all'.")
 
 
 @dataclass(frozen=True)
@@ -36,11 +45,12 @@ class Terms:
     open_pins: Collection[str]
 
     def prefix(self, caller: Caller) -> str:
-        """The start of its sessions' ids, so that ownership needs no look-up."""
-        return digest(self.app, caller.name)
+        """The start of the ids that it can reach, so that ownership needs no look-up."""
+        return digest(self.app)[:8] + ("" if caller.access == "all" else digest(caller.name))
 
     def new_id(self, caller: Caller, key: str | None) -> str:
-        return self.prefix(caller) + (secrets.token_hex(_HALF // 2) if key is None else digest(key))
+        own = secrets.token_hex(_PART // 2) if key is None else digest(key)
+        return self.prefix(Caller(caller.name)) + own
 
     def pins_for(self, caller: Caller, asked: Mapping[str, Any]) -> dict[str, Any]:
         """No order is known between two values of a pin, so one that is set cannot be changed."""
@@ -64,4 +74,4 @@ class Terms:
 
 
 def digest(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:_HALF]
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:_PART]

@@ -1,0 +1,105 @@
+"""A support desk: a router, look-ups in parallel, and a refund that is limited and approved."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from msgspec import Meta
+
+from weir.actors import Dep, HandBack, Routed, Text, llm, router, tool
+from weir.bus import Actor, Approval, Boundary, Bus, Context, Message, Pinned
+
+APPROVE_OVER = 20.0
+
+OrderId = Annotated[str, Meta(max_length=20, examples=["A-1042"])]
+
+
+@dataclass
+class BackOffice:
+    """Stands in for the shop's own systems."""
+
+    orders: dict[str, tuple[str, float]] = field(default_factory=lambda: {"A-1042": ("ada", 80.0)})
+    refunds: dict[str, float] = field(default_factory=dict)
+
+    def price_of(self, order: str, customer: str) -> float:
+        owner, price = self.orders.get(order, ("", 0.0))
+        if owner != customer:
+            raise LookupError(f"This customer has no order {order}.")
+        return price
+
+
+class Lookup(Message):
+    order: OrderId
+    customer: Pinned[str]
+
+
+async def payment(lookup: Lookup, ctx: Context) -> Text:
+    async def read(ctx: Context) -> str:
+        office = ctx.dep(BackOffice)
+        paid = office.price_of(lookup.order, lookup.customer)
+        return f"Paid ${paid:.2f}, refunded ${office.refunds.get(lookup.order, 0):.2f}."
+
+    return Text(await ctx.step("read", read, effect="read_only"))
+
+
+async def parcel(lookup: Lookup, ctx: Context) -> Text:
+    async def track(ctx: Context) -> str:
+        ctx.dep(BackOffice).price_of(lookup.order, lookup.customer)
+        return "Delivered on Monday."
+
+    return Text(await ctx.step("track", track, effect="read_only"))
+
+
+def find_refund(order: OrderId, office: Dep[BackOffice]) -> str | None:
+    return f"Refunded ${office.refunds[order]:.2f}." if order in office.refunds else None
+
+
+@tool(
+    once="order",
+    reconcile=find_refund,
+    approval=Approval(lambda given, ctx: APPROVE_OVER < given["dollars"] <= given["max_refund"]),
+)
+def refund(
+    order: OrderId,
+    dollars: Annotated[float, Meta(gt=0, examples=[5])],
+    customer: Pinned[str],
+    max_refund: Pinned[float],
+    office: Dep[BackOffice],
+) -> str:
+    """Refund an order, in whole or in part."""
+    if dollars > (most := min(max_refund, office.price_of(order, customer))):
+        raise ValueError(f"The most that can be refunded is ${most:.2f}.")
+    if order in office.refunds:  # in another session, of which `once` knows nothing
+        raise ValueError("This order has been refunded already.")
+    office.refunds[order] = dollars
+    return f"Refunded ${dollars:.2f}."
+
+
+lookup = Boundary(Lookup, Text, max_request_bytes=200, max_reply_bytes=200)
+lookups = [
+    Actor("payment", lookup, payment, description="What was paid and refunded for an order."),
+    Actor("parcel", lookup, parcel, description="Where an order's parcel is."),
+]
+talk: Boundary[Routed, Text | HandBack] = Boundary(Routed, Text | HandBack)
+orders = llm(
+    "orders",
+    talk,
+    "Answer questions about an order. Make both look-ups at once. Hand anything else back.",
+    tools=lookups,
+    description="Where an order is, and what it cost.",
+)
+refunds = llm(
+    "refunds",
+    talk,
+    "Check the order, and refund it if that is fair. Hand anything else back.",
+    tools=[*lookups, refund],
+    description="Money back.",
+)
+desk = router("desk", [orders, refunds], conversation=True)
+
+
+def new_bus(office: BackOffice) -> Bus:
+    return Bus(desk).provide(office)
+
+
+bus = new_bus(BackOffice())
+"""For `weir run` and `weir load`."""
