@@ -36,6 +36,11 @@ class Turn(Generic[Reply]):
     def spent(self) -> Mapping[str, float]:
         return dict(self._meters.spent)
 
+    @property
+    def ended(self) -> bool:
+        """False while it runs or waits, and after a failure from which a journal can resume it."""
+        return self._cancel is None
+
     def cancel(self) -> None:
         """Stop the turn for good, and all below it. Once it has ended, this does nothing."""
         if self._cancel:

@@ -96,7 +96,7 @@ class Journal:
         return total
 
     async def updated(self, ids: Sequence[str]) -> dict[str, float]:
-        """When each of these that exists was last written by its owner."""
+        """When each of these that exists was last written."""
         return await self._do(_tables.updated, self._database, ids)
 
     async def notes(self, id: str, names: Sequence[str]) -> dict[str, bytes]:

@@ -1,5 +1,6 @@
 """The journal's tables and its SQL, which is the same for both engines."""
 
+import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -98,6 +99,7 @@ def add(
 ) -> bool:
     rows = seal.rows(session, [(part, 0, parts[part]) for part in sorted(parts)], secret)
     with suppress(_Taken), database.transaction(writing=True) as tx:
+        tx.run("UPDATE weir_sessions SET updated = ? WHERE id = ?", time.time(), session)
         for row in rows:
             insert = f"INSERT INTO {_ROWS} VALUES {marks(row)} ON CONFLICT DO NOTHING RETURNING 1"
             if not tx.run(insert, *row):

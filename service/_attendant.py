@@ -29,10 +29,11 @@ from weir.bus import (
 )
 from weir.journal import Journal
 
-from ._records import BATCH, Ask, Cancel, Notes, Open, Problem, State, View, Word
+from ._records import BATCH, Ask, Cancel, Notes, Open, Problem, State, Status, View, Word
 
 _GATHER_S = 0.05
 _EVENT_BUFFER = 100_000
+_MAX_REOPENINGS = 40  # an actor that escalates closes its session, at most once for each message
 
 
 @dataclass(frozen=True)
@@ -79,16 +80,17 @@ class Attendant:
         self._bell.set()
 
     async def run(self) -> Rest:
-        if not (session := await self._open()):
-            return Rest()
-        try:
-            await self._attend(session)
-        finally:
-            with anyio.CancelScope(shield=True):
-                await session.close(timeout=0)
-        if await self._notes.one("view", View) != self._view:
-            raise JournalError(f"The last state of session {session.id} was not written.")
-        return Rest.over(session.questions)
+        for _ in range(_MAX_REOPENINGS):
+            if not (session := await self._open()):
+                return Rest()
+            try:
+                await self._attend(session)
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await session.close(timeout=0)
+            if self._view.resting and await self._notes.one("view", View) == self._view:
+                return Rest.over(session.questions)
+        raise JournalError(f"Session {self._notes.session} keeps closing before it is at rest.")
 
     async def _open(self) -> Session | None:
         id = self._notes.session
@@ -116,22 +118,27 @@ class Attendant:
             await gathering
             self._view.resting = True
             self._note()
+        except Closed:
+            await gathering  # its last events are noted when it is open again
         finally:
             gathering.cancel()
             if self._timer:
                 self._timer.cancel()
 
-    @property
-    def _busy(self) -> bool:
+    def _require_open(self) -> None:
         if self._session.closed:
             self._session.events()  # which raises what has stopped it
+
+    @property
+    def _busy(self) -> bool:
+        self._require_open()
         return any(turn.status == "running" for turn in self._session.turns)
 
     async def _gather(self, events: AsyncIterable[Event]) -> None:
         async for event in events:
             if not event.replayed:
                 self._events.append(event)
-            if isinstance(event, TurnEnded) or len(self._events) == BATCH - 1:
+            if isinstance(event, TurnEnded):
                 self._note()
                 self._bell.set()
             elif not self._timer:
@@ -143,8 +150,7 @@ class Attendant:
         self._bell.clear()
         letters = await self._notes.letters(self._view.letters)
         for number, letter in letters.items():
-            if self._session.closed:
-                raise Closed(f"Session {self._session.id} was closed under its letters.")
+            self._require_open()
             self._view.letters = number
             match letter:
                 case Ask():
@@ -207,10 +213,10 @@ class Attendant:
         self._timer = None
         if session.closed:  # then its turns only seem to have failed
             return
-        if self._events:
+        while self._events:
             view.batches += 1
-            session.note(f"events {view.batches}", encode(self._events))
-            self._events = []
+            session.note(f"events {view.batches}", encode(self._events[: BATCH - 1]))
+            del self._events[: BATCH - 1]
         for turn in self._turns.values():
             self._note_turn(turn)
         for number in self._turns.keys() - {turn.number for turn in session.turns}:
@@ -219,7 +225,8 @@ class Attendant:
         session.note("view", encode(view))
 
     def _note_turn(self, turn: Turn[Any]) -> None:
-        entry, status = self._view.open[turn.number], turn.status
+        entry, stalled = self._view.open[turn.number], turn.status == "failed" and not turn.ended
+        status: Status = "stalled" if stalled else turn.status
         if entry.status == status:
             return
         entry.status, entry.trace_id = status, turn.trace_id or entry.trace_id

@@ -1,5 +1,6 @@
 """The routes, each a few lines over `Service`."""
 
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from http import HTTPStatus
@@ -137,9 +138,13 @@ class _Api:
         )
 
     async def state(self, request: Request, caller: Caller) -> Response:
-        message = int(number(request.path_params.get("message"), "A message", _MAX_ID))
+        message = request.path_params.get("message")
+        if not (message is None or re.fullmatch("[1-9][0-9]{0,14}", message)):
+            raise NotFound("There is no such message. They are numbered from 1.")
         id, wait = _id(request), _wait(request)
-        return _json(await self._service.state(id, message or None, caller=caller, wait=wait))
+        return _json(
+            await self._service.state(id, message and int(message), caller=caller, wait=wait)
+        )
 
     async def questions(self, request: Request, caller: Caller) -> Response:
         return _json({"questions": await self._service.questions(caller=caller)})

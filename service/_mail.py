@@ -13,13 +13,17 @@ from ._records import MAX_UNREAD, Ask, Cancel, Letter, Notes, State, View, Word
 
 @dataclass(frozen=True)
 class Glance:
-    """`kept` is what has been noted of the message that was looked for."""
+    """`kept` is what has been noted of the message that was looked for.
+
+    It is `stale` if the session has moved on outside the service, as under `weir approve`.
+    """
 
     notes: Notes
     first: Ask
     view: View
     unread: dict[int, Letter]
     kept: State | None
+    stale: bool
 
     @classmethod
     async def at(cls, notes: Notes, message: int = 1) -> Self:
@@ -28,7 +32,12 @@ class Glance:
             raise no_session(notes.session)
         view = found.get("view") or View()
         unread = await notes.letters(view.letters)
-        return cls(notes, found["letter 1"], view, unread, found.get(f"message {message}"))
+        stalled, stale = any(entry.status == "stalled" for entry in view.open.values()), False
+        if view.resting and (view.questions or stalled):
+            info = await notes.journal.session(notes.session)
+            answered = {q.id for q in view.questions} != {q.id for q in info.questions}
+            stale = answered or stalled != (info.status in ("diverged", "interrupted"))
+        return cls(notes, found["letter 1"], view, unread, found.get(f"message {message}"), stale)
 
     @property
     def latest(self) -> int:
@@ -37,11 +46,13 @@ class Glance:
 
     @property
     def resting(self) -> bool:
-        return self.view.resting and not self.unread
+        return self.view.resting and not (self.unread or self.stale)
 
     @property
     def questions(self) -> tuple[Question, ...]:
         """Without those whose answer is on its way."""
+        if self.stale:
+            return ()
         answered = {letter.question for letter in self.unread.values() if isinstance(letter, Word)}
         return tuple(question for question in self.view.questions if question.id not in answered)
 
@@ -55,7 +66,7 @@ class Glance:
             raise NotFound(f"Session {id} has no message {message}. Its latest is {self.latest}.")
         state = state or State(id, message, "queued")
         stirred = any(isinstance(letter, Word | Cancel) for letter in self.unread.values())
-        if stirred and state.status in ("waiting", "in_doubt"):
+        if (stirred or self.stale) and state.status in ("waiting", "in_doubt", "stalled"):
             state = replace(state, status="queued")
         return replace(state, questions=self.questions, spent=self.view.spent)
 

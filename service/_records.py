@@ -19,7 +19,7 @@ MAX_UNREAD = 32
 BATCH = 1_000
 """The id of an event is its batch times this, plus its place. The last place is never taken."""
 
-Status = Literal["queued", "running", "waiting", "in_doubt", "done", "failed"]
+Status = Literal["queued", "running", "waiting", "in_doubt", "stalled", "done", "failed"]
 Verdict = Literal["approve", "deny", "answer", "happened", "did_not_happen"]
 
 

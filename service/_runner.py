@@ -31,6 +31,9 @@ class Runner(Protocol):
     async def ring(self, id: str, *, cancel: bool = False) -> None:
         """The session has a letter."""
 
+    async def nudge(self, id: str) -> None:
+        """It is not at rest, and whoever was running it may have died or given up."""
+
     async def check(self) -> None:
         """Raises `Closed` if it cannot take work."""
 
@@ -48,7 +51,7 @@ class InProcess:
         self._stopped = False
 
     async def start(self) -> None:
-        statuses = ("running", "interrupted", "waiting")
+        statuses = ("running", "interrupted", "diverged", "waiting")
         for info in await journal_of(self._bus).sessions(*statuses, limit=_MAX_RECOVERED):
             if info.labels.get("service") != self._labels["service"]:
                 continue
@@ -82,6 +85,10 @@ class InProcess:
 
     async def ring(self, id: str, *, cancel: bool = False) -> None:
         self._ring(id)
+
+    async def nudge(self, id: str) -> None:
+        if id not in self._tasks:
+            self._ring(id)
 
     async def check(self) -> None:
         pass

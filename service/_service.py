@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from ._guard import Authenticate
 
 MAX_ANSWER_BYTES = 32_000
-_MAX_RACES = 64
+_MAX_DEPTH = _MAX_RACES = 64
 _MAX_LISTED = 1_000
 _QUIET_S = 15.0
 _VERDICTS = {
@@ -176,6 +176,10 @@ class Service:
         if caller.access == "talk":
             raise Forbidden("This caller cannot answer questions. Wait for someone who can.")
         word.by, message, secret = caller.name, 1, False
+        if _depth(value) > _MAX_DEPTH:
+            raise SchemaViolation(
+                f"The answer is nested over {_MAX_DEPTH} levels deep. Flatten it."
+            )
         if (size := len(encode(word))) > MAX_ANSWER_BYTES:
             raise CapExceeded(f"The answer is {size:,} bytes, over {MAX_ANSWER_BYTES:,}.", size)
 
@@ -207,9 +211,7 @@ class Service:
         async for glance in self._glances(notes, number, wait):
             if (state := glance.state(number)).status not in ("queued", "running"):
                 break
-        with suppress(msgspec.ValidationError):  # its type may have changed since
-            state.reply = msgspec.convert(state.reply, self.actor.boundary.reply)
-        return state
+        return self._typed(state)
 
     async def events(
         self, id: str, *, caller: Caller = _ANYONE, after: int = 0
@@ -319,15 +321,28 @@ class Service:
         async for glance in self._glances(notes, 1, 0 if self._temporal else _QUIET_S):
             if glance.view.letters >= letter:
                 break
+        if not (self._temporal or glance.view.letters >= letter):
+            raise Closed("The letter is kept, but was not taken. Send it again with the same key.")
         message = message or glance.latest
-        return (glance if message == 1 else await Glance.at(notes, message)).state(message)
+        glance = glance if message == 1 else await Glance.at(notes, message)
+        return self._typed(glance.state(message))
+
+    def _typed(self, state: State) -> State:
+        with suppress(msgspec.ValidationError):  # its type may have changed since
+            state.reply = msgspec.convert(state.reply, self.actor.boundary.reply)
+        return state
 
     async def _glances(self, notes: Notes, message: int, seconds: float) -> AsyncIterator[Glance]:
         """One now, and another after each change or quiet spell."""
         deadline, seen = anyio.current_time() + seconds, None
-        yield await Glance.at(notes, message)
+        glance = await Glance.at(notes, message)
+        if not glance.resting:
+            await (self._runner.ring if glance.stale else self._runner.nudge)(notes.session)
+        yield glance
         while (left := deadline - anyio.current_time()) > 0 and not self._changes.closed:
-            seen = await self._changes.after(notes.session, seen, min(left, _QUIET_S))
+            before, seen = seen, await self._changes.after(notes.session, seen, min(left, _QUIET_S))
+            if seen == before and left > _QUIET_S:
+                await self._runner.nudge(notes.session)
             yield await Glance.at(notes, message)
 
 
@@ -341,6 +356,17 @@ def _require_same(
 
     if earlier and essence(earlier) != essence(letter):
         raise Conflict("This idempotency key was used for another request. Use a new one.")
+
+
+def _depth(value: object) -> int:
+    level = [value]
+    for depth in range(_MAX_DEPTH + 1):
+        holders = (
+            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
+        )
+        if not (level := [item for holder in holders for item in holder]):
+            return depth
+    return _MAX_DEPTH + 1
 
 
 def _pending(glance: Glance, word: Word) -> Question:

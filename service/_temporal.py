@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import math
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import timedelta
 
 import anyio
@@ -27,6 +27,7 @@ from ._workflow import ACTIVITY, SessionWorkflow
 _WAIT = timedelta(seconds=10)
 _BEAT_S = 0.25
 _BACKLOG_EVERY_S = 1.0
+_NUDGE_EVERY_S, _MAX_REMEMBERED = 60.0, 10_000
 
 
 async def connect(address: str) -> Client:
@@ -55,6 +56,7 @@ class OnTemporal:
         self._max_backlog = bus.limits.max_sessions
         self._takeover = takeover
         self._backlog, self._counted_at = 0, -math.inf
+        self._rung: dict[str, float] = {}
         self._client: Client
 
     async def start(self) -> None:
@@ -78,6 +80,10 @@ class OnTemporal:
         yield
 
     async def ring(self, id: str, *, cancel: bool = False) -> None:
+        self._rung.pop(id, None)
+        self._rung[id] = anyio.current_time()
+        if len(self._rung) > _MAX_REMEMBERED:
+            del self._rung[next(iter(self._rung))]
         with _explained("The letter is kept: send it again with the same idempotency key."):
             await self._client.start_workflow(
                 SessionWorkflow.run,
@@ -89,6 +95,11 @@ class OnTemporal:
                 start_signal_args=[cancel],
                 rpc_timeout=_WAIT,
             )
+
+    async def nudge(self, id: str) -> None:
+        if anyio.current_time() > self._rung.get(id, -math.inf) + _NUDGE_EVERY_S:
+            with suppress(Closed):  # reading needs only the journal
+                await self.ring(id)
 
     async def check(self) -> None:
         with _explained():
@@ -121,10 +132,11 @@ class _Activities:
         self._running: dict[str, asyncio.Task[Rest]] = {}
 
     @activity.defn(name=ACTIVITY)
-    async def attend(self, session: str) -> Rest:
+    async def attend(self, session: str, cancel: bool) -> Rest:
         # By the server's clock, so it also grows from one activity or run to the next.
         attempt = int(activity.info().current_attempt_scheduled_time.timestamp() * 1e6)
         attendant = Attendant(self._bus, session, self._labels, attempt)
+        attendant.ring(cancel=cancel)
         work = self._after(self._running.get(session), attendant)
         self._running[session] = task = asyncio.create_task(work, context=contextvars.Context())
         try:

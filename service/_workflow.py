@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, CancelledError
+from temporalio.exceptions import ActivityError
 
 from ._attendant import Rest
 
@@ -25,31 +25,26 @@ class SessionWorkflow:
 
     def __init__(self) -> None:
         self._rung = False
+        self._interrupted = False
         self._activity: asyncio.Task[Rest] | None = None
 
     @workflow.run
     async def run(self, session: str, takeover: float) -> None:
         while True:
-            self._rung = False
-            self._activity = workflow.start_activity(
-                ACTIVITY,
-                session,
-                result_type=Rest,
-                start_to_close_timeout=timedelta(days=7),
-                heartbeat_timeout=timedelta(seconds=takeover),
-                retry_policy=_RETRIES,
-                cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
-            )
-            rest = Rest()
+            self._rung = self._interrupted = False
+            self._activity, rest = _attend(session, takeover, cancel=False), Rest()
             try:
                 rest = await self._activity
-            except (ActivityError, asyncio.CancelledError) as error:
-                cancelled = isinstance(getattr(error, "cause", error), _CANCELLED)
-                if not (cancelled and self._rung):  # by our signal, before a worker had it
+            except (ActivityError, asyncio.CancelledError):
+                if not self._interrupted:  # Temporal retries no activity that it is cancelling
                     raise
             if rest.waiting:
-                with suppress(TimeoutError):
-                    await workflow.wait_condition(lambda: self._rung, timeout=rest.wake_in)
+                try:
+                    with suppress(TimeoutError):
+                        await workflow.wait_condition(lambda: self._rung, timeout=rest.wake_in)
+                except asyncio.CancelledError:
+                    await _attend(session, takeover, cancel=True)
+                    raise
             elif not self._rung:
                 return
             if workflow.info().is_continue_as_new_suggested():
@@ -60,7 +55,16 @@ class SessionWorkflow:
         """A running activity takes its letters between turns, so a cancellation is sent on."""
         self._rung = True
         if cancel and self._activity:
-            self._activity.cancel()
+            self._interrupted = self._activity.cancel()
 
 
-_CANCELLED = (CancelledError, asyncio.CancelledError)
+def _attend(session: str, takeover: float, *, cancel: bool) -> asyncio.Task[Rest]:
+    return workflow.start_activity(
+        ACTIVITY,
+        args=[session, cancel],
+        result_type=Rest,
+        start_to_close_timeout=timedelta(days=7),
+        heartbeat_timeout=timedelta(seconds=takeover),
+        retry_policy=_RETRIES,
+        cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+    )

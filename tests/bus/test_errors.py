@@ -57,7 +57,8 @@ class Unprintable(Exception):
 
 
 @pytest.mark.parametrize("error", [Unprintable(), ValueError("\ud800"), asyncio.CancelledError()])
-async def test_odd_exceptions_are_contained_too(error):
+async def test_odd_exceptions_are_contained_too(error, caplog):
+    caplog.set_level("CRITICAL", "weir.bus")  # a parallel run cannot pass a lone surrogate on
     with pytest.raises(ActorFailed, match=type(error).__name__):
         await ask(raising(error), Note())
 

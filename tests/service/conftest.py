@@ -5,6 +5,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.journal.support import KEY
 from tests.service import desk
 from weir.bus import Bus
 from weir.journal import Journal
@@ -20,7 +21,9 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def desk_service(limits=None, **options):
-    return Service(Bus(desk.app, limits=limits).with_journal(Journal("weir.db")), **options)
+    return Service(
+        Bus(desk.app, limits=limits).with_journal(Journal("weir.db", key=KEY)), **options
+    )
 
 
 @asynccontextmanager

@@ -42,6 +42,10 @@ class Fleet:
     def state(self, session):
         return self.client.get(f"/sessions/{session}?wait=60").json()
 
+    def cancel(self, session):
+        command = ["temporal", "workflow", "cancel", "-w", session, "--address", self.address]
+        subprocess.run(command, check=True)
+
     def history(self, session):
         command = ["temporal", "workflow", "show", "-w", session, "--address", self.address]
         return subprocess.run(
@@ -97,6 +101,15 @@ def test_a_worker_that_is_frozen_replaced_and_thawed_makes_no_second_payment(fle
     assert (again.json()["reply"]["text"][:4], payments()) == ("2: x", [session])
 
 
+def test_a_cancellation_outlives_the_worker_that_it_was_meant_for(fleet):
+    fleet.api(*DESK)
+    workers = {worker.pid: worker for worker in (fleet.worker(*DESK), fleet.worker(*DESK))}
+    session = post(fleet.client, "hold", wait=0).json()["session"]
+    workers[holder()].kill()
+    state = fleet.client.post(f"/sessions/{session}/cancel?wait=30").json()
+    assert state["error"]["type"] == "Cancelled"
+
+
 def test_an_approval_after_every_process_has_restarted_finishes_its_session(fleet):
     def start():
         worker = fleet.worker("--shop", "shop.db", "--trace", f"{time.time_ns()}.json")
@@ -141,10 +154,13 @@ def test_temporal_cancels_and_expires_and_retries_no_failure(fleet):
     Path("waiting").unlink()
     session = post(client, "hold", wait=0).json()["session"]
     holder()
-    subprocess.run(
-        ["temporal", "workflow", "cancel", "-w", session, "--address", fleet.address], check=True
-    )
+    fleet.cancel(session)
     assert (fleet.state(session)["error"]["type"], payments()) == ("Cancelled", [])
+
+    session = post(client, "pay").json()["session"]
+    until(lambda: "ACTIVITY_TASK_COMPLETED" in fleet.history(session))
+    fleet.cancel(session)
+    assert until(lambda: fleet.state(session)["error"])["type"] == "Cancelled"
 
     session = post(client, "hurry").json()["session"]
     assert until(lambda: fleet.state(session)["error"])["type"] == "Expired"

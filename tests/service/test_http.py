@@ -1,13 +1,15 @@
 import asyncio
 
 import anyio
+import anyio.lowlevel
 import jsonschema
 import pytest
 from fastapi import FastAPI
 
+from tests.journal.support import KEY, Breakable
 from tests.service import desk
 from tests.service.conftest import client_of, desk_service, events_in, payments, post, serving
-from weir.bus import Bus, BusLimits, ConfigError
+from weir.bus import Actor, Bus, BusLimits, ConfigError, Restart, Stateful
 from weir.journal import Journal
 from weir.service import Caller, Service
 
@@ -322,3 +324,75 @@ async def test_python_callers_get_typed_replies():
 def test_a_mistake_in_the_set_up_is_named(build, problem):
     with pytest.raises(ConfigError, match=problem):
         build()
+
+
+async def test_a_session_that_moved_on_outside_the_service_is_caught_up(client):
+    waiting = (await post(client, "pay")).json()
+    url, question = f"/sessions/{waiting['session']}", waiting["questions"][0]["id"]
+    await client.get(f"{url}/events")  # until it is at rest
+    async with Bus(desk.app).with_journal(Journal("weir.db", key=KEY)) as bus:
+        await (await (await bus.resume(waiting["session"])).approve(question)).result()
+    late = await client.post(f"{url}/questions/{question}", json={"verdict": "deny"})
+    assert (late.status_code, (await client.get(f"{url}?wait=20")).json()["status"]) == (
+        404,
+        "done",
+    )
+
+
+@pytest.mark.parametrize("writes", range(5))
+async def test_whichever_write_was_its_last_a_message_ends_after_a_restart(writes, monkeypatch):
+    monkeypatch.setattr("weir.bus._durable.writer.LINGER_S", 0)
+    monkeypatch.setattr("weir.service._service._QUIET_S", 0.1)
+    bus = Bus(desk.app, limits=BusLimits(drain_timeout=0)).with_journal(
+        Breakable("weir.db", writes)
+    )
+    key = {"Idempotency-Key": "k"}
+    async with serving(Service(bus)) as client:
+        first = await post(client, "x", wait=0.1, headers=key)
+    assert first.status_code == 503 or writes
+    monkeypatch.setattr("weir.service._service._QUIET_S", 15)
+    async with serving() as client:
+        url = at(first if first.is_success else await post(client, "x", headers=key))
+        *_, (_, _, state) = events_in((await client.get(f"{url}/events")).text)
+    assert state["reply"] == {"text": "1: x None None"}
+
+
+async def test_changed_code_stalls_a_message_and_the_old_code_finishes_it(monkeypatch):
+    monkeypatch.setattr("weir.bus._durable.run.PATIENCE_S", 0.05)
+
+    def service(first_step):
+        async def handle(job, ctx):
+            await ctx.step(first_step, lambda ctx: anyio.lowlevel.checkpoint(), effect="read_only")
+            return desk.Receipt(str(await ctx.question("?", int)))
+
+        return Service(Bus(Actor("desk", desk.app.boundary, handle)).with_journal(Journal("j")))
+
+    async with service("old") as old:
+        id = (await old.start(desk.Job("x"))).session
+        [question] = (await old.state(id, wait=20)).questions
+    async with service("new") as new:
+        await new.answer(id, question.id, "answer", 3)
+        assert (await new.state(id, wait=20)).status == "stalled"
+    async with service("old") as old:
+        while (state := await old.state(id, wait=20)).status == "stalled":
+            await anyio.sleep(0.01)
+    assert state.reply == desk.Receipt("3")
+
+
+async def test_an_actor_that_escalates_loses_no_event():
+    class Fragile(desk.Clerk):
+        async def __call__(self, job, ctx):
+            raise RuntimeError
+
+    actor = Actor("desk", desk.app.boundary, Stateful(Fragile, Restart(max_restarts=0)))
+    async with serving(Service(Bus(actor).with_journal(Journal("j")))) as client:
+        events = events_in((await client.get(f"{at(await post(client, 'x'))}/events")).text)
+    assert {"Crashed", "TurnEnded", "State"} <= {name for _, name, _ in events}
+
+
+async def test_a_deeply_nested_answer_is_refused(client):
+    asked = await post(client, "ask")
+    url = f"{at(asked)}/questions/{asked.json()['questions'][0]['id']}"
+    body = '{"verdict": "answer", "value": %s}' % ("[" * 900 + "]" * 900)
+    response = await client.post(url, content=body, headers={"Content-Type": "application/json"})
+    assert response.status_code == 422
