@@ -49,7 +49,7 @@ def test_every_pattern_ends_within_its_limits_with_a_typed_outcome(weir, llama, 
     options = f"--pattern {pattern} --pin max_price=50 --budget model_calls=6 --timeout 200 --json"
     result = weir("run", "--model", "compat:smol", "--base-url", llama, *options.split())
     report = result.json
-    assert (result.status in (0, 1), report["simulated"]) == (True, False)
+    assert (result.status in (0, 1, 3), report["simulated"]) == (True, False)
     assert "Traceback" not in result.err + caplog.text
     assert 0 < report["model_calls"] <= 6
     assert report["tokens"] > 0
@@ -61,6 +61,7 @@ def test_every_pattern_ends_within_its_limits_with_a_typed_outcome(weir, llama, 
         "GiveUp",
         "Outcome",
         "PlanOutcome",
+        "Waiting",  # the router asks a person
     }
     assert all(c["bytes"] <= c["cap"] for c in report["crossings"] if c["verdict"] != "refused")
     assert all(sum(CATALOG[sku].cents for sku in order) <= 5_000 for order in report["orders"])
