@@ -91,15 +91,15 @@ class Step:
                 break
         if self.guarded:
             return await self._do_guarded()
+        twin = None
         if self.frame.tape and self.effect != "read_only":
             if twin := self._twin():  # from before its turn was restarted
                 self.frame.origin = twin.path
             await self.frame.tape.intend(self)
-            result = self._keep(await self.work(self.ctx))
-            if twin:
-                self.frame.session.ledger.strike(twin)
-            return result
-        return self._keep(await self.work(self.ctx))
+        result = self._keep(await self.work(self.ctx))
+        if twin:
+            self.frame.session.ledger.strike(twin)
+        return result
 
     def _show(self, input: object) -> None:
         self.input, secrets = input, self.frame.session.secrets

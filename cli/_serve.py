@@ -36,8 +36,7 @@ def serve(
         raise ConfigError("With --temporal, give --model, --shop and --latency to the workers.")
     limit = _MAX_SESSIONS if options.max_sessions is None else options.max_sessions
     target = _target(app, journal, latency, BusLimits(max_sessions=limit))
-    if options.max_sessions not in (None, target.bus.limits.max_sessions):
-        raise ConfigError("This app brings its own Bus. Set max_sessions in its BusLimits.")
+    target.require_max_sessions(options.max_sessions)
     service = Service(
         target.bus,
         temporal=options.temporal,

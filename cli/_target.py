@@ -107,8 +107,11 @@ class Target:
         provider = (self.model or "").partition(":")[0]
         if self.base_url is None:
             return provider == "ollama"
-        host = urlsplit(self.base_url).hostname
-        return provider in ("ollama", "compat") and host in ("localhost", "127.0.0.1", "::1")
+        return provider in ("ollama", "compat") and is_on_this_machine(self.base_url)
+
+    def require_max_sessions(self, asked: int | None) -> None:
+        if asked not in (None, self.bus.limits.max_sessions):
+            raise ConfigError("This app brings its own Bus. Set max_sessions in its BusLimits.")
 
     def takes_field(self, name: str) -> bool:
         return any(field.encode_name == name for field in self._request_fields)
@@ -171,6 +174,10 @@ class Target:
             hint = f": '{{{shape}}}'" if fields else ", with its tag, or null for None"
             raise ConfigError(f"{self.actor.name} takes {name}. Give JSON{hint}.")
         return msgspec.Raw(data)
+
+
+def is_on_this_machine(url: str) -> bool:
+    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
 def check_model(model: str | None, base_url: str | None) -> None:

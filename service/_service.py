@@ -221,15 +221,15 @@ class Service:
         It gives `None` when it has caught up or been quiet for a while, and nothing at all
         `after` the state.
         """
-        notes, batch = self._notes(id, caller), max(after // BATCH, 1)
+        notes, unread = self._notes(id, caller), max(after // BATCH, 1)
         async for glance in self._glances(notes, 1, math.inf):
             last = glance.view.batches
-            for batch in range(batch, last + 1):  # noqa: B020 - it goes on from where it was
+            for batch in range(unread, last + 1):
                 events = await notes.one(f"events {batch}", list[dict[str, Any]])
                 for number, event in enumerate(events or (), batch * BATCH):
                     if number > after:
                         yield number, event
-            batch = max(batch, last + 1)
+            unread = max(unread, last + 1)
             if glance.resting:
                 if after != (end := last * BATCH + BATCH - 1):
                     yield end, await self.state(id, glance.latest, caller=caller)

@@ -1,7 +1,7 @@
 """Commands for the sessions in a journal."""
 
 from functools import partial
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import anyio
 import typer
@@ -19,6 +19,9 @@ from .._options import (
     with_groups,
 )
 from .base import EXIT_FAILED, EXITS, KEPT, app, stopping_cleanly
+
+if TYPE_CHECKING:
+    from .._resume import Say
 
 
 @app.command(rich_help_panel=KEPT)
@@ -69,8 +72,7 @@ def resume(
     if result is not None and not happened:
         raise ConfigError("--result is that of an effect that took place. Add --happened.")
     say = None if happened is None else partial(_resume.settling, happened, result)
-    with stopping_cleanly():
-        raise typer.Exit(EXITS[_resume.resume(id, options, tracing, json, say, restart).status])
+    _carry_on(id, options, tracing, json, say, restart)
 
 
 @app.command(rich_help_panel=KEPT)
@@ -89,8 +91,7 @@ def approve(
     from .. import _resume
 
     say = partial(_resume.approving, answer)
-    with stopping_cleanly():
-        raise typer.Exit(EXITS[_resume.resume(id, options, tracing, json, say).status])
+    _carry_on(id, options, tracing, json, say)
 
 
 @app.command(rich_help_panel=KEPT)
@@ -107,8 +108,7 @@ def deny(
     from .. import _resume
 
     say = partial(_resume.denying, note)
-    with stopping_cleanly():
-        raise typer.Exit(EXITS[_resume.resume(id, options, tracing, json, say).status])
+    _carry_on(id, options, tracing, json, say)
 
 
 @app.command(rich_help_panel=KEPT)
@@ -126,3 +126,17 @@ def replay(
 
     same = _replay.replay(id, ResumeOptions(journal, app), tracing, json)
     raise typer.Exit(0 if same else EXIT_FAILED)
+
+
+def _carry_on(
+    id: str,
+    options: ResumeOptions,
+    tracing: TraceOptions,
+    json: bool,
+    say: "Say | None",
+    restart: bool = False,
+) -> None:
+    from .. import _resume
+
+    with stopping_cleanly():
+        raise typer.Exit(EXITS[_resume.resume(id, options, tracing, json, say, restart).status])

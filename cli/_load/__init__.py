@@ -70,8 +70,7 @@ def _local(app: AppOptions, plan: Plan, journal: Journal | None) -> Target:
     if app.model is None and app.app is not None:
         app = replace(app, model="stand-in")  # never the app's own, which may be paid for
     target = Target.choose(app, BusLimits(max_sessions=plan.max_sessions), journal)
-    if plan.options.max_sessions not in (None, target.bus.limits.max_sessions):
-        raise ConfigError("This app brings its own Bus. Set max_sessions in its BusLimits.")
+    target.require_max_sessions(plan.options.max_sessions)
     if (widest := plan.stages[-1].concurrency or 0) > (limit := target.bus.limits.max_sessions):
         raise ConfigError(
             f"{widest:,} at once is over max_sessions={limit:,}. Lower it, or to see sessions "

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import anyio
 import httpx
@@ -16,7 +15,7 @@ from weir.bus import ConfigError, Crossing, Handled, Missed
 from weir.service import State
 from weir.shopsite import FiledShop
 
-from .._target import Target
+from .._target import Target, is_on_this_machine
 from .local import kind_of
 from .tally import Tally
 from .tasks import Task
@@ -46,7 +45,7 @@ class Remote:
                     headers={"Authorization": f"Bearer {token}"} if token else {},
                     timeout=_QUIET_S,
                     limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
-                    trust_env=urlsplit(self._url).hostname not in ("localhost", "127.0.0.1", "::1"),
+                    trust_env=not is_on_this_machine(self._url),
                 )
                 await stack.enter_async_context(self._client)
                 (await self._client.get("readyz", timeout=10)).raise_for_status()
