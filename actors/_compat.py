@@ -8,7 +8,7 @@ from strands.types.content import Messages
 from strands.types.streaming import StreamEvent
 
 from ._response import CutStream
-from ._transcript import size_of
+from ._transcript import chars_of
 
 _FINISH_REASONS = (
     "stop",
@@ -36,10 +36,10 @@ class CompatModel(OpenAIModel):
         written, counted = 0, False
         async for chunk in super().stream(messages, *args, **kwargs):
             if "contentBlockDelta" in chunk:
-                written += size_of(list(chunk["contentBlockDelta"]["delta"].values()))
+                written += chars_of(list(chunk["contentBlockDelta"]["delta"].values()))
             counted |= bool(chunk.get("metadata", {}).get("usage", {}).get("totalTokens"))
             yield chunk
         if not counted:
-            read, wrote = size_of([messages, *args]) // 4, written // 4
+            read, wrote = chars_of([messages, *args]) // 4, written // 4
             usage: Any = {"inputTokens": read, "outputTokens": wrote, "totalTokens": read + wrote}
             yield {"metadata": {"usage": usage}}

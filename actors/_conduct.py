@@ -7,7 +7,9 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 
-from weir.bus import Approval, ConfigError, Context, Effect
+from weir.bus import Approval, Context
+from weir.bus.errors import ConfigError
+from weir.bus.lowlevel import Effect
 
 from ._functions import Function
 
@@ -33,9 +35,14 @@ class PendingCall:
 
     prepare: Callable[[], Awaitable[Prepared]]
     prepared: Prepared
+    ctx: Context
+
+    def __post_init__(self) -> None:
+        self._pins = self.ctx.pins
 
     async def refresh(self) -> Arguments:
-        self.prepared = await self.prepare()
+        if (pins := self.ctx.pins) != self._pins:
+            self._pins, self.prepared = pins, await self.prepare()
         return self.prepared.arguments
 
 

@@ -9,7 +9,9 @@ from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_type_hints
 import anyio
 import msgspec
 
-from weir.bus import ConfigError, Context, Message, Schema, SchemaViolation
+from weir.bus import Context, Message, SchemaViolation
+from weir.bus.errors import ConfigError
+from weir.bus.lowlevel import Schema
 
 from ._replies import as_text
 

@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from weir.bus import ConfigError, Schema
+from weir.bus.errors import ConfigError
+from weir.bus.lowlevel import Schema
 
 from ._read_artifact import read_artifact
 from ._replies import Text
 from ._tool import Tool
 from ._tool_schema import tool_schema, tool_spec
 from ._toolbox import require_distinct
-from ._transcript import size_of
+from ._transcript import chars_of
 
 
 @dataclass(frozen=True)
@@ -50,4 +51,4 @@ class Kit:
             meaning = f"End your work with this reply. {schema.pop('description', '')}"
             self.specs.append(tool_spec(name, meaning.strip(), schema))
         require_distinct(owner, (spec["name"] for spec in self.specs))
-        self.spec_chars = size_of(self.specs) if self.specs else 0
+        self.spec_chars = chars_of(self.specs) if self.specs else 0

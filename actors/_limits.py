@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from weir.bus import (
+from weir.bus import WeirError
+from weir.bus.errors import (
     BudgetExceeded,
     Cancelled,
     Closed,
@@ -12,10 +13,9 @@ from weir.bus import (
     JournalError,
     MissingPin,
     Waiting,
-    WeirError,
 )
 
-from ._events import StopReason
+from .events import StopReason
 
 FATAL = (
     BudgetExceeded,
@@ -40,7 +40,7 @@ class AgentLimits:
     max_bad_replies: int = 3
     max_tool_calls: int = 16
     """In one turn."""
-    context_chars: int = 100_000
+    max_context_chars: int = 100_000
     """The size of the messages sent in one call, as `len(json.dumps(messages))`."""
     max_attempts: int = 4
     """For one turn, when the provider throttles, fails or stalls."""

@@ -15,10 +15,11 @@ from strands.models import Model
 from strands.plugins import Plugin
 from strands.types.exceptions import EventLoopException
 
-from weir.bus import Actor, Boundary, ConfigError, Context, Resource, Schema, Stateful, clip
+from weir.bus import Actor, Boundary, Context, Resource, Stateful
+from weir.bus.errors import ConfigError
+from weir.bus.lowlevel import Schema, clip
 
 from ._bare_model import Uncalled
-from ._events import AgentEnded
 from ._kit import Kit, Replies
 from ._limits import AgentLimits, AgentStopped
 from ._memory import Memory
@@ -31,6 +32,7 @@ from ._toolbox import Toolbox, Tools
 from ._tools import tool
 from ._tracing import UNSAMPLED, QuietMetrics
 from ._transcript import Transcript
+from .events import AgentEnded
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
@@ -118,7 +120,7 @@ class _Definition:
             kit,
             self.replies,
             transcript,
-            self.limits.context_chars,
+            self.limits.max_context_chars,
             partial(self.check, request) if self.check else None,
         )
 

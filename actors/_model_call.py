@@ -9,13 +9,15 @@ from anyio.lowlevel import checkpoint_if_cancelled
 from opentelemetry import trace
 from strands.types.content import Messages
 
-from weir.bus import ConfigError, Context, WeirError, clip
+from weir.bus import Context, WeirError
+from weir.bus.errors import ConfigError
+from weir.bus.lowlevel import clip
 
 from . import _failures, _response, _tracing
-from ._events import ModelCall, StopReason
 from ._response import CutStream, Response, printable
 from ._run import Run
-from ._transcript import size_of
+from ._transcript import chars_of
+from .events import ModelCall, StopReason
 
 MAX_OVERFLOWS = 4
 CHARS_PER_TOKEN = 3
@@ -45,12 +47,13 @@ class ModelTurn:
         attempts = overflows = 0
         messages = run.transcript.view(run.context_budget)
         while True:
-            size = size_of(messages)
-            if size > limits.context_chars:
+            size = chars_of(messages)
+            if size > limits.max_context_chars:
                 raise run.stopped(
                     "context_overflow",
                     f"The task and what must be kept take {size:,} characters, over "
-                    f"context_chars={limits.context_chars}. Shorten the task or raise the limit.",
+                    f"max_context_chars={limits.max_context_chars}. "
+                    "Shorten the task or raise the limit.",
                 )
             if ctx.recording:
                 self._note_request(ctx, messages, size)
@@ -68,7 +71,7 @@ class ModelTurn:
                 known_to_fit = run.largest_accepted if run.largest_accepted < size else 0
                 run.context_budget = max(size // 2, known_to_fit)
                 messages = run.transcript.view(run.context_budget)
-                if overflows > MAX_OVERFLOWS or size_of(messages) >= size:
+                if overflows > MAX_OVERFLOWS or chars_of(messages) >= size:
                     raise run.stopped(
                         "context_overflow",
                         f"{run.casting.name} cannot take even {size:,} characters of messages. "

@@ -8,10 +8,10 @@ from opentelemetry import context as otel
 from opentelemetry.trace import SpanKind
 from strands.middleware import InvokeModelContext, ModelStopReason
 
-from ._events import StopReason
 from ._model_call import ModelTurn, Taken
 from ._response import Response
 from ._run import RUN, Run
+from .events import StopReason
 
 _STOPS: dict[str, tuple[StopReason, str]] = {
     "max_tokens": ("max_tokens", "Its output was cut off. Raise the model's output limit."),
@@ -20,7 +20,7 @@ _STOPS: dict[str, tuple[StopReason, str]] = {
     "guardrail_intervened": ("guardrail_intervened", "A guardrail stopped the output."),
     "model_context_window_exceeded": (
         "context_overflow",
-        "Its output filled the context window. Lower context_chars.",
+        "Its output filled the context window. Lower max_context_chars.",
     ),
 }
 _FINISHED = ("end_turn", "tool_use", "stop_sequence")

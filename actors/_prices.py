@@ -7,7 +7,7 @@ from typing import Any
 import anyio
 from strands.models import Model
 
-from weir.bus import ConfigError
+from weir.bus.errors import ConfigError
 
 # By Strands' class: the provider's name in the GenAI conventions, and its id in genai-prices.
 _PROVIDERS: dict[str, tuple[str, str | None]] = {

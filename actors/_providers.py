@@ -1,7 +1,6 @@
 """Models by name, through Strands' providers. Each SDK is imported only when it is asked for."""
 
 import os
-import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from urllib.parse import urlsplit
@@ -9,7 +8,7 @@ from urllib.parse import urlsplit
 import anyio
 from strands.models import CacheConfig, Model
 
-from weir.bus import ConfigError
+from weir.bus.errors import ConfigError, MissingExtra
 
 _FORMS = "openai:NAME, anthropic:NAME, bedrock:NAME, ollama:NAME, or compat:NAME with a base URL"
 _MAX_OUTPUT_TOKENS = 8_192
@@ -161,7 +160,4 @@ def _extra(name: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise ConfigError(
-            f"This model needs the {name!r} extra ({error}). "
-            f"In Weir's checkout, run: {sys.executable} -m pip install '.[{name}]'"
-        ) from None
+        raise MissingExtra(name, error) from None

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from weir.bus import Context, clip
+from weir.bus import Context
+from weir.bus.lowlevel import clip
 
 from ._tools import tool
 

@@ -6,14 +6,16 @@ from typing import Any, TypeAlias
 
 from opentelemetry.context import Context as TraceContext
 
-from weir.bus import CapExceeded, Context, MissingPin, SchemaViolation, clip
+from weir.bus import CapExceeded, Context, SchemaViolation
+from weir.bus.errors import MissingPin
+from weir.bus.lowlevel import clip
 
-from ._events import Retracted, StopReason, Token
 from ._kit import Kit, Replies
 from ._limits import AgentLimits, AgentStopped
 from ._models import Casting
 from ._response import Response, printable
 from ._transcript import Transcript
+from .events import Retracted, StopReason, Token
 
 RUN = "weir_run"
 """The key of the `Run` in Strands' invocation state."""
@@ -38,7 +40,7 @@ class Run:
     oversize_replies: int = 0
     largest_accepted: int = 0
     response: Response = field(default_factory=Response)
-    answer_shown: bool = False
+    shown_to_user: bool = False
     ended: bool = False
     reply: Any = None
     failure: Exception | None = None
@@ -80,11 +82,11 @@ class Run:
         return problem
 
     def show(self, text: str) -> None:
-        answer = self.replies.text and self.ctx.answering
-        self.answer_shown |= answer
-        self.ctx.emit(Token(text, answer))
+        to_user = self.replies.text and self.ctx.to_user
+        self.shown_to_user |= to_user
+        self.ctx.emit(Token(text, to_user))
 
     def retract(self) -> None:
-        if self.answer_shown:
-            self.answer_shown = False
+        if self.shown_to_user:
+            self.shown_to_user = False
             self.ctx.emit(Retracted())

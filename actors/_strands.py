@@ -14,9 +14,10 @@ from strands.multiagent import MultiAgentBase
 from strands.types.tools import AgentTool, ToolUse
 from typing_extensions import TypeVar
 
-from weir.bus import Actor, Boundary, Bus, ConfigError, Context, Effect, Session, WeirError
+from weir.bus import Actor, Boundary, Bus, Context, Session, WeirError
+from weir.bus.errors import ConfigError
+from weir.bus.lowlevel import Effect
 
-from ._events import ModelCall
 from ._limits import AgentStopped, require_positive
 from ._models import Models, cast_model
 from ._prices import ListPrice, Price
@@ -24,6 +25,7 @@ from ._replies import Text, as_request, as_text, succeeded
 from ._tool_schema import tool_spec
 from ._tool_seam import SpecifiedTool
 from ._tools import Arguments, tool
+from .events import ModelCall
 
 Request = TypeVar("Request", default=Text)
 Reply = TypeVar("Reply", default=Text)

@@ -9,23 +9,16 @@ from typing import Any, NamedTuple
 
 from strands.types.tools import ToolUse
 
-from weir.bus import (
-    Actor,
-    CapExceeded,
-    Context,
-    Edge,
-    SchemaViolation,
-    WeirError,
-    clip,
-)
+from weir.bus import Actor, CapExceeded, Context, SchemaViolation, WeirError
+from weir.bus.lowlevel import Edge, clip
 
 from ._conduct import Conduct, PendingCall, Prepared
-from ._events import ToolCall
 from ._functions import Function
 from ._replies import as_data, as_text, succeeded
 from ._response import printable
 from ._tracing import note_tool_call
 from ._transcript import LINE_BYTES, first_line, note_of
+from .events import ToolCall
 
 INTERRUPTED = "It was interrupted, and may or may not have taken effect."
 _KEPT = "weir.result"
@@ -38,7 +31,7 @@ class ToolFailed(Exception):
 class Invocation(NamedTuple):
     use: ToolUse
     strands_state: dict[str, Any]
-    answer: bool
+    to_user: bool
 
 
 class Result(NamedTuple):
@@ -76,7 +69,7 @@ class Tool:
         prepare = partial(self.prepare, Invocation(use, state, self.final), ctx)
         name, span_name = f"tool {key}", f"execute_tool {self.name}"
         try:
-            call = PendingCall(prepare, await prepare())
+            call = PendingCall(prepare, await prepare(), ctx)
         except SchemaViolation as refusal:
             with ctx.span(name, span_name) as inside:  # so that the trace shows it
                 self._note(inside, use, f"It failed: {text_of_failure(refusal, ctx)}", False)

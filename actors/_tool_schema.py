@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import inspect as types
 from strands.types.tools import ToolSpec
 
-from weir.bus import Schema
+from weir.bus.lowlevel import Schema
 
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean", type(None): "null"}
 _FORMATS: dict[type, str] = {types.DateTimeType: "date-time", types.TimeType: "time"}

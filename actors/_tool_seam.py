@@ -17,7 +17,8 @@ from strands.middleware import ToolResultEvent, TypedEvent
 from strands.tools.executors import SequentialToolExecutor
 from strands.types.tools import AgentTool, ToolResult, ToolSpec, ToolUse
 
-from weir.bus import CapExceeded, clip
+from weir.bus import CapExceeded
+from weir.bus.lowlevel import clip
 
 from ._limits import FATAL
 from ._read_artifact import read_artifact
@@ -171,7 +172,7 @@ async def _call(
     try:
         if request.problem or (tool.final and len(run.response.requests) > 1):
             raise ToolFailed(request.problem or _NOT_ALONE)
-        run.answer_shown |= tool.final and run.ctx.answering  # by the actor, as it works
+        run.shown_to_user |= tool.final and run.ctx.to_user  # by the actor, as it works
         words, ok, data, kind, text = await tool.invoke(use, state, ctx, request.key)
     except (Exception, SystemExit) as error:  # a tool that wraps a command line may exit
         if logger.isEnabledFor(logging.INFO):

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from weir.bus import ConfigError, Context
+from weir.bus import Context
+from weir.bus.errors import ConfigError
 
 from ._tool import Tool
 from ._tools import ToolLike, tool
@@ -13,7 +14,7 @@ from ._tools import ToolLike, tool
 
 class Toolset(ABC):
     @abstractmethod
-    async def tools(self, ctx: Context) -> Sequence[Tool]: ...
+    async def _list(self, ctx: Context) -> Sequence[Tool]: ...
 
 
 Tools: TypeAlias = Sequence["ToolLike | Toolset"]
@@ -29,7 +30,7 @@ class Toolbox:
         self.pins = {pin: hint for made in self.fixed for pin, hint in made.pins.items()}
 
     async def open(self, ctx: Context) -> list[Tool]:
-        return self.fixed + [made for toolset in self.sets for made in await toolset.tools(ctx)]
+        return self.fixed + [made for toolset in self.sets for made in await toolset._list(ctx)]
 
 
 def require_distinct(owner: str, names: Iterable[str]) -> None:

@@ -15,17 +15,9 @@ from referencing import Registry
 from strands.middleware import ToolResultEvent
 from strands.types.tools import AgentTool
 
-from weir.bus import (
-    Actor,
-    Approval,
-    ConfigError,
-    Context,
-    Edge,
-    Effect,
-    Message,
-    Schema,
-    SchemaViolation,
-)
+from weir.bus import Actor, Approval, Context, Message, SchemaViolation
+from weir.bus.errors import ConfigError
+from weir.bus.lowlevel import Edge, Effect, Schema
 
 from ._conduct import Prepared
 from ._functions import Function
@@ -170,7 +162,7 @@ def _from_actor(callee: Actor[Any, Any] | Edge) -> Tool:
         return Prepared(
             arguments.of(request),
             arguments.pinned,
-            lambda ctx: ctx.ask(actor, msgspec.Raw(data), answer=call.answer),
+            lambda ctx: ctx.ask(actor, msgspec.Raw(data), to_user=call.to_user),
         )
 
     name = re.sub(r"[^A-Za-z0-9_-]", "_", short_name(actor))

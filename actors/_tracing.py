@@ -10,11 +10,12 @@ from opentelemetry.metrics import NoOpCounter, NoOpHistogram
 from strands.telemetry import EventLoopMetrics
 from strands.types.content import Messages
 
-from weir.bus import Context, clip
+from weir.bus import Context
+from weir.bus.lowlevel import clip
 
-from ._events import ModelCall
 from ._replies import as_text
 from ._response import Response, ToolRequest
+from .events import ModelCall
 
 # Strands' spans hold prompts. Under this parent, neither a parent-based sampler nor one by ratio
 # records them, and weir.telemetry knows the rest by this trace id.

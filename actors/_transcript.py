@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from strands.types.content import Messages
 
-from weir.bus import clip
+from weir.bus.lowlevel import clip
 
 from ._replies import as_text
 
@@ -57,7 +57,7 @@ class Said:
 
     @cached_property
     def size(self) -> int:
-        return size_of(self.messages)
+        return chars_of(self.messages)
 
     def shrunk(self) -> Self:
         return self  # what people and the agent said is kept whole or not at all
@@ -94,7 +94,7 @@ class Exchange:
 
     @cached_property
     def size(self) -> int:
-        return size_of(self.messages)
+        return chars_of(self.messages)
 
     def shrunk(self) -> "Exchange":
         actions = (
@@ -231,7 +231,7 @@ class Transcript:
         return messages
 
 
-def size_of(value: object) -> int:
+def chars_of(value: object) -> int:
     return len(json.dumps(value, default=repr))  # redacted reasoning is bytes
 
 

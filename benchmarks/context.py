@@ -2,7 +2,8 @@
 
 import anyio
 
-from weir.actors import Models, ScriptedModel, Text
+from weir.actors import Models, Text
+from weir.actors.testing import ScriptedModel
 from weir.shopsite import Shop, shop_bus, simulated_model
 from weir.shopsite._baseline import plain_agent
 

@@ -5,7 +5,10 @@ import time
 
 import anyio
 
-from weir.actors import Call, Models, Prompt, ScriptedModel, Text, ToolCall, dag, llm
+from weir.actors import Models, Text, llm
+from weir.actors.events import ToolCall
+from weir.actors.patterns import dag
+from weir.actors.testing import Call, Prompt, ScriptedModel
 from weir.bus import Boundary, Bus
 from weir.shopsite import Shop, shop_bus, simulated_model
 from weir.shopsite._catalog import CATALOG

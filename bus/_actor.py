@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
 from typing_extensions import TypeForm
 
 from ._checks import require_amount, require_count, require_name
-from ._errors import ConfigError
 from ._questions import Approval, require_approval
+from .errors import ConfigError
 
 if TYPE_CHECKING:
     from ._context import Context

@@ -6,46 +6,44 @@ from typing import Any
 from ._budget import Meters
 from ._durable.format import Answered
 from ._durable.values import Codec
-from ._errors import CapExceeded, ConfigError, Expired, NotFound
 from ._people import MAX_QUESTION_BYTES
-from ._questions import Question, Ruling
+from ._questions import DECISIONS, Answer, Decision, Question
 from ._state import SessionState
 from ._text import shorten
 from ._turn import Turn
+from .errors import CapExceeded, ConfigError, Expired, NotFound
 
-_VERBS = {"approval": "approve or deny", "question": "answer or deny", "doubt": "settle"}
 _CONFIRMED = "It took effect, as a person has confirmed."
 
 
 async def give(
-    session: SessionState, id: str, verb: str, granted: bool, value: object, by: str, note: str
+    session: SessionState, id: str, decision: Decision, value: object, note: str, by: str
 ) -> Turn[Any]:
-    """Record the word, and set the turns going that wait for it."""
-    ledger, question = session.ledger, _pending(session, id, verb)
+    """Record the answer, and set the turns going that wait for it."""
+    ledger, question = session.ledger, _pending(session, id, decision)
+    granted, settling = decision == DECISIONS[question.kind][0], question.kind == "doubt"
     session.secrets.learn(value)
-    if verb == "settle" and value is None:
-        value = _CONFIRMED
-    answer = Codec(Any, "The answer").encode(value)
-    if (size := len(answer) + len(Codec(Any, "The note").encode([by, note]))) > MAX_QUESTION_BYTES:
+    data = Codec(Any, "The answer").encode(_CONFIRMED if settling and value is None else value)
+    if (size := len(data) + len(Codec(Any, "The note").encode([by, note]))) > MAX_QUESTION_BYTES:
         raise CapExceeded(
             f"The answer is {size:,} bytes, over the limit of {MAX_QUESTION_BYTES:,}. Shorten it.",
             size,
             MAX_QUESTION_BYTES,
         )
-    ruling = Ruling(question.turn, question.path, granted, by, note, answer)
-    if verb == "settle":
-        [deed] = (d for d in ledger.deeds("doubt") if ledger.question_about(d).id == id)
-        ledger.settle(deed, granted, answer)
+    answer = Answer(question.turn, question.path, granted, by, note, data)
+    if settling:
+        [record] = (d for d in ledger.effects("doubt") if ledger.question_about(d).id == id)
+        ledger.settle(record, granted, data)
         if latest := session.latest:
             latest.status = ledger.status_of(latest.number, failed=bool(latest.error))
         runs = [run for run in session.unfinished.values() if run.turn.status == "in_doubt"]
     else:
-        ledger.rule(question, ruling)
+        ledger.answer(question, answer)
         runs = []
     if own := session.unfinished.get(question.turn):
         runs = [own, *(run for run in runs if run is not own)]
     if session.log:
-        session.log.append_to_history(Answered(question, ruling, time.time()))
+        session.log.append_to_history(Answered(question, answer, time.time()))
     for run in runs:
         await run.answered()
     if session.log:
@@ -62,15 +60,16 @@ def _ended(session: SessionState, number: int) -> Turn[Any]:
     return turn
 
 
-def _pending(session: SessionState, id: str, verb: str) -> Question:
+def _pending(session: SessionState, id: str, decision: Decision) -> Question:
     questions = {question.id: question for question in session.ledger.questions}
     if (question := questions.get(id)) is None:
         raise NotFound(
             f"Session {session.id} has no pending question {shorten(repr(id), 40)}. It has been "
             f"answered, or what it showed has changed. Pending: {', '.join(questions) or 'none'}."
         )
-    if verb not in _VERBS[question.kind]:
-        raise ConfigError(f"{id} is of the kind {question.kind!r}. Use {_VERBS[question.kind]}.")
+    if decision not in DECISIONS[question.kind]:
+        methods = "settle" if question.kind == "doubt" else " or ".join(DECISIONS[question.kind])
+        raise ConfigError(f"{id} is of the kind {question.kind!r}. Use {methods}.")
     if question.expires_at and question.expires_at <= time.time():
         raise Expired(f"{id} has expired, so its turn goes on without it.")
     return question

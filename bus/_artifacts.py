@@ -3,9 +3,9 @@
 import hashlib
 from collections.abc import Callable
 
-from ._errors import CapExceeded, NotFound
 from ._message import Artifact
 from ._text import shorten
+from .errors import CapExceeded, NotFound
 
 _ENTRY_BYTES = 200  # bookkeeping, counted so that many tiny artifacts are bounded too
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 from ._checks import require_amount, require_mapping
-from ._errors import BudgetExceeded, ConfigError
+from .errors import BudgetExceeded, ConfigError
 
 _ROUNDING = 1e-9  # so that three calls at $0.10 fit a budget of $0.30
 

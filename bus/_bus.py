@@ -14,26 +14,24 @@ from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
 from ._actor import Actor, Callee
-from ._artifacts import Artifacts
 from ._call import running_call
 from ._checks import require_labels, require_loop, require_session_id
 from ._context import Context
 from ._durable import loading
 from ._durable.format import Parts
 from ._durable.loading import Replayed
-from ._durable.store import Store
+from ._durable.store import Journal
 from ._durable.writer import Writer
-from ._errors import Closed, ConfigError, NotFound, Overloaded, UndeclaredCall, WeirError
-from ._events import Crashed, DeadLetter
 from ._home import Home
 from ._observer import Observer, Recording
 from ._resources import Factory
-from ._secrets import Secrets
 from ._session import Session
 from ._state import BusLimits, BusState
 from ._tasks import Tasks, logger
 from ._text import shorten
-from ._topology import Link, Topology
+from ._topology import Topology
+from .errors import Closed, ConfigError, NotFound, Overloaded, WeirError
+from .events import Crashed, DeadLetter
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
@@ -69,7 +67,7 @@ class Bus:
         self._closers = Tasks()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closer: asyncio.Task[None] | None = None
-        self._journal: Store | None = None
+        self._journal: Journal | None = None
         self._writer: Writer | None = None
         self._resuming: dict[str, asyncio.Event] = {}
 
@@ -77,15 +75,6 @@ class Bus:
     def actors(self) -> tuple[Actor[Any, Any], ...]:
         """The actors that the bus was given, which are the ones that a session can ask."""
         return tuple(self._state.topology.host.routes)
-
-    @property
-    def links(self) -> list[Link]:
-        return self._state.topology.links()
-
-    @property
-    def pins(self) -> tuple[str, ...]:
-        """The names that something on the bus declares as pinned."""
-        return tuple(self._state.topology.pin_types)
 
     @property
     def open_sessions(self) -> int:
@@ -104,19 +93,11 @@ class Bus:
     def limits(self) -> BusLimits:
         return self._state.limits
 
-    @property
-    def recording(self) -> Recording:
-        return self._state.observer.record
-
-    @property
-    def journal(self) -> Store | None:
-        return self._journal
-
-    def with_journal(self, journal: Store) -> Self:
+    def with_journal(self, journal: Journal) -> Self:
         """Record every session in a `weir.journal.Journal`, which opens and closes with the bus."""
         if self._loop is not None:
             raise ConfigError("This bus is already open. Give it its journal before that.")
-        if not hasattr(journal, "claim"):
+        if not hasattr(journal, "_store"):
             raise ConfigError(f"{journal!r} is not a journal. Use weir.journal.Journal(path).")
         self._journal = journal
         return self
@@ -170,40 +151,14 @@ class Bus:
             require_labels(labels)
         return self._open(id, pins, budget, lasting=True, labels=labels)
 
-    async def resume(
-        self, id: str, *, restart: bool = False, attempt: int | None = None, buffer: int = 1_000
-    ) -> Session:
+    async def resume(self, id: str, *, restart: bool = False, buffer: int = 1_000) -> Session:
         """Take a session over from the journal, unless it is open here, and carry on its turns.
 
         Any other process that has it is fenced off. `session.turns` has the handles. With
         `restart`, an unfinished turn begins anew, and keeps only the effects that it finished.
-        A scheduler numbers each `attempt`, and one that comes after a higher is `Fenced` at once.
+        Raises `NotFound` if the journal has no such session.
         """
-        writer = self._require_journal(id)
-        while (session := self._sessions.get(id)) or id in self._resuming:
-            if session is None:
-                await self._resuming[id].wait()
-            elif session.closed:
-                await session.close()
-            else:
-                await loading.prompt(session._state, restart)
-                return session
-        self._require_room()
-        self._resuming[id] = done = asyncio.Event()
-        try:
-            owner = secrets.token_hex(16)
-            info = await writer.store.claim(id, owner, attempt)
-            parts = await loading.read_unfinished(writer.store, id)
-            session = self._open(id, None, None, lasting=True)
-        finally:
-            del self._resuming[id]
-            done.set()
-        try:
-            loading.carry_on(session._state, owner, info, parts, restart, buffer)
-        except WeirError:
-            await session.close(timeout=0)
-            raise
-        return session
+        return await self._resume(id, restart, buffer, None)
 
     async def replay(self, id: str) -> list[Replayed]:
         """Run a session's ended turns again, with the result of every step from the journal.
@@ -213,20 +168,6 @@ class Bus:
         parts = Parts(id, await self._require_journal(id).store.read(id, None))
         async with self._open(id, None, None, lasting=True, offline=True) as session:
             return await loading.run_again(session._state, parts)
-
-    def check(
-        self,
-        actor: Actor[Request, Any],
-        request: Request | msgspec.Raw,
-        pins: Mapping[str, Any] | None = None,
-    ) -> None:
-        """Raise what a new session with these pins would refuse it with. The bus can be closed."""
-        topology = self._state.topology
-        if not (route := topology.host.routes.get(actor)):
-            raise UndeclaredCall(f"{actor!r} is not on this bus. Add it to Bus(...).")
-        gate, spill = route.request, Artifacts("", self._state.limits.max_artifact_bytes).put
-        checked = topology.checked_pins(pins or {})
-        gate.schema._cross(request, gate.cap, checked, Secrets(), spill, "The request")
 
     def find(self, id: str) -> Session:
         session = self._sessions.get(id)
@@ -270,7 +211,7 @@ class Bus:
             return
         require_loop(self._loop)
         for session in list(self._sessions.values()):
-            session._begin_closing(timeout)
+            session._lifetime.begin_closing(timeout)
         self._closer = self._closer or self._closers.spawn(self._drain(), "closing the bus")
         if not ((call := running_call()) and call.frame.session.bus is self._state):
             await asyncio.wait([self._closer])
@@ -283,7 +224,9 @@ class Bus:
         except RuntimeError:
             raise ConfigError("Weir needs asyncio. Run it on that backend, not on Trio.") from None
         try:
-            self._writer = Writer(await self._journal.__aenter__()) if self._journal else None
+            self._writer = (
+                Writer(await self._journal._store.__aenter__()) if self._journal else None
+            )
         except BaseException:
             self._loop = None
             raise
@@ -316,6 +259,33 @@ class Bus:
             raise ConfigError("This bus keeps no journal. Use Bus(...).with_journal(journal).")
         return self._writer
 
+    async def _resume(self, id: str, restart: bool, buffer: int, attempt: int | None) -> Session:
+        writer = self._require_journal(id)
+        while (session := self._sessions.get(id)) or id in self._resuming:
+            if session is None:
+                await self._resuming[id].wait()
+            elif session.closed:
+                await session.close()
+            else:
+                await loading.prompt(session._state, restart)
+                return session
+        self._require_room()
+        self._resuming[id] = done = asyncio.Event()
+        try:
+            owner = secrets.token_hex(16)
+            info = await writer.store.claim(id, owner, attempt)
+            parts = await loading.read_unfinished(writer.store, id)
+            session = self._open(id, None, None, lasting=True)
+        finally:
+            del self._resuming[id]
+            done.set()
+        try:
+            loading.carry_on(session._state, owner, info, parts, restart, buffer)
+        except WeirError:
+            await session.close(timeout=0)
+            raise
+        return session
+
     def _open(
         self,
         id: str | None,
@@ -340,7 +310,7 @@ class Bus:
             on_closed=partial(self._sessions.pop, key),
         )
         if self._writer:
-            session._keep(None if offline else self._writer, labels)
+            session._start_log(None if offline else self._writer, labels)
         return session
 
     def _crashed(self, crash: Crashed, ctx: Context) -> None:
@@ -359,7 +329,7 @@ class Bus:
 
     async def _drain(self) -> None:
         try:
-            if closers := [s._closer for s in self._sessions.values() if s._closer]:
+            if closers := [c for s in self._sessions.values() if (c := s._lifetime.closer)]:
                 await asyncio.wait(closers)
             self._state.home.retire()
             await self._state.home.tasks.join()

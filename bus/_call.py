@@ -14,24 +14,9 @@ from opentelemetry.trace import INVALID_SPAN, SpanKind, set_span_in_context
 from . import _observer
 from ._actor import Actor, Handler, Stateful
 from ._checks import require_amount
+from ._containment import capped_copy, first_cause, is_crash, may_have_acted, text_of, unsure
+from ._crossing import Way, cross, reason_for, report
 from ._deadline import Deadline
-from ._errors import (
-    ActorFailed,
-    CallCycle,
-    Cancelled,
-    CapExceeded,
-    ConfigError,
-    DeadlineExceeded,
-    UndeclaredCall,
-    WeirError,
-    capped_copy,
-    first_cause,
-    is_crash,
-    may_have_acted,
-    text_of,
-    unsure,
-)
-from ._events import Crossing, Handled
 from ._frame import Frame
 from ._home import Home
 from ._mailbox import Mailbox, Ticket
@@ -40,6 +25,16 @@ from ._stopwatch import Stopwatch
 from ._tasks import log_failure
 from ._text import size_of
 from ._topology import Gate, Route, Sender
+from .errors import (
+    ActorFailed,
+    CallCycle,
+    Cancelled,
+    ConfigError,
+    DeadlineExceeded,
+    UndeclaredCall,
+    WeirError,
+)
+from .events import Handled
 
 if TYPE_CHECKING:
     from ._context import Context
@@ -70,7 +65,7 @@ class Call:
         *,
         timeout: float | None = None,
         detached: bool = False,
-        answering: bool = False,
+        to_user: bool = False,
     ) -> None:
         if not isinstance(actor, Actor):
             raise ConfigError(f"{actor!r} is not an Actor. Pass the actor, and then the message.")
@@ -78,7 +73,7 @@ class Call:
         self.parent = None if detached else parent
         self.held = () if detached else caller.held
         self.depth: int = parent.depth + 1 if parent else 1
-        self.answering = answering
+        self.to_user = to_user
         self.ended = False
         self.actor = actor
         self._context = context
@@ -95,7 +90,7 @@ class Call:
         frame.call, frame.sender = self, Sender(actor.name)
         if detached:
             frame.parent = None
-        self._verb = "tell" if detached else "ask"
+        self._verb: Literal["ask", "tell"] = "tell" if detached else "ask"
         frame.span = _observer.start_span(frame, f"{self._verb} {actor.name}", SpanKind.CONSUMER)
         self._children: set[Call] = set()
         self._tickets: list[Ticket] = []
@@ -256,13 +251,9 @@ class Call:
             self._tickets.append(mailbox.post(self.frame.session, detached=self.detached))
 
     def _cross(self, gate: Gate, message: object, kind: str) -> Delivery:
-        frame = self.frame
-        pins = frame.all_pins() if gate.schema.pins else {}
         # The reply of a one-question session must not refer to a store that is about to go.
-        keeps = frame.session.lasting or kind == "request" or self.parent
-        spill = frame.session.artifacts.put if keeps else None
-        subject = f"{self._edge}: the {kind}"
-        return gate.schema._cross(message, gate.cap, pins, frame.session.secrets, spill, subject)
+        lasts = self.frame.session.lasting or kind == "request" or bool(self.parent)
+        return cross(self.frame, gate, message, f"{self._edge}: the {kind}", may_spill=lasts)
 
     async def _wait_in_line(self) -> None:
         session = self.frame.session
@@ -314,7 +305,7 @@ class Call:
             await self._with_latest_pins()
         self._delivered = True
         self._own_work.start(self.frame.session.loop.time())
-        self._report("request", self.type, self._request)
+        self._report_request(self._request)
         try:
             handler = self.stand_in or self._home.handler(self.actor)
             reply = await handler(self._request.value, self._context(self.frame))
@@ -340,12 +331,14 @@ class Call:
             unsure(error)
         text, size = text_of(error), size_of(text_of(raised))
         verdict: Verdict = "clipped" if size > self.route.reply.cap.bytes else "passed"
-        self._report("reply", type(error).__name__, Delivery(error, text.encode(), verdict, size))
+        self._report_reply(error, Delivery(error, text.encode(), verdict, size))
         return error
 
     def _for_the_caller(self, error: WeirError) -> WeirError:
         done = self.frame.irreversible_steps
-        return capped_copy(error, self.route.reply.cap.bytes, self.frame.session.secrets.hide, done)
+        return capped_copy(
+            error, self.route.reply.cap.bytes, self.frame.session.secrets.redact_text, done
+        )
 
     def _warned(self, error: WeirError) -> WeirError:
         """The bus's own errors are short, and are copied only when there is something to add."""
@@ -355,42 +348,23 @@ class Call:
         try:
             delivery = self.check_reply(reply)
         except WeirError as error:
-            self._report("reply", type(reply).__name__, error)
+            self._report_reply(reply, error)
             raise unsure(self._warned(error)).with_traceback(None) from None
-        self._report("reply", type(delivery.value).__name__, delivery)
+        self._report_reply(delivery.value, delivery)
         return delivery.value
 
-    def _report(
-        self, kind: Literal["request", "reply"], type: str, outcome: Delivery | BaseException
-    ) -> None:
-        frame = self.frame
-        if not _observer.is_watched(frame):
-            return
-        ends = (self._caller.name, self.actor.name)
-        gate, queued_s = self._gate, frame.session.loop.time() - self._sent_at
-        if kind == "reply":
-            gate, queued_s, ends = self.route.reply, 0.0, (ends[1], ends[0])
-        cap = gate.cap.bytes if gate else 0
-        result: bytes | BaseException
-        if isinstance(outcome, Delivery):
-            _, result, verdict, before = outcome
-            size, reason = len(result), ""
-        else:
-            crossed = len(self._request.payload) if self._request and kind == "request" else 0
-            size = before = outcome.size if isinstance(outcome, CapExceeded) else crossed
-            result, verdict, reason = outcome, "refused", self._why(outcome)
-        crossing = Crossing(kind, *ends, type, size, cap, verdict, before, reason, queued_s)
-        if kind == "request":
-            _observer.report(crossing, result, self._verb, frame, frame.span)
-        else:
-            span = _observer.start_span(frame, f"reply to {self._caller.name}", SpanKind.PRODUCER)
-            _observer.report(crossing, result, "reply", frame, span)
-            span.end()
+    def _report_request(self, outcome: Delivery | BaseException) -> None:
+        if _observer.is_watched(frame := self.frame):
+            way = Way(self._verb, self._caller.name, self.actor.name, self._gate)
+            size, waited = len(self.payload), frame.session.loop.time() - self._sent_at
+            report(frame, frame.span, way, self.type, outcome, crossed=size, queued_s=waited)
 
-    def _why(self, error: BaseException) -> str:
-        if isinstance(error, Exception):
-            return self.frame.session.secrets.hide(text_of(error))[:1000]
-        return "The sender was cancelled."
+    def _report_reply(self, sent: object, outcome: Delivery | BaseException) -> None:
+        if _observer.is_watched(frame := self.frame):
+            way = Way("reply", self.actor.name, self._caller.name, self.route.reply)
+            span = _observer.start_span(frame, f"reply to {way.receiver}", SpanKind.PRODUCER)
+            report(frame, span, way, type(sent).__name__, outcome)
+            span.end()
 
     def _why_cancelled(self) -> WeirError:
         if self._abort:
@@ -414,9 +388,10 @@ class Call:
             self.frame.emit(Handled(self._own_work.seconds))
         if error:
             if not self._delivered:
-                self._report("request", self.type, error)
+                self._report_request(error)
             if self.detached:
-                self.frame.dead_letter(self._caller.name, self.type, self.payload, self._why(error))
+                why = reason_for(self.frame, error)
+                self.frame.dead_letter(self._caller.name, self.type, self.payload, why)
             if self.parent and not isinstance(error, Exception):
                 self.parent._stuck_in = self._stuck_in
             _observer.mark_failed(self.frame, self.frame.span, error)

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Mapping
 
-from ._errors import ConfigError
+from .errors import ConfigError
 
 HOST = "user"
 """The sender's name for the code that holds the bus."""
@@ -30,8 +30,12 @@ def require_name(name: str) -> None:
         )
 
 
+def is_session_id(id: object) -> bool:
+    return isinstance(id, str) and bool(re.fullmatch(r"[!-~]{1,128}", id))
+
+
 def require_session_id(id: object) -> None:
-    if not (isinstance(id, str) and re.fullmatch(r"[!-~]{1,128}", id)):
+    if not is_session_id(id):
         raise ConfigError("A session id is 1 to 128 ASCII characters, with no spaces.")
 
 

@@ -19,9 +19,7 @@ from ._artifacts import Artifacts
 from ._budget import Reservation
 from ._call import Call
 from ._checks import require_amount
-from ._errors import Closed, ConfigError, WeirError
-from ._events import Event
-from ._fan_out import Answer
+from ._fan_out import Gathered
 from ._frame import Frame
 from ._ledger import digest
 from ._observer import Recording, in_span
@@ -30,6 +28,8 @@ from ._resources import Held, Resource
 from ._schema import Schema
 from ._step import LINE_BYTES, Effect, Step
 from ._text import clip
+from .errors import Closed, ConfigError, WeirError
+from .events import Event
 
 T = TypeVar("T")
 Request = TypeVar("Request")
@@ -80,9 +80,9 @@ class Context:
         return bool(self._frame.tape and self._frame.tape.offline)
 
     @property
-    def answering(self) -> bool:
+    def to_user(self) -> bool:
         """Whether this handler's reply is what the user will read."""
-        return self._call.answering
+        return self._call.to_user
 
     @property
     def irreversible_steps(self) -> tuple[str, ...]:
@@ -97,11 +97,6 @@ class Context:
     @property
     def artifacts(self) -> Artifacts:
         return self._frame.session.artifacts
-
-    @property
-    def max_reply_bytes(self) -> int:
-        """The cap that the reply must meet, which this caller may have tightened."""
-        return self._call.route.reply.cap.bytes
 
     @property
     def recording(self) -> Recording | None:
@@ -137,7 +132,7 @@ class Context:
         *,
         timeout: float | None = None,
         pins: Mapping[str, Any] | None = None,
-        answer: bool = False,
+        to_user: bool = False,
     ) -> Reply:
         """Send `request` and wait for the reply.
 
@@ -145,14 +140,14 @@ class Context:
         Cancelling it cancels everything below. A full mailbox makes it wait or raises
         `Overloaded`, as the receiver declares. Every failure is a `WeirError`.
 
-        `pins` hold for the whole subtree. `answer` says that the reply goes on to the user
+        `pins` hold for the whole subtree. `to_user` says that the reply goes on to the user
         unchanged. A `msgspec.Raw` request is JSON from someone untrusted, such as a model.
         """
         tape = self._frame.tape
         try:
-            answering = self._call.answering and answer
+            to_user = self._call.to_user and to_user
             checked = self._frame.session.bus.topology.checked_pins(pins) if pins else None
-            call = Call(self._frame, actor, Context, timeout=timeout, answering=answering)
+            call = Call(self._frame, actor, Context, timeout=timeout, to_user=to_user)
             if checked:
                 call.frame.pins = {**call.frame.pins, **checked}
             if tape is None:
@@ -185,25 +180,25 @@ class Context:
         self,
         asks: Iterable[tuple[Actor[Request, Reply], Request]],
         *,
-        limit: int = 8,
+        concurrency: int = 8,
         timeout: float | None = None,
-    ) -> list[Answer[Reply]]:
-        """Ask up to `limit` at once. The answers come in order, and one failure spoils no other.
+    ) -> list[Gathered[Reply]]:
+        """Ask up to `concurrency` at once. All come back in order, and one failure spoils no other.
 
         `timeout` is for all of them together.
         """
-        async with self.as_completed(asks, limit=limit, timeout=timeout) as answers:
-            return sorted([answer async for answer in answers], key=lambda answer: answer.index)
+        async with self.as_completed(asks, concurrency=concurrency, timeout=timeout) as ended:
+            return sorted([each async for each in ended], key=lambda each: each.index)
 
     def as_completed(
         self,
         asks: Iterable[tuple[Actor[Request, Reply], Request]],
         *,
-        limit: int = 8,
+        concurrency: int = 8,
         timeout: float | None = None,
-    ) -> AbstractAsyncContextManager[AsyncIterator[Answer[Reply]]]:
-        """Like `gather`, with answers as they finish. Leaving the block cancels the rest."""
-        return _fan_out.as_completed(self, asks, limit, timeout)
+    ) -> AbstractAsyncContextManager[AsyncIterator[Gathered[Reply]]]:
+        """Like `gather`, with each as it finishes. Leaving the block cancels the rest."""
+        return _fan_out.as_completed(self, asks, concurrency, timeout)
 
     def branch(self, key: str) -> Context:
         """A context for one of several parallel tasks, with its own lane and stable paths."""
@@ -268,16 +263,17 @@ class Context:
             yield Context(frame)
 
     async def question(
-        self, text: str, answer: TypeForm[T], *, about: object = None, expires: float | None = None
+        self, text: str, returns: TypeForm[T], *, about: object = None, expires: float | None = None
     ) -> T:
-        """Ask a person, and wait with the deadline stopped. `about` is data to show with it.
+        """Ask a person for a value of the type `returns`. `about` is data to show with it.
 
-        Raises `Denied` if they decline, and `Expired` after `expires` seconds.
+        The deadline stands still meanwhile. Raises `Denied` if they decline, and `Expired` after
+        `expires` seconds.
         """
         if expires is not None:
             require_amount("expires", expires)
-        work = partial(_people.get_answer, text, about, Schema(answer), expires)
-        return await self.step("question", work, effect="read_only", returns=answer)
+        work = partial(_people.get_answer, text, about, Schema(returns), expires)
+        return await self.step("question", work, effect="read_only", returns=returns)
 
     def describe(self, line: str) -> None:
         """Inside an irreversible step, say what it did, for any error above it to pass on."""
@@ -295,7 +291,7 @@ class Context:
 
     def redact(self, value: T) -> T:
         """A copy of text, plain data or a message, with placeholders for the session's secrets."""
-        return self._frame.session.secrets.hide_in(value)
+        return self._frame.session.secrets.redact(value)
 
     def note_secrets(self, value: object) -> None:
         """Have the session hide what the `Secret` fields of `value` hold, as if it had crossed."""
@@ -331,7 +327,7 @@ class Context:
         if self._frame.span.is_recording():
             known = {key: value for key, value in attributes.items() if value is not None}
             secrets = self._frame.session.secrets
-            self._frame.span.set_attributes(secrets.hide_in(known) if secrets.values else known)
+            self._frame.span.set_attributes(secrets.redact(known) if secrets.values else known)
 
     def count(
         self, name: str, amount: float, unit: str = "", labels: Mapping[str, str] | None = None

@@ -10,12 +10,12 @@ from opentelemetry.trace import SpanKind
 
 from ._actor import Actor, Topic
 from ._call import Call
-from ._errors import ConfigError, UndeclaredCall, WeirError, text_of
-from ._events import Crossing
+from ._crossing import Way, cross, reason_for, report
 from ._frame import Frame
 from ._mailbox import Ticket
-from ._observer import in_span, report
+from ._observer import in_span
 from ._topology import Route
+from .errors import ConfigError, UndeclaredCall, WeirError
 
 if TYPE_CHECKING:
     from ._context import Context
@@ -63,30 +63,20 @@ async def publish(
     frame, name, kind = sender.child(topic.name), sender.sender.name, type(message).__name__
     with in_span(frame, f"publish {topic.name}", SpanKind.PRODUCER):
         channel = sender.sender.channels.get(topic)
-        cap = channel.gate.cap.bytes if channel else 0
+        way = Way("publish", name, topic.name, channel.gate if channel else None)
         try:
             if channel is None:
                 raise UndeclaredCall(
                     f"{name} → {topic.name}: this topic is not declared. "
                     "Add it to the publisher's `calls`, or to Bus(...) for a session."
                 )
-            value, payload, verdict, before = channel.gate.schema._cross(
-                message,
-                channel.gate.cap,
-                frame.all_pins(),
-                frame.session.secrets,
-                frame.session.artifacts.put,
-                f"{name} → {topic.name}: the message",
-            )
+            delivery = cross(frame, channel.gate, message, f"{name} → {topic.name}: the message")
         except WeirError as error:
-            size, why = getattr(error, "size", 0), text_of(error)
-            refusal = Crossing("request", name, topic.name, kind, size, cap, "refused", size, why)
-            report(refusal, error, "publish", frame, frame.span)
-            frame.dead_letter(name, kind, b"", why)
+            report(frame, frame.span, way, kind, error)
+            frame.dead_letter(name, kind, b"", reason_for(frame, error))
             raise
-        crossing = Crossing("request", name, topic.name, kind, len(payload), cap, verdict, before)
-        report(crossing, payload, "publish", frame, frame.span)
-
+        report(frame, frame.span, way, kind, delivery)
+        value, payload = delivery.value, delivery.payload
         unreached = list(channel.routes)
         reached = 0
         try:

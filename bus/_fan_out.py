@@ -11,7 +11,8 @@ import anyio
 
 from ._actor import Actor
 from ._checks import require_amount, require_count
-from ._errors import WeirError, first_cause
+from ._containment import first_cause
+from .errors import WeirError
 
 if TYPE_CHECKING:
     from ._context import Context
@@ -20,7 +21,7 @@ Reply = TypeVar("Reply", covariant=True)
 
 
 @dataclass(frozen=True)
-class Answer(Generic[Reply]):
+class Gathered(Generic[Reply]):
     """How the ask at `index` ended: with a `reply`, or with an `error`."""
 
     index: int
@@ -30,30 +31,33 @@ class Answer(Generic[Reply]):
 
 @asynccontextmanager
 async def as_completed(
-    ctx: Context, asks: Iterable[tuple[Actor[Any, Reply], Any]], limit: int, timeout: float | None
-) -> AsyncIterator[AsyncIterator[Answer[Reply]]]:
-    require_count("limit", limit)
+    ctx: Context,
+    asks: Iterable[tuple[Actor[Any, Reply], Any]],
+    concurrency: int,
+    timeout: float | None,
+) -> AsyncIterator[AsyncIterator[Gathered[Reply]]]:
+    require_count("concurrency", concurrency)
     if timeout is not None:
         require_amount("timeout", timeout)
     spare = ctx.seconds_left - timeout if timeout else 0.0  # on the clock that stops for people
     # Branches are made here, in order, so that their paths do not depend on timing.
     todo = [(i, ctx.branch(str(i)), actor, request) for i, (actor, request) in enumerate(asks)]
     remaining = iter(todo)
-    send, receive = anyio.create_memory_object_stream[Answer[Reply]](len(todo))
+    send, receive = anyio.create_memory_object_stream[Gathered[Reply]](len(todo))
 
     async def work() -> None:
         for index, branch, actor, request in remaining:
             try:
                 left = timeout and max(ctx.seconds_left - spare, 1e-9)
-                answer = Answer(index, await branch.ask(actor, request, timeout=left))
+                gathered = Gathered(index, await branch.ask(actor, request, timeout=left))
             except WeirError as error:
-                answer = Answer(index, None, error)
-            send.send_nowait(answer)
+                gathered = Gathered(index, None, error)
+            send.send_nowait(gathered)
 
     async def work_all() -> None:
         with send:
             async with anyio.create_task_group() as workers:
-                for _ in range(min(limit, len(todo))):
+                for _ in range(min(concurrency, len(todo))):
                     workers.start_soon(work)
 
     try:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, cast, get_origin, get_type_hints
 import msgspec
 from msgspec import inspect as types
 
-from ._errors import ConfigError
 from ._message import MARK_KEY, Mark, holds_secret
+from .errors import ConfigError
 
 _Record = types.StructType | types.DataclassType | types.TypedDictType
 

@@ -3,7 +3,7 @@
 import codecs
 from pathlib import Path
 
-from ._errors import ConfigError
+from .errors import ConfigError
 
 
 def read_text(path: Path, max_bytes: int) -> str:

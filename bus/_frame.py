@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from opentelemetry.trace import INVALID_SPAN, Span
 
 from ._budget import Meters
-from ._events import DeadLetter, Event
 from ._mailbox import Ticket
 from ._topology import Sender
+from .events import DeadLetter, Event
 
 if TYPE_CHECKING:
     from ._call import Call
@@ -118,7 +118,7 @@ class Frame:
             self.announce(replace(event, replayed=True) if tape and tape.replaying else event)
 
     def announce(self, event: Event) -> None:
-        hidden = self.session.secrets.hide_in(event)
+        hidden = self.session.secrets.redact(event)
         labelled = replace(hidden, actor=self.sender.name, path=self.path)
         for reader in self.session.readers or ():
             reader._offer(labelled, self.turn)
@@ -126,9 +126,9 @@ class Frame:
     def dead_letter(self, sender: str, type: str, payload: bytes, reason: str) -> None:
         if self.tape and self.tape.suspended:
             return  # it will be delivered when the turn goes on
-        hide = self.session.secrets.hide
+        redact = self.session.secrets.redact_text
         letter = DeadLetter(
-            self.session.id, sender, type, hide(payload.decode()), hide(reason),
+            self.session.id, sender, type, redact(payload.decode()), redact(reason),
             actor=self.sender.name, path=self.path,
         )  # fmt: skip
         self.session.bus.dead_letters.append(letter)

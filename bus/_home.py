@@ -11,13 +11,14 @@ import anyio
 from msgspec import Raw
 
 from ._actor import Actor, Handler, Restart, Stateful
+from ._containment import first_cause, is_crash
 from ._durable.values import is_saveable, restore, save
-from ._errors import ActorDown, ConfigError, WeirError, first_cause, is_crash
-from ._events import Crashed
 from ._mailbox import Mailbox
 from ._resources import Held, Resource
 from ._secrets import Secrets
 from ._tasks import GRACE_S, Tasks
+from .errors import ActorDown, ConfigError, WeirError
+from .events import Crashed
 
 if TYPE_CHECKING:
     from ._context import Context

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
-from ._errors import Overloaded
-from ._events import Status
-from ._questions import Question, Ruling
+from ._questions import Answer, Question
+from .errors import Overloaded
+from .events import Status
 
 if TYPE_CHECKING:
     from ._context import Context
@@ -28,11 +28,11 @@ def digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()[:32]
 
 
-def deed_id(session: str, path: str, input_digest: str) -> str:
+def effect_id(session: str, path: str, input_digest: str) -> str:
     return digest(session, path, input_digest)[:12]
 
 
-class Deed(msgspec.Struct, omit_defaults=True):
+class EffectRecord(msgspec.Struct, omit_defaults=True):
     """An effect that must not be repeated.
 
     It is `running` from intent to result, and in `doubt` if no result came. An `unclaimed` one
@@ -59,9 +59,9 @@ class Deed(msgspec.Struct, omit_defaults=True):
 
 
 class Books(msgspec.Struct, omit_defaults=True):
-    deeds: dict[str, Deed] = {}
+    effects: dict[str, EffectRecord] = {}
     asked: dict[str, Question] = {}
-    rulings: dict[str, Ruling] = {}
+    answers: dict[str, Answer] = {}
 
 
 class Ledger:
@@ -70,61 +70,61 @@ class Ledger:
         self.reconcilers: dict[str, Callable[[Context], Awaitable[Any]]] = {}
         self._session = session
         self._change: asyncio.Event | None = None
-        for deed in self.deeds("running"):  # by a process that has died
-            deed.state = "doubt"
+        for record in self.effects("running"):  # by a process that has died
+            record.state = "doubt"
 
     @property
     def questions(self) -> tuple[Question, ...]:
-        return (*self.books.asked.values(), *map(self.question_about, self.deeds("doubt")))
+        return (*self.books.asked.values(), *map(self.question_about, self.effects("doubt")))
 
-    def deeds(self, state: str) -> list[Deed]:
-        return [deed for deed in self.books.deeds.values() if deed.state == state]
+    def effects(self, state: str) -> list[EffectRecord]:
+        return [record for record in self.books.effects.values() if record.state == state]
 
-    def question_about(self, deed: Deed) -> Question:
-        """If the same call falls into doubt again, the word on the first time cannot settle it."""
+    def question_about(self, record: EffectRecord) -> Question:
+        """If the same call falls into doubt again, the answer to the first cannot settle it."""
         return Question(
-            digest(deed.id, repr(deed.since))[:12], "doubt", self._session.id, deed.turn,
-            deed.subject, deed.since, details=deed.line, problem=deed.problem,
-            actor=deed.actor, path=deed.path,
+            digest(record.id, repr(record.since))[:12], "doubt", self._session.id, record.turn,
+            record.subject, record.since, details=record.line, problem=record.problem,
+            actor=record.actor, path=record.path,
         )  # fmt: skip
 
     def status_of(self, turn: int, *, failed: bool) -> Status:
-        if any(deed.turn == turn for deed in self.deeds("doubt")):
+        if any(record.turn == turn for record in self.effects("doubt")):
             return "in_doubt"
         return "failed" if failed else "done"
 
-    def enter(self, deed: Deed) -> None:
-        if len(self.books.deeds) >= MAX_EFFECTS:
+    def enter(self, record: EffectRecord) -> None:
+        if len(self.books.effects) >= MAX_EFFECTS:
             raise Overloaded(f"A session keeps at most {MAX_EFFECTS:,} effects. Open another.")
-        self.books.deeds[deed.id] = deed
+        self.books.effects[record.id] = record
         self.changed()
 
-    def strike(self, deed: Deed) -> None:
-        self.books.deeds.pop(deed.id, None)
-        self.reconcilers.pop(deed.id, None)
+    def strike(self, record: EffectRecord) -> None:
+        self.books.effects.pop(record.id, None)
+        self.reconcilers.pop(record.id, None)
         self.changed()
 
-    def doubt(self, deed: Deed, problem: str = "") -> None:
-        deed.state, deed.since, deed.problem = "doubt", time.time(), problem
+    def doubt(self, record: EffectRecord, problem: str = "") -> None:
+        record.state, record.since, record.problem = "doubt", time.time(), problem
         self.changed()
 
-    def settle(self, deed: Deed, happened: bool, result: Any) -> None:
-        """The first word counts, if a person and a reconcile function both give one."""
-        if deed.state != "doubt" or self.books.deeds.get(deed.id) is not deed:
+    def settle(self, record: EffectRecord, happened: bool, result: Any) -> None:
+        """If a person and a reconcile function both do this, the first counts."""
+        if record.state != "doubt" or self.books.effects.get(record.id) is not record:
             return
         if not happened:
-            self.strike(deed)
+            self.strike(record)
             return
-        deed.state, deed.result, deed.unconfirmed = "unclaimed", result, True
-        deed.until = self._session.turns_taken
-        self.reconcilers.pop(deed.id, None)
+        record.state, record.result, record.unconfirmed = "unclaimed", result, True
+        record.until = self._session.turns_taken
+        self.reconcilers.pop(record.id, None)
         self.changed()
 
-    def finish(self, deed: Deed, result: Any) -> None:
-        if deed.once is None:
-            self.strike(deed)
+    def finish(self, record: EffectRecord, result: Any) -> None:
+        if record.once is None:
+            self.strike(record)
         else:
-            deed.state, deed.result = "done", result
+            record.state, record.result = "done", result
             self.changed()
 
     def ask(self, question: Question) -> Question:
@@ -142,20 +142,20 @@ class Ledger:
             del self.books.asked[question.id]
             self.changed()
 
-    def rule(self, question: Question, ruling: Ruling) -> None:
+    def answer(self, question: Question, answer: Answer) -> None:
         del self.books.asked[question.id]
-        self.books.rulings[question.id] = ruling
+        self.books.answers[question.id] = answer
         self.changed()
 
     def close_turn(self, turn: int) -> None:
         """What was asked, or settled, for this turn binds no later one."""
         self.withdraw(lambda question: question.turn == turn)
-        for id in [id for id, ruling in self.books.rulings.items() if ruling.turn == turn]:
-            del self.books.rulings[id]
+        for id in [id for id, answer in self.books.answers.items() if answer.turn == turn]:
+            del self.books.answers[id]
             self.changed()
-        for deed in self.deeds("unclaimed"):
-            if not any(n == deed.turn or n <= deed.until for n in self._session.unfinished):
-                self.finish(deed, deed.result)
+        for record in self.effects("unclaimed"):
+            if not any(n == record.turn or n <= record.until for n in self._session.unfinished):
+                self.finish(record, record.result)
 
     def changed(self) -> None:
         if self._change:

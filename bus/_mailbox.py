@@ -8,7 +8,7 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Sequence
 
-from ._errors import CallCycle, Overloaded
+from .errors import CallCycle, Overloaded
 
 
 class Ticket:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from opentelemetry.metrics import Counter, Meter
 
-from ._events import Crossing
+from .events import Crossing
 
 _SECONDS = (0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 10, 30, 120, 600)
 

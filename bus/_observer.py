@@ -13,9 +13,10 @@ from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode, set_sp
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from opentelemetry.util.types import AttributeValue
 
-from ._errors import ConfigError, UndeclaredCall, Waiting, WeirError, text_of
-from ._events import Crossing
+from ._containment import text_of
 from ._metrics import Metrics
+from .errors import ConfigError, UndeclaredCall, Waiting, WeirError
+from .events import Crossing
 
 if TYPE_CHECKING:
     from ._frame import Frame
@@ -82,17 +83,18 @@ class in_span:
             self._frame.span.end()
 
 
-def traceparent_of(span: Span) -> str:
-    """The place for later runs of its turn. It may itself be lost with its process."""
+def traceparent(otherwise: Span = INVALID_SPAN) -> str:
+    """The current span's place, for work that goes on in another process."""
     carrier: dict[str, str] = {}
-    outer = trace.get_current_span()
-    _W3C.inject(carrier, set_span_in_context(outer if outer.get_span_context().is_valid else span))
+    current = trace.get_current_span()
+    span = current if current.get_span_context().is_valid else otherwise
+    _W3C.inject(carrier, set_span_in_context(span))
     return carrier.get("traceparent", "")
 
 
 @contextmanager
-def under(traceparent: str) -> Iterator[None]:
-    token = attach(_W3C.extract({"traceparent": traceparent})) if traceparent else None
+def under(parent: str) -> Iterator[None]:
+    token = attach(_W3C.extract({"traceparent": parent})) if parent else None
     try:
         yield
     finally:
@@ -134,10 +136,12 @@ def report(
         attributes["weir.reason"] = _shown(frame, outcome)
         mark_failed(frame, span, outcome)
     elif observer.record == "digests":
-        shown = session.secrets.hide(outcome.decode())  # or a guess could be tested against it
+        shown = session.secrets.redact_text(
+            outcome.decode()
+        )  # or a guess could be tested against it
         attributes["weir.digest"] = hashlib.sha256(shown.encode()).hexdigest()
     else:
-        attributes["weir.payload"] = session.secrets.hide(outcome.decode())
+        attributes["weir.payload"] = session.secrets.redact_text(outcome.decode())
     span.set_attributes(attributes)
 
 
@@ -152,5 +156,5 @@ def mark_failed(frame: Frame, span: Span, error: BaseException) -> None:
 def _shown(frame: Frame, error: BaseException) -> str:
     """Only Weir's own errors give their text: any other can hold anything, at any length."""
     if isinstance(error, WeirError) and frame.session.bus.observer.record != "digests":
-        return frame.session.secrets.hide(text_of(error))[:1_000]
+        return frame.session.secrets.redact_text(text_of(error))[:1_000]
     return type(error).__name__ if isinstance(error, Exception) else "Cancelled"

@@ -1,4 +1,4 @@
-"""Putting a question to a person from inside a step, and waiting for the word."""
+"""Putting a question to a person from inside a step, and waiting for the answer."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 import anyio
 import msgspec
 
-from ._errors import CapExceeded, ConfigError, Denied, Expired, SchemaViolation
 from ._frame import Frame
 from ._ledger import digest
-from ._questions import Question, Ruling
+from ._questions import Answer, Question
 from ._schema import Schema
+from .errors import CapExceeded, ConfigError, Denied, Expired, SchemaViolation
 
 if TYPE_CHECKING:
     from ._context import Context
@@ -51,21 +51,21 @@ def compose(
     )  # fmt: skip
 
 
-def ruling_on(frame: Frame, question: Question) -> Ruling | None:
+def answer_to(frame: Frame, question: Question) -> Answer | None:
     """Raises `Denied` for a refusal, which holds even if what is shown has changed since."""
-    rulings = frame.session.ledger.books.rulings
-    for ruling in rulings.values():
-        if ruling.path == frame.path and not ruling.granted:
-            note = f" They said: {ruling.note}" if ruling.note else ""
+    answers = frame.session.ledger.books.answers
+    for answer in answers.values():
+        if answer.path == frame.path and not answer.granted:
+            note = f" They said: {answer.note}" if answer.note else ""
             raise Denied(f"A person refused, so it was not done ({question.subject[:80]}).{note}")
-    return rulings.get(question.id)
+    return answers.get(question.id)
 
 
 def was_asked(frame: Frame) -> bool:
     if not frame.session.has_ledger:
         return False
     books = frame.session.ledger.books
-    paths = [ruling.path for ruling in books.rulings.values()]
+    paths = [answer.path for answer in books.answers.values()]
     return frame.path in paths or any(q.path == frame.path for q in books.asked.values())
 
 
@@ -81,12 +81,12 @@ async def put(frame: Frame, question: Question, moot: Callable[[], object] = boo
     frame.emit(question := ledger.ask(question))
     try:
         with anyio.move_on_after((question.expires_at or math.inf) - time.time()) as patience:
-            while question.id not in ledger.books.rulings and not moot():
+            while question.id not in ledger.books.answers and not moot():
                 await ledger.wait(frame, "person")
     finally:
         if not (frame.tape and frame.tape.suspended):
             ledger.withdraw(lambda other: other.id == question.id)
-    if patience.cancelled_caught and question.id not in ledger.books.rulings:
+    if patience.cancelled_caught and question.id not in ledger.books.answers:
         raise Expired(f"Nobody answered in time, so it was not done ({question.subject[:80]}).")
 
 
@@ -100,10 +100,10 @@ async def get_answer(
     question = compose(frame, "question", text, about, "", expires, schema.json_schema())
     question = msgspec.structs.replace(question, secret=schema.secret)
     while True:
-        if ruling := ruling_on(frame, question):
+        if answer := answer_to(frame, question):
             try:
-                return ctx.parse(schema, bytes(ruling.answer), "The answer")
+                return ctx.parse(schema, bytes(answer.value), "The answer")
             except SchemaViolation as error:
-                del frame.session.ledger.books.rulings[question.id]
+                del frame.session.ledger.books.answers[question.id]
                 question = msgspec.structs.replace(question, problem=str(error))
         await put(frame, question)

@@ -7,11 +7,20 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 
 from ._checks import require_amount
-from ._errors import ConfigError
-from ._events import Event
+from .errors import ConfigError
+from .events import Event
 
 if TYPE_CHECKING:
     from ._context import Context
+
+
+Decision = Literal["approve", "deny", "answer", "happened", "did_not_happen"]
+DECISIONS: dict[str, tuple[Decision, Decision]] = {
+    "approval": ("approve", "deny"),
+    "question": ("answer", "deny"),
+    "doubt": ("happened", "did_not_happen"),
+}
+"""How a person says yes, and no, to each kind of question."""
 
 
 @dataclass(frozen=True)
@@ -60,12 +69,12 @@ class Question(Event):
     secret: bool = False
 
 
-class Ruling(msgspec.Struct, omit_defaults=True):
-    """A person's word on one question."""
+class Answer(msgspec.Struct, omit_defaults=True):
+    """What a person has said to one question."""
 
     turn: int
     path: str
     granted: bool
     by: str = ""
     note: str = ""
-    answer: msgspec.Raw = msgspec.Raw(b"null")
+    value: msgspec.Raw = msgspec.Raw(b"null")

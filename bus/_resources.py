@@ -7,9 +7,10 @@ from contextvars import Context
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, TypeVar
 
-from ._errors import ActorFailed, Closed, WeirError, capped_copy, first_cause, text_of
+from ._containment import capped_copy, first_cause, text_of
 from ._tasks import Tasks
 from ._text import shorten
+from .errors import ActorFailed, Closed, WeirError
 
 T = TypeVar("T")
 

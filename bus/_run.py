@@ -6,14 +6,15 @@ from typing import Any
 
 from ._actor import Actor
 from ._call import Call
+from ._containment import text_of
 from ._context import Context
-from ._errors import Cancelled, InDoubt, Waiting, WeirError, text_of
-from ._events import Status, TurnEnded
 from ._frame import Frame
 from ._questions import Question
 from ._text import clip
 from ._topology import Route
 from ._turn import Turn
+from .errors import Cancelled, InDoubt, Waiting, WeirError
+from .events import Status, TurnEnded
 
 BUFFER = 1_000
 
@@ -40,7 +41,7 @@ class Run:
         self.turn.events = self.session.reader(self.buffer, self.turn.number)
 
     def start(self, actor: Actor[Any, Any], request: object, timeout: float | None) -> None:
-        call = Call(self.frame, actor, Context, timeout=timeout, answering=True)
+        call = Call(self.frame, actor, Context, timeout=timeout, to_user=True)
         self._send(call, request, None)
         self._launch(call)
 

@@ -8,12 +8,13 @@ from msgspec import inspect as types
 from msgspec.json import decode, encode
 from typing_extensions import TypeForm
 
-from ._errors import CapExceeded, ConfigError, MissingPin, SchemaViolation, WeirError, text_of
+from ._containment import text_of
 from ._fields import alternatives, compile_plan
 from ._message import Artifact
 from ._secrets import Secrets
 from ._text import CUT, clip, fair_share, shorten, size_of
 from ._values import MAX_NESTING, check_classes, check_values
+from .errors import CapExceeded, ConfigError, MissingPin, SchemaViolation, WeirError
 
 T = TypeVar("T")
 
@@ -119,7 +120,7 @@ class Schema(Generic[T]):
             problem = "it holds a lone surrogate, which is not Unicode text"
         except Exception as error:  # __post_init__ can raise anything
             room = max(min(cap.bytes, 160), 40) if cap else 160
-            problem = shorten(secrets.hide(text_of(error)), room)
+            problem = shorten(secrets.redact_text(text_of(error)), room)
         # Raised out here, so that no chained exception holds on to the message.
         raise SchemaViolation(f"{subject} is not a valid {self.name}: {problem}. Correct it.")
 
@@ -185,7 +186,7 @@ class Schema(Generic[T]):
         if share >= size_of(CUT):
             for size, (_, holder, key, _) in clippable:
                 if size > share:  # half a secret could no longer be found and hidden
-                    holder[key] = clip(secrets.hide(holder[key]), share)
+                    holder[key] = clip(secrets.redact_text(holder[key]), share)
         return encode(tree), "clipped"
 
 

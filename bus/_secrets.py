@@ -65,7 +65,7 @@ class Secrets:
                 if type(item := getattr(value, field, None)) not in _LEAVES or declared:
                     self.learn(item, field, declared)
 
-    def hide(self, text: str) -> str:
+    def redact_text(self, text: str) -> str:
         """JSON stays JSON."""
         if not self.values:
             return text
@@ -74,7 +74,7 @@ class Secrets:
         if text.startswith(("{", "[")):
             try:
                 tree = msgspec.json.decode(text)
-                hidden = self.hide_in(tree)
+                hidden = self.redact(tree)
                 return text if hidden == tree else msgspec.json.encode(hidden).decode()
             except (ValueError, RecursionError):
                 pass
@@ -83,36 +83,34 @@ class Secrets:
             self._pattern = re.compile("|".join(map(_pattern_of, longest_first)))
         return self._pattern.sub(lambda match: self._spellings[match[0]], text)
 
-    def hide_in(self, value: T) -> T:
+    def redact(self, value: T) -> T:
         """A copy of plain data or a message, with every text hidden and secret fields masked."""
         hidden: Any = value
         if isinstance(value, str):
-            hidden = self.hide(value)
+            hidden = self.redact_text(value)
         elif isinstance(value, dict):
             names = self._counts or ()  # a field's name stays, even for the password "password"
-            hidden = {
-                k if k in names else self.hide_in(k): self.hide_in(v) for k, v in value.items()
-            }
+            hidden = {k if k in names else self.redact(k): self.redact(v) for k, v in value.items()}
         elif self.values and isinstance(value, int) and 10 ** (_MIN_CHARS - 1) <= value < 10**64:
             hidden = self._placeholders.get(str(value), value)
         elif type(value) in (list, tuple, set, frozenset):
-            hidden = type(hidden)(map(self.hide_in, hidden))
+            hidden = type(hidden)(map(self.redact, hidden))
         elif isinstance(value, msgspec.Struct):
             hidden = copy(masked(value))
             for name in value.__struct_fields__:
                 if type(field := getattr(hidden, name)) is not int:  # a count must stay a number
-                    msgspec.structs.force_setattr(hidden, name, self.hide_in(field))
+                    msgspec.structs.force_setattr(hidden, name, self.redact(field))
         return cast(T, hidden)
 
     def as_json(self, value: object) -> bytes:
         """Anything at all, hidden, and spelt the same in every process."""
         self.learn(value)
-        value = self.hide_in(value)
+        value = self.redact(value)
         try:
             plain = msgspec.to_builtins(value, enc_hook=str, order="deterministic")
         except TypeError:  # a set whose members have no order
             plain = msgspec.to_builtins(value, enc_hook=str)
-        return msgspec.json.encode(self.hide_in(plain) if self.values else plain)
+        return msgspec.json.encode(self.redact(plain) if self.values else plain)
 
     def _remember(self, name: str, secret: str) -> None:
         self._counts = counts = self._counts or Counter()

@@ -14,8 +14,6 @@ from weakref import WeakSet
 from ._artifacts import Artifacts
 from ._budget import Meters
 from ._checks import require_amount, require_count
-from ._errors import ConfigError, Overloaded
-from ._events import DeadLetter, EventStream
 from ._frame import Frame, current_step
 from ._home import Home
 from ._ledger import Ledger
@@ -23,9 +21,12 @@ from ._mailbox import Mailbox
 from ._observer import Observer
 from ._resources import Factory, Held
 from ._secrets import Secrets
+from ._stream import EventStream
 from ._tasks import Tasks
 from ._topology import Topology
 from ._watch import Watch
+from .errors import ConfigError, Overloaded
+from .events import DeadLetter
 
 if TYPE_CHECKING:
     from ._call import Call
@@ -89,8 +90,8 @@ class SessionState:
     artifacts: Artifacts
     deps: Held[Any] | None
     lasting: bool  # False for the session of one `bus.ask`
-    on_idle: Callable[[], None] | None
     turn_queue: Mailbox
+    on_idle: Callable[[], None] | None = None
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     tasks: Tasks = field(default_factory=Tasks)  # one for each turn and told message
     default_pins: dict[str, Any] = field(default_factory=dict)

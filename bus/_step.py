@@ -12,13 +12,14 @@ import anyio
 import msgspec
 
 from . import _people
+from ._containment import may_have_acted, text_of
 from ._durable.values import Codec, result_type
-from ._errors import ActorFailed, InDoubt, WeirError, may_have_acted, text_of
 from ._frame import Frame
-from ._ledger import Deed, deed_id, digest
+from ._ledger import EffectRecord, digest, effect_id
 from ._questions import Approval, Question
 from ._tasks import log_failure
 from ._text import clip
+from .errors import ActorFailed, InDoubt, WeirError
 
 if TYPE_CHECKING:
     from ._context import Context
@@ -75,17 +76,17 @@ class Step:
     def offer_reconciler(self) -> None:
         """To whichever step first has to get past a doubt that this one left."""
         ledger = self.frame.session.ledger
-        if self.reconcile and self._id in ledger.books.deeds:
+        if self.reconcile and self._id in ledger.books.effects:
             ledger.reconcilers[self._id] = self.reconcile
 
     async def perform(self) -> Any:
         while self.guarded or self.approval:
             if self.current:
                 self._show(await self.current())
-            if self.guarded and (earlier := await self._earlier_deed()):
+            if self.guarded and (earlier := await self._earlier_effect()):
                 return self._claim(earlier)
             question = await self._question()
-            if question and not _people.ruling_on(self.frame, question):
+            if question and not _people.answer_to(self.frame, question):
                 await _people.put(self.frame, question, moot=self._twin)
             elif not (self.guarded and (self._doubts() or self._twin())):
                 break
@@ -107,7 +108,7 @@ class Step:
 
     @property
     def _id(self) -> str:
-        return deed_id(self.frame.session.id, self.frame.path, self.frame.digest)
+        return effect_id(self.frame.session.id, self.frame.path, self.frame.digest)
 
     def _keep(self, result: Any) -> Any:
         """With a journal, the caller gets what a replay would give it."""
@@ -124,18 +125,18 @@ class Step:
         for seen in self._unconfirmed():
             seen.unconfirmed = False
         line = clip(f"{self.subject} {self._shown}".strip(), LINE_BYTES)
-        deed = Deed(
+        record = EffectRecord(
             self._id, "running", frame.turn, frame.sender.name, frame.path, frame.lane,
             self.subject, frame.digest, line, time.time(), self.once,
             shown=digest(self._shown), pins=frame.all_pins(),
         )  # fmt: skip
-        ledger.enter(deed)
+        ledger.enter(record)
         try:
             if frame.tape:
                 await frame.tape.intend(self)
-                await self._renew_if_stalled(deed)
+                await self._renew_if_stalled(record)
         except BaseException:
-            ledger.strike(deed)
+            ledger.strike(record)
             raise
         if self.effect:
             frame.note_irreversible(self.subject)
@@ -146,29 +147,29 @@ class Step:
             result = self._keep(result)
         except BaseException as error:
             if not (finished or self._may_have_acted(error)):
-                ledger.strike(deed)
+                ledger.strike(record)
                 raise
-            ledger.doubt(deed)
+            ledger.doubt(record)
             self.offer_reconciler()
             if isinstance(error, Exception) and not finished:
-                await self._reconcile(deed)
-            if deed.state == "unclaimed":
-                return self._claim(deed)
-            if deed.id in ledger.books.deeds:
-                frame.emit(ledger.question_about(deed))
+                await self._reconcile(record)
+            if record.state == "unclaimed":
+                return self._claim(record)
+            if record.id in ledger.books.effects:
+                frame.emit(ledger.question_about(record))
             raise
-        deed.line = frame.own_line or line
-        ledger.finish(deed, self.kept)
+        record.line = frame.own_line or line
+        ledger.finish(record, self.kept)
         return result
 
-    async def _renew_if_stalled(self, deed: Deed) -> None:
+    async def _renew_if_stalled(self, record: EffectRecord) -> None:
         """A successor waits only so long for this call to land, so a late one asks again first."""
         session = self.frame.session
         patience = session.bus.limits.reconcile_delay / 2
         for _ in range(3):
-            if not (session.log and 0 < patience < time.time() - deed.since):
+            if not (session.log and 0 < patience < time.time() - record.since):
                 return
-            deed.since = time.time()
+            record.since = time.time()
             session.ledger.changed()
             await session.log.flush()
 
@@ -180,34 +181,34 @@ class Step:
         below = (self.frame.irreversible or {}).keys() - {self.frame.path}
         return bool(below) or may_have_acted(error) or not isinstance(error, Exception | SystemExit)
 
-    def _doubts(self) -> list[Deed]:
-        return self.frame.session.ledger.deeds("doubt")
+    def _doubts(self) -> list[EffectRecord]:
+        return self.frame.session.ledger.effects("doubt")
 
-    def _orphans(self) -> list[Deed]:
-        """The unclaimed deeds, but for those whose own step is about to claim them."""
+    def _orphans(self) -> list[EffectRecord]:
+        """The unclaimed effects, but for those whose own step is about to claim them."""
         session = self.frame.session
-        if not (unclaimed := session.ledger.deeds("unclaimed")):
+        if not (unclaimed := session.ledger.effects("unclaimed")):
             return []
         others = {(f.path, f.digest) for f in session.busy if f is not self.frame}
-        return [deed for deed in unclaimed if (deed.path, deed.digest) not in others]
+        return [record for record in unclaimed if (record.path, record.digest) not in others]
 
-    def _unconfirmed(self) -> list[Deed]:
-        return [deed for deed in self._orphans() if deed.unconfirmed] if self.guarded else []
+    def _unconfirmed(self) -> list[EffectRecord]:
+        return [record for record in self._orphans() if record.unconfirmed] if self.guarded else []
 
-    def _is_like(self, deed: Deed) -> bool:
+    def _is_like(self, record: EffectRecord) -> bool:
         """At another place, the same input under other pins is another call."""
-        same = deed.path == self.frame.path or deed.shown in ("", digest(self._shown))
-        return same and deed.digest == self.frame.digest
+        same = record.path == self.frame.path or record.shown in ("", digest(self._shown))
+        return same and record.digest == self.frame.digest
 
-    def _twin(self) -> Deed | None:
-        """An earlier deed whose result is this step's too."""
-        twins = [deed for deed in self._orphans() if self._is_like(deed)]
+    def _twin(self) -> EffectRecord | None:
+        """An earlier effect whose result is this step's too."""
+        twins = [record for record in self._orphans() if self._is_like(record)]
         if self.once is not None:
-            deeds = self.frame.session.ledger.books.deeds.values()
-            twins += (deed for deed in deeds if deed.once == self.once)
-        return min(twins, key=lambda deed: deed.path != self.frame.path, default=None)
+            effects = self.frame.session.ledger.books.effects.values()
+            twins += (record for record in effects if record.once == self.once)
+        return min(twins, key=lambda record: record.path != self.frame.path, default=None)
 
-    async def _earlier_deed(self) -> Deed | None:
+    async def _earlier_effect(self) -> EffectRecord | None:
         """Wait until nothing is in doubt, and no twin is running."""
         frame, ledger = self.frame, self.frame.session.ledger
         while True:
@@ -221,7 +222,7 @@ class Step:
             elif twin is None or self._fits(twin):
                 return twin
 
-    async def _wait_for_a_person(self, doubts: list[Deed]) -> None:
+    async def _wait_for_a_person(self, doubts: list[EffectRecord]) -> None:
         frame = self.frame
         if frame.tape and frame.parent and frame.parent.within == "effect":
             raise InDoubt(
@@ -230,53 +231,58 @@ class Step:
             )
         await frame.session.ledger.wait(frame, "doubt")
 
-    async def _reconcile(self, deed: Deed) -> None:
+    async def _reconcile(self, record: EffectRecord) -> None:
         frame, session = self.frame, self.frame.session
-        self._tried.add(deed.id)
-        own = self.reconcile if self._is_like(deed) else None
-        if not (reconcile := session.ledger.reconcilers.get(deed.id, own)):
+        self._tried.add(record.id)
+        own = self.reconcile if self._is_like(record) else None
+        if not (reconcile := session.ledger.reconcilers.get(record.id, own)):
             return
-        there = replace(frame, path=deed.path, lane=deed.lane, digest=deed.digest, tape=None)
-        there.parent, there.counters, there.irreversible, there.pins = frame, None, None, deed.pins
+        there = replace(frame, path=record.path, lane=record.lane, digest=record.digest, tape=None)
+        there.parent, there.counters, there.irreversible, there.pins = (
+            frame,
+            None,
+            None,
+            record.pins,
+        )
         ctx, delay = type(self.ctx)(there), session.bus.limits.reconcile_delay
         try:
             result = await reconcile(ctx)
             # The call may still be on its way, so "no" counts only after a while.
-            if result is None and (wait := deed.since + delay - time.time()) > 0:
+            if result is None and (wait := record.since + delay - time.time()) > 0:
                 await anyio.sleep(min(wait, delay))
                 result = await reconcile(ctx)
             kept = Codec(Any, "Its result").encode(result) if frame.tape else result
         except Exception as error:
-            log_failure(f"reconciling {deed.path} failed", error, session.secrets)
+            log_failure(f"reconciling {record.path} failed", error, session.secrets)
             why = f"Its reconcile function raised {type(error).__name__}: {text_of(error)}"
-            deed.problem = clip(session.secrets.hide(why), LINE_BYTES)
+            record.problem = clip(session.secrets.redact_text(why), LINE_BYTES)
             session.ledger.changed()
         else:
-            session.ledger.settle(deed, result is not None, kept)
+            session.ledger.settle(record, result is not None, kept)
 
-    def _fits(self, deed: Deed) -> bool:
+    def _fits(self, record: EffectRecord) -> bool:
         """A person may have given a result of the wrong type, and is then asked again."""
         try:
-            self._result_of(deed)
+            self._result_of(record)
         except WeirError as error:
-            if deed.state == "done":
+            if record.state == "done":
                 raise
-            self._tried.add(deed.id)
-            self.frame.session.ledger.doubt(deed, f"{error} Settle it again, with its result.")
+            self._tried.add(record.id)
+            self.frame.session.ledger.doubt(record, f"{error} Settle it again, with its result.")
             return False
         return True
 
-    def _result_of(self, deed: Deed) -> Any:
-        result = deed.result
+    def _result_of(self, record: EffectRecord) -> Any:
+        result = record.result
         return self.codec.decode(result) if isinstance(result, msgspec.Raw) else result
 
-    def _claim(self, deed: Deed) -> Any:
-        self.kept = deed.result
+    def _claim(self, record: EffectRecord) -> Any:
+        self.kept = record.result
         if self.effect:
-            self.frame.note_irreversible(deed.line)
-        self.frame.span.set_attribute("weir.result_of", deed.path)
-        self.frame.session.ledger.finish(deed, deed.result)
-        return self._result_of(deed)
+            self.frame.note_irreversible(record.line)
+        self.frame.span.set_attribute("weir.result_of", record.path)
+        self.frame.session.ledger.finish(record, record.result)
+        return self._result_of(record)
 
     async def _question(self) -> Question | None:
         """What a person has to agree to, as things stand at this moment."""

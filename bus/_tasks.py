@@ -23,7 +23,9 @@ GRACE_S = 10.0
 
 def log_failure(what: str, error: BaseException, secrets: Secrets | None) -> None:
     if secrets and secrets.values:  # a log handler could dig them out of the exception itself
-        logger.error("%s\n%s", what, secrets.hide("".join(traceback.format_exception(error))))
+        logger.error(
+            "%s\n%s", what, secrets.redact_text("".join(traceback.format_exception(error)))
+        )
     else:
         logger.error("%s", what, exc_info=error)
 

@@ -8,11 +8,12 @@ import msgspec
 
 from ._actor import Actor, Callee, Edge, Stateful, Topic
 from ._checks import HOST, require_mapping
-from ._errors import ConfigError, text_of
+from ._containment import text_of
 from ._message import Message
 from ._schema import Cap, Schema
 from ._text import shorten
 from ._values import check_values
+from .errors import ConfigError
 
 
 class Gate(NamedTuple):
@@ -49,8 +50,8 @@ class Node(Sender):
     actor: Actor[Any, Any]
 
 
-class Link(Message):
-    """One edge of an app, as `Bus.links` lists it. An edge to or from a topic has no reply."""
+class EdgeInfo(Message):
+    """One edge of an app, as `weir graph` lists it. An edge to or from a topic has no reply."""
 
     sender: str
     receiver: str
@@ -78,28 +79,32 @@ class Topology:
                 self._subscribe(node, topic)
         self._check_groups()
 
-    def links(self) -> list[Link]:
-        links = []
+    def edges(self) -> list[EdgeInfo]:
+        edges = []
         for sender in (self.host, *self._nodes.values()):
             for route in sender.routes.values():
                 sizes = (*_shown(route.request), *_shown(route.reply))
-                links.append(Link(sender.name, route.node.name, *sizes))
+                edges.append(EdgeInfo(sender.name, route.node.name, *sizes))
             for topic, channel in sender.channels.items():
-                links.append(Link(sender.name, topic.name, *_shown(channel.gate)))
+                edges.append(EdgeInfo(sender.name, topic.name, *_shown(channel.gate)))
         for topic, channel in self._channels.items():
-            links += (Link(topic.name, r.node.name, *_shown(r.request)) for r in channel.routes)
-        return links
+            edges += (EdgeInfo(topic.name, r.node.name, *_shown(r.request)) for r in channel.routes)
+        return edges
+
+    def require_pin(self, name: str) -> None:
+        """A misspelt limit would be no limit."""
+        if name not in self.pin_types:
+            raise ConfigError(
+                f"Nothing on this bus is pinned as {name!r}, so it would not be enforced. "
+                f"The declared pins are: {', '.join(self.pin_types) or 'none'}."
+            )
 
     def checked_pins(self, pins: Mapping[str, Any]) -> dict[str, Any]:
-        """Hold pins to their declared types, since a misspelt limit would be no limit."""
+        """As JSON values of their declared types."""
         require_mapping("pins", pins)
         checked = {}
         for name, given in pins.items():
-            if name not in self.pin_types:
-                raise ConfigError(
-                    f"Nothing on this bus is pinned as {name!r}, so it would not be enforced. "
-                    f"The declared pins are: {', '.join(self.pin_types) or 'none'}."
-                )
+            self.require_pin(name)
             try:
                 for annotation in self.pin_types[name]:
                     value = msgspec.convert(msgspec.to_builtins(given), annotation, strict=False)

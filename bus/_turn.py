@@ -6,9 +6,10 @@ from typing import Generic, Literal, TypeVar, cast
 
 from ._budget import Meters
 from ._call import running_call
-from ._errors import CallCycle, Cancelled, Waiting, WeirError
-from ._events import EventStream, Status
 from ._mailbox import Mailbox
+from ._stream import EventStream
+from .errors import CallCycle, Cancelled, Waiting, WeirError
+from .events import Status
 
 Reply = TypeVar("Reply")
 

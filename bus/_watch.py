@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
 
-from ._errors import Overloaded
+from .errors import Overloaded
 
 if TYPE_CHECKING:
     from ._frame import Frame

@@ -10,17 +10,20 @@ from typing import Any, Literal
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from rich.console import Console
 
-from weir.actors import Retracted, Token, as_text
-from weir.bus import Closed, ConfigError, JournalError, Session, Turn, Waiting, WeirError
+from weir.actors import as_text
+from weir.actors.events import Retracted, Token
+from weir.bus import Session, Turn, WeirError
+from weir.bus.errors import Closed, ConfigError, JournalError, Waiting
 from weir.telemetry import Telemetry
 
 from ._options import TraceOptions
 from ._people import ask_in_place, how_to_answer, shown
 from ._record import Record
 from ._report import headline, progress_line
-from ._target import Target, parse_pins
+from ._target import Target
 from ._telemetry import observed
 from ._terminal import complain, console, plain, print_json
+from ._terms import parse_pins
 
 _MAX_LINE_CHARS = _EVENT_BUFFER = 100_000
 _HELP = (
@@ -45,11 +48,11 @@ def chat(
         talk.resumed = resumed
         model = f"Model: {target.model_label}. " if target.model_label else ""
         notes.print(plain(model + _HELP, "dim"))
-        if target.bus.journal:
+        if target.journaled:
             notes.print(plain(f"Session: {session.id}", "dim"))
         lasted = talk.converse()
         questions = portal.call(lambda: session.questions)
-        for question in questions if target.bus.journal else ():
+        for question in questions if target.journaled else ():
             notes.print(shown(question), how_to_answer(question, journal), sep="\n", soft_wrap=True)
     if as_json:
         print_json({"session": session.id, "turns": [turn.as_json() for turn in talk.turns]})
@@ -117,10 +120,10 @@ class _Chat:
             for question in self._portal.call(lambda: session.questions)
             if turn in (None, question.turn) or question.kind == "doubt"
         ]:
-            if not (word := ask_in_place(pending[0], _read_line)):
+            if not (answer := ask_in_place(pending[0], _read_line)):
                 console(stderr=True).print(plain("It waits. /answer asks again.", "dim"))
                 return
-            self._follow(self._portal.call(word.give, session, pending[0]))
+            self._follow(self._portal.call(answer.give, session, pending[0]))
 
     def _pin(self, pins: Mapping[str, str]) -> None:
         self._portal.call(lambda: self._session.pin(**pins))
@@ -139,7 +142,7 @@ class _Chat:
         progress = console(stderr=True)
         async for event in turn.events:
             record.add(event)
-            if isinstance(event, Token) and event.answer and screen.is_terminal:
+            if isinstance(event, Token) and event.to_user and screen.is_terminal:
                 streamed += event.text
                 screen.print(plain(event.text), end="", soft_wrap=True)
             elif isinstance(event, Retracted) and streamed:

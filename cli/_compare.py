@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from weir.bus import ConfigError
-from weir.shopsite import BASELINE, PATTERNS, TRIALS, run_trial
+from weir.bus.errors import ConfigError
+from weir.shopsite._apps import PATTERNS
+from weir.shopsite._trials import BASELINE, TRIALS, run_trial
 
-from ._target import SIMULATED, check_model, label_of, open_named_model
+from ._models import SIMULATED, check_model, label_of, open_named_model
 from ._terminal import console, one_line, plain, print_json, table
 
 _MECHANICS = "The model is simulated, so this measures mechanics and not an LLM's accuracy."

@@ -2,34 +2,36 @@
 
 from collections.abc import Sequence
 
-from weir.bus import Link
+from weir.bus import Bus
+from weir.bus._internal import EdgeInfo, edges_of
 
 from ._terminal import console, plain, print_json, table
 
 
-def show_graph(links: Sequence[Link], format: str) -> None:
+def show_graph(bus: Bus, format: str) -> None:
+    edges = edges_of(bus)
     if format == "json":
-        print_json({"links": links})
+        print_json({"edges": edges})
     elif format == "mermaid":
-        console().print(plain(mermaid(links)), soft_wrap=True)
+        console().print(plain(mermaid(edges)), soft_wrap=True)
     else:
         shown = table("from", "to", "request", "reply")
-        for link in links:
-            shown.add_row(*map(plain, (link.sender, link.receiver, *_labels(link))))
+        for edge in edges:
+            shown.add_row(*map(plain, (edge.sender, edge.receiver, *_labels(edge))))
         console().print(shown)
 
 
-def mermaid(links: Sequence[Link]) -> str:
-    names = dict.fromkeys(name for link in links for name in (link.sender, link.receiver))
+def mermaid(edges: Sequence[EdgeInfo]) -> str:
+    names = dict.fromkeys(name for edge in edges for name in (edge.sender, edge.receiver))
     ids = {name: f"n{number}" for number, name in enumerate(names)}
     lines = ["flowchart LR", *(f'  {id}["{name}"]' for name, id in ids.items())]
-    for link in links:
-        label = "<br>→ ".join(filter(None, _labels(link))).replace("|", "#124;")
-        arrow = "-->" if link.reply else "-.->"
-        lines.append(f'  {ids[link.sender]} {arrow}|"{label}"| {ids[link.receiver]}')
+    for edge in edges:
+        label = "<br>→ ".join(filter(None, _labels(edge))).replace("|", "#124;")
+        arrow = "-->" if edge.reply else "-.->"
+        lines.append(f'  {ids[edge.sender]} {arrow}|"{label}"| {ids[edge.receiver]}')
     return "\n".join(lines)
 
 
-def _labels(link: Link) -> tuple[str, str]:
-    reply = f"{link.reply} ≤ {link.max_reply_bytes:,} B" if link.reply else ""
-    return f"{link.request} ≤ {link.max_request_bytes:,} B", reply
+def _labels(edge: EdgeInfo) -> tuple[str, str]:
+    reply = f"{edge.reply} ≤ {edge.max_reply_bytes:,} B" if edge.reply else ""
+    return f"{edge.request} ≤ {edge.max_request_bytes:,} B", reply

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from weir.bus import ConfigError, SessionInfo
-from weir.journal import Journal
+from weir.bus.errors import ConfigError
+from weir.journal import Journal, SessionInfo
 
 from ._options import AppOptions, ResumeOptions
 

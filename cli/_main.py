@@ -3,7 +3,7 @@
 import logging
 import sys
 
-from weir.bus import ConfigError, JournalError, NotFound
+from weir.bus.errors import ConfigError, JournalError, NotFound
 
 from ._commands import EXIT_USAGE, app
 from ._settings import load_dotenv

@@ -8,12 +8,13 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 from rich.text import Text
 
 from weir.actors import as_text
 from weir.bus import Question, Session, Turn
+from weir.bus._internal import DECISIONS, answer
 
 from ._terminal import console, one_line, plain
 
@@ -26,21 +27,16 @@ _MAX_TRIES = 5
 
 
 @dataclass(frozen=True)
-class Word:
-    """What a person says. `value` is the answer, the result of an effect, or a refusal's note."""
+class Answer:
+    """`value` is that of an actor's question, or the result of an effect."""
 
-    verb: Literal["yes", "no"]
+    yes: bool
     value: Any = None
+    note: str = ""
 
     async def give(self, session: Session, question: Question) -> Turn[Any]:
-        id, by = question.id, _user()
-        if question.kind == "doubt":
-            return await session.settle(id, happened=self.verb == "yes", result=self.value, by=by)
-        if self.verb == "no":
-            return await session.deny(id, self.value or "", by=by)
-        if question.kind == "approval":
-            return await session.approve(id, by=by)
-        return await session.answer(id, self.value, by=by)
+        decision = DECISIONS[question.kind][not self.yes]
+        return await answer(session, question.id, decision, self.value, self.note, _user())
 
 
 def shown(question: Question) -> Text:
@@ -77,19 +73,19 @@ def moment(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}"
 
 
-def ask_in_place(question: Question, read: ReadLine) -> Word | None:
+def ask_in_place(question: Question, read: ReadLine) -> Answer | None:
     """`None` leaves it for later."""
     console(stderr=True).print(shown(question), soft_wrap=True)
     if question.schema is not None:
         line = read("Your answer, /deny, or nothing to leave it: ")
         if not line:
             return None
-        return Word("no") if line == "/deny" else Word("yes", read_answer(line, question))
+        return Answer(False) if line == "/deny" else Answer(True, read_answer(line, question))
     for _ in range(_MAX_TRIES):
         if not (line := read("y, n, or nothing to leave it: ")):
             break
         if line.lower() in _YES_OR_NO:
-            return Word("yes" if _YES_OR_NO[line.lower()] else "no")
+            return Answer(_YES_OR_NO[line.lower()])
     return None
 
 

@@ -7,18 +7,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from weir.actors import ModelCall, succeeded
-from weir.bus import (
-    Crossing,
-    DeadLetter,
-    Event,
-    Missed,
-    Question,
-    Session,
-    Turn,
-    Waiting,
-    WeirError,
-)
+from weir.actors import succeeded
+from weir.actors.events import ModelCall
+from weir.bus import Question, Session, Turn, WeirError
+from weir.bus.errors import Waiting
+from weir.bus.events import Crossing, DeadLetter, Event, Missed
 
 
 @dataclass
@@ -38,7 +31,7 @@ class Usage:
         self.context_chars += call.context_chars
         self.peak_context_chars = max(self.peak_context_chars, call.context_chars)
         self.instruction_chars += call.instruction_chars
-        self.tool_schema_chars += call.tool_chars
+        self.tool_schema_chars += call.tool_schema_chars
         self.tokens += call.input_tokens + call.output_tokens
         self.cached_tokens += call.cached_tokens
         if call.input_tokens + call.output_tokens and self.dollars is not None:
@@ -50,7 +43,7 @@ class Record:
     session: str
     model: str | None
     simulated: bool
-    kept: bool = False
+    journaled: bool = False
     """Whether a journal has the session."""
     reply: object = None
     error: WeirError | None = None

@@ -5,13 +5,13 @@ from contextlib import redirect_stdout
 
 import anyio
 
-from weir.bus import Replayed
+from weir.bus._internal import Replayed
 
+from ._models import SIMULATED
 from ._options import ResumeOptions, TraceOptions
 from ._record import Record
 from ._report import show_report
 from ._resume import target_of
-from ._target import SIMULATED
 from ._telemetry import observed
 from ._terminal import console, plain, print_json
 
@@ -26,7 +26,7 @@ def replay(id: str, options: ResumeOptions, tracing: TraceOptions, as_json: bool
 
     def record_of(turn: Replayed) -> Record:
         record = Record(info.id, target.model, target.model in SIMULATED, trace_id=turn.trace_id)
-        record.reply, record.error = turn.shown, turn.error
+        record.reply, record.error = turn.redacted_reply, turn.error
         record.jaeger_link = turn.trace_id and telemetry.jaeger_link(turn.trace_id)
         for event in turn.events:
             record.add(event)

@@ -6,14 +6,17 @@ from pathlib import Path
 from rich.table import Table
 from rich.text import Text
 
-from weir.actors import AgentEnded, Outcome, PlanChanged, ToolCall, as_text, succeeded
-from weir.bus import Crashed, Crossing, DeadLetter, Event, Waiting
+from weir.actors import as_text, succeeded
+from weir.actors.events import AgentEnded, PlanChanged, ToolCall
+from weir.actors.patterns import Outcome
+from weir.bus.errors import Waiting
+from weir.bus.events import Crashed, Crossing, DeadLetter, Event
 
 from ._people import how_to_answer, shown
 from ._record import Record
 from ._terminal import VERDICT_STYLES, console, dollars, one_line, plain, table
 
-_NOT_KEPT = plain("To answer, run it in a terminal, or with --journal FILE.", "dim")
+_NO_JOURNAL = plain("To answer, run it in a terminal, or with --journal FILE.", "dim")
 
 
 def progress_line(event: Event) -> Text | None:
@@ -49,7 +52,9 @@ def show_report(
     for question in record.questions:
         screen.print()
         screen.print(shown(question), soft_wrap=True)
-        screen.print(how_to_answer(question, journal) if record.kept else _NOT_KEPT, soft_wrap=True)
+        screen.print(
+            how_to_answer(question, journal) if record.journaled else _NO_JOURNAL, soft_wrap=True
+        )
     if record.crossings:
         screen.print()
         screen.print(_crossings(record))

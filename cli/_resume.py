@@ -6,18 +6,19 @@ from typing import Any
 
 import anyio
 
-from weir.bus import ConfigError, NotFound, Question, Session, SessionInfo, Turn
-from weir.journal import Journal
+from weir.bus import Question, Session, Turn
+from weir.bus.errors import ConfigError, NotFound
+from weir.journal import Journal, SessionInfo
 
 from ._journal import existing_journal, options_of
 from ._options import ResumeOptions, TraceOptions
-from ._people import Word, read_answer
+from ._people import Answer, read_answer
 from ._record import Record
 from ._run import Following
 from ._sessions import find
 from ._target import Target
 
-Say = Callable[[Question], Word]
+Say = Callable[[Question], Answer]
 """Raises `ConfigError` for a question that this command cannot answer."""
 
 
@@ -43,11 +44,11 @@ def resume(
 ) -> Record:
     target, info = target_of(id, options)
     question = _question(id, info) if say else None
-    word = say(question) if say and question else None
+    answer = say(question) if say and question else None
 
     async def begin(session: Session) -> Turn[Any]:
-        if word and question:
-            return await word.give(session, question)
+        if answer and question:
+            return await answer.give(session, question)
         running = [turn for turn in session.turns if turn.status == "running"]
         if not session.turns:
             raise ConfigError(f"Session {session.id} has no turn. Go on with `weir chat --resume`.")
@@ -57,24 +58,24 @@ def resume(
     return Following(target, session, begin, options.journal, as_json).report(tracing)
 
 
-def approving(answer: str | None, question: Question) -> Word:
+def approving(text: str | None, question: Question) -> Answer:
     _require_no_doubt(question)
-    if question.kind == "approval" and answer is not None:
+    if question.kind == "approval" and text is not None:
         raise ConfigError(f"{question.id} is an approval, of what it shows. Leave out --answer.")
-    if question.kind == "question" and answer is None:
+    if question.kind == "question" and text is None:
         raise ConfigError(f"{question.id} is a question. Give --answer, or use `weir deny`.")
-    return Word("yes", None if answer is None else read_answer(answer, question))
+    return Answer(True, None if text is None else read_answer(text, question))
 
 
-def denying(note: str, question: Question) -> Word:
+def denying(note: str, question: Question) -> Answer:
     _require_no_doubt(question)
-    return Word("no", note)
+    return Answer(False, note=note)
 
 
-def settling(happened: bool, result: str | None, question: Question) -> Word:
+def settling(happened: bool, result: str | None, question: Question) -> Answer:
     if question.kind != "doubt":
         raise ConfigError(f"{question.id} is not in doubt. Use `weir approve` or `weir deny`.")
-    return Word("yes" if happened else "no", result and read_answer(result, question))
+    return Answer(happened, result and read_answer(result, question))
 
 
 def _require_no_doubt(question: Question) -> None:

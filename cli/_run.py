@@ -9,15 +9,9 @@ from typing import Any
 
 import anyio
 
-from weir.bus import (
-    CapExceeded,
-    ConfigError,
-    Event,
-    SchemaViolation,
-    Session,
-    Turn,
-    WeirError,
-)
+from weir.bus import CapExceeded, SchemaViolation, Session, Turn, WeirError
+from weir.bus.errors import ConfigError
+from weir.bus.events import Event
 
 from ._options import TraceOptions
 from ._people import ask_in_place
@@ -64,7 +58,7 @@ class Following:
             record = target.new_record(session)
             if target.model_label:
                 notes.print(plain(f"Model: {target.model_label}", "dim"))
-            if record.kept:
+            if record.journaled:
                 notes.print(plain(f"Session: {session.id}", "dim"))
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(_watch, session.events(buffer=_EVENT_BUFFER), record)
@@ -117,12 +111,12 @@ async def _until_at_rest(session: Session) -> None:
 async def _ask_one(session: Session) -> bool:
     """Whether anything has changed."""
     for question in () if session.closed else session.questions:
-        word = await anyio.to_thread.run_sync(
+        answer = await anyio.to_thread.run_sync(
             ask_in_place, question, _read_line, abandon_on_cancel=True
         )
-        if word:
+        if answer:
             try:
-                await word.give(session, question)
+                await answer.give(session, question)
             except WeirError as error:  # as when it has expired meanwhile
                 complain(str(error))
             return True

@@ -10,13 +10,15 @@ from ipaddress import ip_address
 
 import anyio
 
-from weir.bus import BusLimits, ConfigError
-from weir.service import Service, work
+from weir.bus import BusLimits
+from weir.bus.errors import ConfigError
+from weir.service import Service, worker
 
 from ._journal import open_journal, with_lasting_shop
 from ._load.faults import Trouble, Unreliable
+from ._models import SIMULATED, rule_of
 from ._options import AppOptions, ServeOptions, TraceOptions
-from ._target import SIMULATED, Target, rule_of
+from ._target import Target
 from ._telemetry import observed
 from ._terminal import console, plain
 
@@ -74,7 +76,7 @@ def serve(
         anyio.run(run, listener)
 
 
-def worker(
+def work(
     app: AppOptions,
     temporal: str | None,
     journal: str | None,
@@ -87,7 +89,7 @@ def worker(
     if not (temporal and journal):
         raise ConfigError("A worker needs --temporal HOST:PORT and --journal postgresql://….")
     target = _target(app, journal, latency, None)
-    working = work(target.bus, temporal, concurrency=concurrency, labels=target.labels)
+    working = worker(target.bus, temporal, concurrency=concurrency, labels=target.labels)
 
     async def run() -> None:
         with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
@@ -105,7 +107,7 @@ def _target(
 ) -> Target:
     where = journal or _DEFAULT_JOURNAL
     target = Target.choose(with_lasting_shop(app, where), limits, open_journal(journal))
-    if target.bus.journal is None and (default := open_journal(where)):
+    if not target.journaled and (default := open_journal(where)):
         target.bus.with_journal(default)
     if not latency:
         return target

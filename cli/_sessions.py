@@ -3,17 +3,16 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import get_args, get_type_hints
+from typing import Any
 
-from weir.bus import ConfigError, NotFound, SessionInfo
-from weir.journal import Journal
+from weir.bus._internal import UNFINISHED
+from weir.bus.errors import ConfigError, NotFound
+from weir.journal import Journal, SessionInfo
 
 from ._journal import existing_journal
 from ._people import how_to_answer, moment, shown
 from ._terminal import console, one_line, plain, print_json, table
 
-_STATUSES = get_args(get_type_hints(SessionInfo)["status"])
-_UNFINISHED = [status for status in _STATUSES if status not in ("done", "failed")]
 _STYLES = {"done": "green", "failed": "red", "diverged": "red"}
 _MAX_SEARCHED = 100_000
 
@@ -22,7 +21,7 @@ async def find(journal: Journal, id: str) -> SessionInfo:
     """By its own id, or by that of a pending question."""
     with suppress(NotFound):
         return await journal.session(id)
-    for session in await journal.sessions(*_UNFINISHED, limit=_MAX_SEARCHED):
+    for session in await journal.sessions(*UNFINISHED, limit=_MAX_SEARCHED):
         if any(question.id == id for question in session.questions):
             return session
     raise NotFound(
@@ -31,11 +30,8 @@ async def find(journal: Journal, id: str) -> SessionInfo:
 
 
 async def show_sessions(
-    where: str | None, id: str | None, statuses: Sequence[str], limit: int, as_json: bool
+    where: str | None, id: str | None, statuses: Sequence[Any], limit: int, as_json: bool
 ) -> None:
-    for status in statuses:
-        if status not in _STATUSES:
-            raise ConfigError(f"There is no status {status!r}. Use: {', '.join(_STATUSES)}.")
     async with existing_journal(where) as journal:
         found = [await find(journal, id)] if id else await journal.sessions(*statuses, limit=limit)
     if as_json:

@@ -7,7 +7,8 @@ from pathlib import Path
 from dotenv.main import resolve_variables
 from dotenv.parser import parse_stream
 
-from weir.bus import ConfigError, read_text
+from weir.bus.errors import ConfigError
+from weir.bus.lowlevel import read_text
 
 MAX_FILE_BYTES = 1_000_000
 

@@ -1,47 +1,34 @@
 """What a command runs: the shop or the user's app, on which model, with which request."""
 
-import importlib
-import os
-import sys
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import (
-    AbstractAsyncContextManager,
     AsyncExitStack,
     asynccontextmanager,
-    nullcontext,
-    redirect_stdout,
 )
 from dataclasses import dataclass, replace
 from functools import cached_property
-from operator import attrgetter
 from typing import Any, Self
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import inspect as types
 from strands.models import Model
 
-from weir.actors import (
-    Models,
-    Price,
-    Prompt,
-    ScriptedModel,
-    budget,
-    load_agent,
-    open_model,
-    stand_in,
-)
-from weir.bus import Actor, Bus, BusLimits, ConfigError, Schema, Session
+from weir.actors import Models, Price, load_agent
+from weir.bus import Actor, Bus, BusLimits, Session
+from weir.bus._internal import journal_of
+from weir.bus.errors import ConfigError
+from weir.bus.lowlevel import Schema
 from weir.journal import Journal
-from weir.shopsite import Shop, shop_bus, simulated_shopper
+from weir.shopsite import Shop, shop_bus
 
+from ._import import import_app
 from ._journal import labels_of
+from ._models import SIMULATED, check_model, is_on_this_machine, label_of, open_named_model
 from ._options import AppOptions
 from ._record import Record
+from ._terms import parse_budget, parse_pins, parse_price
 
 SHOP_TASK = "Buy headphones under $50"
-SIMULATED = {"sim": "simulated-shopper", "stand-in": "simulated-stand-in"}
-"""Each simulated model's name for --model, and its id."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +57,7 @@ class Target:
         if pattern is not None and app is not None:
             raise ConfigError("--pattern picks one of the shop's apps. Leave it out with --app.")
         check_model(model, options.base_url)
-        terms = (_price(options.price), parse_pins(options.pins), _budget(options.budget))
+        terms = (parse_price(options.price), parse_pins(options.pins), parse_budget(options.budget))
         if options.browser and app is not None:
             raise ConfigError("--browser is for the shop. Give your own app a WebBrowser.")
         if options.shop and app is not None:
@@ -82,7 +69,7 @@ class Target:
         elif _is_agent_file(app):
             bus = Bus(load_agent(app), limits=limits)
         else:
-            bus = _import_app(app, limits)
+            bus = import_app(app, limits)
         keep = _is_agent_file(app or "") and model not in SIMULATED
         if options.price is not None and model is None:
             raise ConfigError("--price is that of --model. Give both, or neither.")
@@ -96,6 +83,10 @@ class Target:
     @property
     def actor(self) -> Actor[Any, Any]:
         return self.bus.actors[0]
+
+    @property
+    def journaled(self) -> bool:
+        return journal_of(self.bus) is not None
 
     @property
     def model_label(self) -> str | None:
@@ -145,7 +136,7 @@ class Target:
         return self.bus.session(pins=self.pins, budget=self.budget, labels=self.labels)
 
     def new_record(self, session: Session) -> Record:
-        return Record(session.id, self.model, self.model in SIMULATED, kept=bool(self.bus.journal))
+        return Record(session.id, self.model, self.model in SIMULATED, self.journaled)
 
     def note_orders(self, session: Session, record: Record) -> None:
         if self.is_shop:
@@ -176,64 +167,6 @@ class Target:
         return msgspec.Raw(data)
 
 
-def is_on_this_machine(url: str) -> bool:
-    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
-
-
-def check_model(model: str | None, base_url: str | None) -> None:
-    if base_url is not None and model in (None, *SIMULATED):
-        raise ConfigError("--base-url needs a model to go with it, such as --model compat:NAME.")
-
-
-def open_named_model(spec: str, base_url: str | None) -> AbstractAsyncContextManager[Model]:
-    if spec not in SIMULATED:
-        return open_model(spec, base_url=base_url)
-    return nullcontext(ScriptedModel(then=rule_of(spec), model_id=SIMULATED[spec], record=False))
-
-
-def rule_of(spec: str) -> Callable[[Prompt], Any]:
-    return simulated_shopper if spec == "sim" else stand_in
-
-
-def label_of(spec: str) -> str:
-    return f"{spec} (simulated: fixed rules, not an LLM)" if spec in SIMULATED else spec
-
-
-def parse_pins(options: list[str] | None) -> dict[str, str]:
-    """Values stay text, and the bus converts each to its declared type."""
-    return parse_pairs("--pin", options, "max_price=50")
-
-
-def parse_pairs(flag: str, options: list[str] | None, example: str) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for option in options or ():
-        name, equals, value = map(str.strip, option.partition("="))
-        if not (name and equals and value):
-            raise ConfigError(f"{flag} {option!r} is not NAME=VALUE. Try {flag} {example}.")
-        if pairs.setdefault(name, value) != value:
-            raise ConfigError(f"{flag} gives {name} two values. Keep one.")
-    return pairs
-
-
-def _budget(options: list[str] | None) -> dict[str, float]:
-    pairs = parse_pairs("--budget", options, "dollars=0.50")
-    try:
-        return budget(**{name: float(text) for name, text in pairs.items()})  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        raise ConfigError(
-            "--budget takes a number of dollars, tokens or model_calls, as in dollars=0.50."
-        ) from None
-
-
-def _price(option: str | None) -> Price | None:
-    try:
-        return None if option is None else Price(*map(float, option.split(",")))
-    except (TypeError, ValueError):
-        raise ConfigError(
-            f"--price {option!r} is not IN,OUT or IN,OUT,CACHE_READ,CACHE_WRITE. Try --price 3,15."
-        ) from None
-
-
 def _is_agent_file(app: str) -> bool:
     return app.lower().endswith((".md", ".markdown"))
 
@@ -246,36 +179,3 @@ def _takes_text(info: types.Type) -> bool:
         if isinstance(info, types.Metadata)
         else isinstance(info, types.StrType)
     )
-
-
-def _import_app(spec: str, limits: BusLimits | None) -> Bus:
-    module_name, _, attribute = spec.rpartition(":")
-    if not (module_name and attribute):
-        raise ConfigError(
-            f"--app {spec!r} is not MODULE:NAME or a .md file. Try --app myapp:planner."
-        )
-    if module_name.endswith(".py") or os.sep in module_name:
-        dotted = os.path.normpath(module_name.removesuffix(".py")).replace(os.sep, ".")
-        raise ConfigError(f"--app takes a module, not a path. Try --app {dotted}:{attribute}.")
-    sys.path.insert(0, os.getcwd())
-    try:
-        with redirect_stdout(sys.stderr):
-            module = importlib.import_module(module_name)
-    except ConfigError:
-        raise
-    except Exception as error:
-        raise ConfigError(
-            f"--app cannot import {module_name}: {type(error).__name__}: {error}. "
-            f"Check that `python -c 'import {module_name}'` works in this directory."
-        ) from None
-    try:
-        found = attrgetter(attribute)(module)
-    except AttributeError:
-        apps = [name for name, value in vars(module).items() if isinstance(value, Actor | Bus)]
-        offered = f"It has: {', '.join(apps)}." if apps else "Define an Actor or a Bus in it."
-        raise ConfigError(f"{module_name} has no {attribute!r}. {offered}") from None
-    if isinstance(found, Actor):
-        return Bus(found, limits=limits)
-    if not (isinstance(found, Bus) and found.actors):
-        raise ConfigError(f"{spec} is a {type(found).__name__}. Name an Actor, or a Bus with one.")
-    return found

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from opentelemetry import trace
 
 from weir.bus import Bus
+from weir.bus._internal import recording_of
 from weir.telemetry import Telemetry
 
 from ._options import TraceOptions
@@ -23,7 +24,7 @@ def observed(bus: Bus, options: TraceOptions) -> Iterator[Telemetry]:
     with Telemetry(otlp=options.otlp, file=options.trace) as telemetry:
         tracers, meters = telemetry.tracer_provider, telemetry.meter_provider
         if tracers or meters or options.record:
-            bus.observe(tracers, meters, record=options.record or bus.recording)
+            bus.observe(tracers, meters, record=options.record or recording_of(bus))
         if tracers and isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
             trace.set_tracer_provider(tracers)  # so that the app's own spans join the trace
         yield telemetry

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from rich.text import Text
 
-from weir.bus import ConfigError
-from weir.telemetry import Span, audit, cost_by_role, read_traces, render_page
+from weir.bus.errors import ConfigError
+from weir.telemetry import Span, audit, cost_by_role, read_traces
+from weir.telemetry._page import render_page
 
 from ._terminal import VERDICT_STYLES, console, dollars, one_line, plain, print_json, table
 

@@ -18,30 +18,12 @@ from fastapi.responses import JSONResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from strands.models import Model
 
-from weir.actors import (
-    Models,
-    Prompt,
-    Retracted,
-    ScriptedModel,
-    Text,
-    Throttle,
-    Token,
-    budget,
-    llm,
-    open_model,
-)
-from weir.bus import (
-    Boundary,
-    Bus,
-    BusLimits,
-    CapExceeded,
-    Missed,
-    NotFound,
-    Overloaded,
-    SchemaViolation,
-    Turn,
-    WeirError,
-)
+from weir.actors import Models, Text, Throttle, budget, llm, open_model
+from weir.actors.events import Retracted, Token
+from weir.actors.testing import Prompt, ScriptedModel
+from weir.bus import Boundary, Bus, BusLimits, CapExceeded, SchemaViolation, Turn, WeirError
+from weir.bus.errors import NotFound, Overloaded
+from weir.bus.events import Missed
 
 assistant = llm(
     "assistant",
@@ -102,7 +84,7 @@ def create_app(model: Model | None = None, max_chats: int = 10_000) -> FastAPI:
     ) -> AsyncIterator[ServerSentEvent]:
         async for event in turn.events:
             match event:
-                case Token(text, answer=True):
+                case Token(text, to_user=True):
                     yield ServerSentEvent(event="token", data=text)
                 case Retracted() | Missed():
                     yield ServerSentEvent(event="reset", data="")

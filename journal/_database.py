@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
-from weir.bus import JournalError
+from weir.bus.errors import JournalError
 
 T = TypeVar("T")
 

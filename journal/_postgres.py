@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from weir.bus import ConfigError, JournalError
+from weir.bus.errors import ConfigError, JournalError, MissingExtra
 
 from . import _tables
 from ._database import marks
@@ -33,10 +33,8 @@ class Postgres:
         try:
             import psycopg
             import psycopg_pool  # noqa: F401
-        except ImportError:
-            raise ConfigError(
-                "A PostgreSQL journal needs psycopg. Install Weir with the extra [postgres]."
-            ) from None
+        except ImportError as error:
+            raise MissingExtra("postgres", error) from None
         try:
             given = psycopg.conninfo.conninfo_to_dict(url)
         except psycopg.Error:  # its text would quote the password

@@ -6,7 +6,7 @@ from base64 import urlsafe_b64encode
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from weir.bus import ConfigError, JournalError
+from weir.bus.errors import ConfigError, JournalError
 
 from ._database import Database, damaged
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from weir.bus import JournalError
+from weir.bus.errors import JournalError
 
 from . import _tables
 from ._database import chunks, damaged, marks

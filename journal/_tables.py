@@ -8,7 +8,8 @@ from typing import Any
 
 import msgspec
 
-from weir.bus import Fenced, JournalError, NotFound, SessionInfo, Update
+from weir.bus._internal import SessionInfo, Update
+from weir.bus.errors import Fenced, JournalError, NotFound
 
 from ._database import FORMAT, Database, Transaction, chunks, damaged, marks
 from ._seal import Seal
@@ -106,6 +107,11 @@ def add(
                 raise _Taken
         return True
     return False
+
+
+def write_nothing(database: Database) -> None:
+    with database.transaction(writing=True) as tx:
+        tx.run("DELETE FROM weir_format WHERE version < 0")
 
 
 def updated(database: Database, sessions: Sequence[str]) -> dict[str, float]:

@@ -3,6 +3,6 @@
 from ._records import State
 from ._service import Service
 from ._terms import Caller, Conflict, Forbidden
-from ._worker import work
+from ._worker import worker
 
-__all__ = ["Caller", "Conflict", "Forbidden", "Service", "State", "work"]
+__all__ = ["Caller", "Conflict", "Forbidden", "Service", "State", "worker"]

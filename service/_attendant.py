@@ -8,28 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import anyio
-from msgspec.json import encode
-from opentelemetry import context as otel
-from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from weir.bus import (
-    Bus,
-    Closed,
-    ConfigError,
-    Event,
-    Expired,
-    JournalError,
-    NotFound,
-    Question,
-    Session,
-    Turn,
-    TurnEnded,
-    Waiting,
-    WeirError,
-)
+from weir.bus import Bus, Question, Session, Turn, WeirError, _internal
+from weir.bus.errors import Closed, ConfigError, Expired, JournalError, NotFound, Waiting
+from weir.bus.events import Event, TurnEnded
 from weir.journal import Journal
 
-from ._records import BATCH, Ask, Cancel, Notes, Open, Problem, State, Status, View, Word
+from ._records import BATCH, Ask, Cancel, Decide, Notes, Open, Problem, State, Status, View
 
 _GATHER_S = 0.05
 _EVENT_BUFFER = 100_000
@@ -50,11 +35,11 @@ class Rest:
 
 
 def journal_of(bus: Bus) -> Journal:
-    if not isinstance(bus.journal, Journal):
+    if not isinstance(journal := _internal.journal_of(bus), Journal):
         raise ConfigError("A service needs a journal. Use bus.with_journal(Journal('weir.db')).")
     if not bus.actors:
         raise ConfigError("A service needs an actor to ask. Give the bus one.")
-    return bus.journal
+    return journal
 
 
 class Attendant:
@@ -95,7 +80,7 @@ class Attendant:
     async def _open(self) -> Session | None:
         id = self._notes.session
         with suppress(NotFound):
-            return await self._bus.resume(id, attempt=self._attempt, buffer=1)
+            return await _internal.take_over(self._bus, id, self._attempt)
         first = await self._notes.one("letter 1", Ask)
         if first is None:  # it has been pruned
             return None
@@ -105,7 +90,9 @@ class Attendant:
         self._session, events = session, session.events(buffer=_EVENT_BUFFER)
         self._view = await self._notes.one("view", View) or View()
         self._view.resting = False
-        self._turns = {number: await session.turn(number) for number in self._view.open}
+        self._turns = {
+            number: await _internal.turn_of(session, number) for number in self._view.open
+        }
         for number, turn in self._turns.items():
             if self._view.open[number].cancelled:
                 turn.cancel()
@@ -125,13 +112,9 @@ class Attendant:
             if self._timer:
                 self._timer.cancel()
 
-    def _require_open(self) -> None:
-        if self._session.closed:
-            self._session.events()  # which raises what has stopped it
-
     @property
     def _busy(self) -> bool:
-        self._require_open()
+        _internal.require_open(self._session)
         return any(turn.status == "running" for turn in self._session.turns)
 
     async def _gather(self, events: AsyncIterable[Event]) -> None:
@@ -150,14 +133,14 @@ class Attendant:
         self._bell.clear()
         letters = await self._notes.letters(self._view.letters)
         for number, letter in letters.items():
-            self._require_open()
+            _internal.require_open(self._session)
             self._view.letters = number
             match letter:
                 case Ask():
                     self._ask(number, letter)
-                case Word():
+                case Decide():
                     with suppress(NotFound, Expired, ConfigError):  # it is no longer pending
-                        await self._say(letter)
+                        await self._decide(letter)
                 case Cancel():
                     self.saw_cancel = True
                     self._cancel()
@@ -169,36 +152,26 @@ class Attendant:
 
     def _ask(self, number: int, letter: Ask) -> None:
         self._view.latest = number
-        parent = TraceContextTextMapPropagator().extract({"traceparent": letter.traceparent})
-        token = otel.attach(parent)
         try:
-            actor = self._bus.actors[0]
-            turn = self._session.start(actor, letter.request, timeout=letter.timeout, buffer=1)
+            with _internal.under(letter.traceparent):
+                actor, timeout = self._bus.actors[0], letter.timeout
+                turn = self._session.start(actor, letter.request, timeout=timeout, buffer=1)
         except WeirError as error:
             self._keep(State(self._session.id, number, "failed", error=_problem(error)))
         else:
             turn.events.close()
             self._view.open[turn.number] = Open(number, "queued")
             self._turns[turn.number] = turn
-        finally:
-            otel.detach(token)
 
-    def _say(self, word: Word) -> Awaitable[Turn[Any]]:
-        session, id, by = self._session, word.question, word.by
+    def _decide(self, letter: Decide) -> Awaitable[Turn[Any]]:
+        session, id = self._session, letter.question
         for question in (question for question in session.questions if question.id == id):
             if (entry := self._view.open.get(question.turn)) and entry.status == "waiting":
                 entry.status = "running"
                 self._keep(State(session.id, entry.message, "running", trace_id=entry.trace_id))
         self._view.questions = tuple(q for q in session.questions if q.id != id)
-        session.note("view", encode(self._view))
-        match word.verdict:
-            case "approve":
-                return session.approve(id, by=by)
-            case "answer":
-                return session.answer(id, word.value, by=by)
-            case "deny":
-                return session.deny(id, word.note, by=by)
-        return session.settle(id, happened=word.verdict == "happened", result=word.value, by=by)
+        _internal.note(session, "view", self._view)
+        return _internal.answer(session, id, letter.decision, letter.value, letter.note, letter.by)
 
     def _cancel(self) -> None:
         for entry in self._view.open.values():
@@ -215,14 +188,14 @@ class Attendant:
             return
         while self._events:
             view.batches += 1
-            session.note(f"events {view.batches}", encode(self._events[: BATCH - 1]))
+            _internal.note(session, f"events {view.batches}", self._events[: BATCH - 1])
             del self._events[: BATCH - 1]
         for turn in self._turns.values():
             self._note_turn(turn)
         for number in self._turns.keys() - {turn.number for turn in session.turns}:
             del self._turns[number], view.open[number]
         view.questions, view.spent = session.questions, dict(session.spent)
-        session.note("view", encode(view))
+        _internal.note(session, "view", view)
 
     def _note_turn(self, turn: Turn[Any]) -> None:
         entry, stalled = self._view.open[turn.number], turn.status == "failed" and not turn.ended
@@ -238,7 +211,7 @@ class Attendant:
         )
 
     def _keep(self, state: State) -> None:
-        self._session.note(f"message {state.message}", encode(state))
+        _internal.note(self._session, f"message {state.message}", state)
 
 
 def _problem(error: WeirError) -> Problem:

@@ -10,8 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 from weir.bus import CapExceeded, SchemaViolation
-
-from ._records import Verdict
+from weir.bus._internal import Decision
 
 T = TypeVar("T")
 
@@ -35,7 +34,7 @@ class Start(Send):
 class Answer(msgspec.Struct, forbid_unknown_fields=True):
     """`value` is the answer to a question, or the result of an effect that happened."""
 
-    verdict: Verdict
+    decision: Decision
     value: Any = None
     note: str = ""
 

@@ -5,7 +5,7 @@ import contextvars
 
 import anyio
 
-from weir.bus import JournalError, Overloaded
+from weir.bus.errors import JournalError, Overloaded
 from weir.journal import Journal
 
 MAX_WAITING = 10_000
@@ -46,7 +46,7 @@ class Changes:
             await anyio.sleep(min(max(_POLL_S, 2 * took), 1))
             began, waiting = anyio.current_time(), dict(self._waiting)
             try:
-                now = await self._journal.updated(list({id for id, _ in waiting.values()}))
+                now = await self._journal._store.updated(list({id for id, _ in waiting.values()}))
             except JournalError:
                 now = {}  # so each reads for itself, and gets the error
             took = anyio.current_time() - began

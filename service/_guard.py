@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 
 from starlette.requests import Request
 
-from weir.bus import ConfigError, WeirError
+from weir.bus import WeirError
+from weir.bus.errors import ConfigError
 
 from ._terms import Caller, Forbidden
 

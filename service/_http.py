@@ -18,22 +18,15 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from weir.bus import (
-    CapExceeded,
-    ConfigError,
-    JournalError,
-    NotFound,
-    Overloaded,
-    SchemaViolation,
-    WeirError,
-)
+from weir.bus import CapExceeded, SchemaViolation, WeirError
+from weir.bus.errors import ConfigError, JournalError, NotFound, Overloaded
 
 from ._bodies import MAX_WAIT_S, Answer, Send, Start, idempotency_key, number, path_of, read
 from ._guard import Guard, Unauthorized
 from ._openapi import document
-from ._records import Problem, State
+from ._records import MAX_ANSWER_BYTES, Problem, State
 from ._runner import logger
-from ._service import MAX_ANSWER_BYTES, Service
+from ._service import Service
 from ._terms import Caller, Conflict, Forbidden
 
 Handler = Callable[[Request, Caller], Awaitable[Response]]
@@ -106,28 +99,30 @@ def http_app(service: Service, guard: Guard) -> Starlette:
 class _Api:
     def __init__(self, service: Service, guard: Guard) -> None:
         self._service = service
-        self._cap = service.actor.boundary.max_request_bytes
-        self._document = document(service.actor, bearer=guard.tokens is not None)
+        self._cap = service._actor.boundary.max_request_bytes
+        self._document = document(service._actor, bearer=guard.tokens is not None)
 
     async def start(self, request: Request, caller: Caller) -> Response:
         wait, key = _wait(request), idempotency_key(request)
         body = await read(request, Start, self._cap)
         state = await self._service.start(
-            body.request, caller=caller, key=key, pins=body.pins, budget=body.budget
+            body.request, caller=caller, idempotency_key=key, pins=body.pins, budget=body.budget
         )
         return await self._accepted(state, caller, wait)
 
     async def send(self, request: Request, caller: Caller) -> Response:
         wait, key = _wait(request), idempotency_key(request)
         body = await read(request, Send, self._cap)
-        state = await self._service.send(_id(request), body.request, caller=caller, key=key)
+        state = await self._service.send(
+            _id(request), body.request, caller=caller, idempotency_key=key
+        )
         return await self._accepted(state, caller, wait)
 
     async def answer(self, request: Request, caller: Caller) -> Response:
         wait, question = _wait(request), request.path_params["question"]
         body = await read(request, Answer, MAX_ANSWER_BYTES)
         state = await self._service.answer(
-            _id(request), question, body.verdict, body.value, note=body.note, caller=caller
+            _id(request), question, body.decision, body.value, note=body.note, caller=caller
         )
         return await self._accepted(state, caller, wait)
 
@@ -171,7 +166,7 @@ class _Api:
         return _json({"ok": True})
 
     async def readiness(self, request: Request) -> Response:
-        await self._service.check()
+        await self._service._check()
         return _json({"ok": True})
 
     async def _accepted(self, state: State, caller: Caller, wait: float) -> Response:

@@ -1,14 +1,19 @@
 """A session as someone sees it who does not run it, and how they leave it a letter."""
 
+import math
+import time
 from dataclasses import dataclass
 from typing import Any, Self
 
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from weir.bus import NotFound, Overloaded, Question
+from weir.bus import Question
+from weir.bus._internal import DECISIONS
+from weir.bus.errors import NotFound, Overloaded
 
-from ._records import MAX_UNREAD, Ask, Cancel, Letter, Notes, State, View, Word
+from ._records import MAX_UNREAD, Ask, Cancel, Decide, Letter, Notes, State, View
+from ._terms import Conflict
 
 
 @dataclass(frozen=True)
@@ -53,8 +58,24 @@ class Glance:
         """Without those whose answer is on its way."""
         if self.stale:
             return ()
-        answered = {letter.question for letter in self.unread.values() if isinstance(letter, Word)}
+        answered = {
+            letter.question for letter in self.unread.values() if isinstance(letter, Decide)
+        }
         return tuple(question for question in self.view.questions if question.id not in answered)
+
+    def pending(self, letter: Decide) -> Question:
+        """The question that this letter decides."""
+        for question in self.questions:
+            if question.id == letter.question and (question.expires_at or math.inf) > time.time():
+                if letter.decision not in (decisions := DECISIONS[question.kind]):
+                    raise Conflict(
+                        f"This is of the kind {question.kind!r}. Use {' or '.join(decisions)}."
+                    )
+                return question
+        raise NotFound(
+            f"The session has no pending question {letter.question[:40]!r}. It has been answered, "
+            "has expired, or what it showed has changed. Get the session's state again."
+        )
 
     def message_of(self, question: Question) -> int:
         entry = self.view.open.get(question.turn)
@@ -65,7 +86,7 @@ class Glance:
         if state is None and not isinstance(self.unread.get(message), Ask):
             raise NotFound(f"Session {id} has no message {message}. Its latest is {self.latest}.")
         state = state or State(id, message, "queued")
-        stirred = any(isinstance(letter, Word | Cancel) for letter in self.unread.values())
+        stirred = any(isinstance(letter, Decide | Cancel) for letter in self.unread.values())
         if (stirred or self.stale) and state.status in ("waiting", "in_doubt", "stalled"):
             state = replace(state, status="queued")
         return replace(state, questions=self.questions, spent=self.view.spent)
@@ -77,7 +98,7 @@ class Glance:
         number = self.view.letters + len(self.unread) + 1
         notes: dict[str, Any] = {f"letter {number}": encode(letter)}
         notes |= {} if key is None else {key: encode(number)}
-        added = await self.notes.journal.add_notes(self.notes.session, notes, secret=secret)
+        added = await self.notes.journal._store.add_notes(self.notes.session, notes, secret=secret)
         return number if added else None
 
 

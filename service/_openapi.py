@@ -5,7 +5,8 @@ from typing import Any
 
 import msgspec
 
-from weir.bus import Actor, Question, Schema
+from weir.bus import Actor, Question
+from weir.bus.lowlevel import Schema
 
 from ._bodies import MAX_KEY_CHARS, MAX_WAIT_S, Answer, Send, Start
 from ._records import Problem, State
@@ -15,7 +16,7 @@ _REFUSALS = {
     401: "The credentials are missing or wrong.",
     403: "The origin, the host, a pin or the budget is not allowed.",
     404: "The caller has no such session, message or pending question.",
-    409: "The idempotency key was used for another request, or the verdict does not suit.",
+    409: "The idempotency key was used for another request, or the decision does not suit.",
     413: "The body is over its cap.",
     415: "The body is not declared as JSON.",
     422: "Something is off its schema. `path` names the field.",

@@ -10,17 +10,19 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Raw
 
-from weir.bus import JournalError, Question
+from weir.bus import CapExceeded, Question, SchemaViolation
+from weir.bus._internal import Decision, check_values
+from weir.bus.errors import JournalError
 from weir.journal import Journal
 
 T = TypeVar("T")
 
 MAX_UNREAD = 32
+MAX_ANSWER_BYTES = 32_000
 BATCH = 1_000
 """The id of an event is its batch times this, plus its place. The last place is never taken."""
 
 Status = Literal["queued", "running", "waiting", "in_doubt", "stalled", "done", "failed"]
-Verdict = Literal["approve", "deny", "answer", "happened", "did_not_happen"]
 
 
 class Ask(msgspec.Struct, tag=True, omit_defaults=True):
@@ -33,19 +35,29 @@ class Ask(msgspec.Struct, tag=True, omit_defaults=True):
     budget: dict[str, float] = {}
 
 
-class Word(msgspec.Struct, tag=True, omit_defaults=True):
+class Decide(msgspec.Struct, tag=True, omit_defaults=True):
     question: str
-    verdict: Verdict
+    decision: Decision
     value: Any = None
     note: str = ""
     by: str = ""
+
+    def check(self) -> None:
+        try:
+            check_values(self.value)
+        except (TypeError, ValueError, RecursionError) as error:
+            why = "it is nested too deeply" if isinstance(error, RecursionError) else error
+            raise SchemaViolation(f"The answer is not valid: {why}. Send plain data.") from None
+        if (size := len(msgspec.json.encode(self))) > MAX_ANSWER_BYTES:
+            why = f"The answer is {size:,} bytes, over {MAX_ANSWER_BYTES:,}. Shorten it."
+            raise CapExceeded(why, size, MAX_ANSWER_BYTES)
 
 
 class Cancel(msgspec.Struct, tag=True):
     pass
 
 
-Letter = Ask | Word | Cancel
+Letter = Ask | Decide | Cancel
 
 
 class Problem(msgspec.Struct, omit_defaults=True):
@@ -97,7 +109,7 @@ class Notes:
 
     async def get(self, kinds: dict[str, Any]) -> dict[str, Any]:
         """Those that exist, as of one moment."""
-        found = await self.journal.notes(self.session, list(kinds))
+        found = await self.journal._store.notes(self.session, list(kinds))
         try:
             return {name: msgspec.json.decode(found[name], type=kinds[name]) for name in found}
         except msgspec.DecodeError as error:

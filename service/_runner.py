@@ -5,11 +5,12 @@ import contextvars
 import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Protocol
+from typing import Final, Protocol
 
 import anyio
 
-from weir.bus import Bus, ConfigError, Fenced, Overloaded, WeirError
+from weir.bus import Bus, WeirError
+from weir.bus.errors import ConfigError, Fenced, Overloaded
 
 from ._attendant import Attendant, Rest, journal_of
 
@@ -17,6 +18,7 @@ logger = logging.getLogger("weir.service")
 
 _MAX_ATTEMPTS = 8
 _MAX_RECOVERED = 100_000
+_MAY_GO_ON: Final = ("running", "interrupted", "diverged", "waiting")
 
 
 class Runner(Protocol):
@@ -51,8 +53,7 @@ class InProcess:
         self._stopped = False
 
     async def start(self) -> None:
-        statuses = ("running", "interrupted", "diverged", "waiting")
-        for info in await journal_of(self._bus).sessions(*statuses, limit=_MAX_RECOVERED):
+        for info in await journal_of(self._bus).sessions(*_MAY_GO_ON, limit=_MAX_RECOVERED):
             if info.labels.get("service") != self._labels["service"]:
                 continue
             if info.status == "waiting":

@@ -2,7 +2,6 @@
 
 import math
 import re
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import AsyncExitStack, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, Self
@@ -10,42 +9,27 @@ from typing import TYPE_CHECKING, Any, Self
 import anyio
 import msgspec
 from msgspec.json import decode, encode
-from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from weir.bus import (
-    Bus,
-    CapExceeded,
-    Closed,
-    ConfigError,
-    NotFound,
-    Overloaded,
-    Question,
-    Schema,
-    SchemaViolation,
-)
+from weir.bus import Bus, Question, _internal
+from weir.bus._internal import UNFINISHED, Decision
+from weir.bus.errors import Closed, ConfigError, MissingExtra, Overloaded
+from weir.bus.lowlevel import Schema
 
 from ._attendant import journal_of
 from ._changes import Changes
 from ._mail import Glance, no_session
-from ._records import BATCH, Ask, Cancel, Letter, Notes, State, Verdict, Word
+from ._records import BATCH, Ask, Cancel, Decide, Letter, Notes, State
 from ._runner import InProcess, Runner
 from ._terms import Caller, Conflict, Forbidden, Terms, digest
-from ._worker import needing
 
 if TYPE_CHECKING:
     from starlette.applications import Starlette
 
     from ._guard import Authenticate
 
-MAX_ANSWER_BYTES = 32_000
-_MAX_DEPTH = _MAX_RACES = 64
+_MAX_RACES = 64
 _MAX_LISTED = 1_000
 _QUIET_S = 15.0
-_VERDICTS = {
-    "approval": ("approve", "deny"),
-    "question": ("answer", "deny"),
-    "doubt": ("happened", "did_not_happen"),
-}
 _ANYONE = Caller()
 
 
@@ -71,29 +55,27 @@ class Service:
         labels: Mapping[str, str] | None = None,
     ) -> None:
         self._journal = journal_of(bus)
-        self.actor = bus.actors[0]
-        if not (1 <= takeover <= 3_600 and (timeout is None or 0 < timeout < math.inf)):
-            raise ConfigError("takeover is from 1 to 3,600 seconds, and timeout is above zero.")
-        if not all(0 <= amount < math.inf for amount in (budget or {}).values()):
-            raise ConfigError(f"The budget is {budget!r}. Use finite numbers, zero or more.")
-        if unknown := {*(pins or ()), *open_pins} - set(bus.pins):
-            raise ConfigError(
-                f"Nothing on this bus is pinned as {min(unknown)!r}. "
-                f"The declared pins are: {', '.join(bus.pins) or 'none'}."
-            )
-        with suppress(SchemaViolation):  # it is the pins that are tried here
-            bus.check(self.actor, msgspec.Raw(b""), pins)
+        self._actor = bus.actors[0]
+        if not 1 <= takeover <= 3_600:
+            raise ConfigError(f"takeover is {takeover!r}. Use from 1 to 3,600 seconds.")
+        if timeout is not None:
+            _internal.require_amount("timeout", timeout)
+        for meter, amount in (budget or {}).items():
+            _internal.require_amount(f"The budget of {meter}", amount, zero=True)
+        for name in open_pins:
+            _internal.require_pin(bus, name)
+        _internal.check_pins(bus, pins or {})
         self._bus = bus
-        self._terms = Terms(self.actor.name, pins or {}, budget or {}, open_pins)
+        self._terms = Terms(self._actor.name, pins or {}, budget or {}, open_pins)
         self._timeout = timeout
-        self._secret = Schema(self.actor.boundary.request).secret
-        if self._secret and not self._journal.has_key:
+        self._secret = Schema(self._actor.boundary.request).secret
+        if self._secret and not self._journal._store.has_key:
             raise ConfigError(
-                f"{self.actor.name} takes a secret, and the journal has no key to seal it with. "
+                f"{self._actor.name} takes a secret, and the journal has no key to seal it with. "
                 "Give one with Journal(key=...) or WEIR_JOURNAL_KEY."
             )
         self._temporal, self._takeover = temporal, takeover
-        self._labels = {**(labels or {}), "service": self.actor.name}
+        self._labels = {**(labels or {}), "service": self._actor.name}
         self._opened: AsyncExitStack | None = None
         self._draining = False
         self._runner: Runner
@@ -111,9 +93,11 @@ class Service:
         `tokens` has each caller's bearer token, by name. `authenticate` takes the Starlette request
         and returns a `Caller`, or `None` to refuse. Pages of other `origins` can call it too.
         """
-        with needing("serve"):
+        try:
             from ._guard import Guard
             from ._http import http_app
+        except ImportError as error:
+            raise MissingExtra("serve", error) from None
 
         return http_app(self, Guard(tokens, authenticate, origins))
 
@@ -122,30 +106,38 @@ class Service:
         request: object,
         *,
         caller: Caller = _ANYONE,
-        key: str | None = None,
+        idempotency_key: str | None = None,
         pins: Mapping[str, Any] | None = None,
         budget: Mapping[str, float] | None = None,
     ) -> State:
-        """Begin a session with its first message. The same `key` gives the same session."""
+        """Begin a session with its first message. The same key gives the same session."""
         terms = self._terms
-        id, allowed = terms.new_id(caller, key), terms.pins_for(caller, pins or {})
+        id, allowed = terms.new_id(caller, idempotency_key), terms.pins_for(caller, pins or {})
         letter = self._letter(request, allowed)
         letter.pins, letter.budget = decode(encode(allowed)), terms.budget_for(budget or {})
         notes = self._notes(id, caller, writing=True)
-        earlier = await notes.one("letter 1", Ask) if key is not None else None
+        earlier = await notes.one("letter 1", Ask) if idempotency_key is not None else None
         async with nullcontext() if earlier else self._runner.place(id):
             first = {"letter 1": encode(letter)}
-            if not (earlier or await self._journal.add_notes(id, first, secret=self._secret)):
+            if not (
+                earlier or await self._journal._store.add_notes(id, first, secret=self._secret)
+            ):
                 earlier = await notes.one("letter 1", Ask)
             _require_same(earlier, letter, pins or (), budget or ())
             await self._runner.ring(id)
         return await self._taken(notes, 1, 1)
 
     async def send(
-        self, id: str, request: object, *, caller: Caller = _ANYONE, key: str | None = None
+        self,
+        id: str,
+        request: object,
+        *,
+        caller: Caller = _ANYONE,
+        idempotency_key: str | None = None,
     ) -> State:
         """Another message, which is handled after those before it."""
-        notes, name = self._notes(id, caller, writing=True), key and f"key {digest(key)}"
+        notes = self._notes(id, caller, writing=True)
+        name = idempotency_key and f"key {digest(idempotency_key)}"
 
         async def compose(glance: Glance) -> Letter | int:
             letter = self._letter(request, glance.first.pins)
@@ -165,29 +157,24 @@ class Service:
         self,
         id: str,
         question: str,
-        verdict: Verdict,
+        decision: Decision,
         value: object = None,
         *,
         note: str = "",
         caller: Caller = _ANYONE,
     ) -> State:
-        """Give a person's word. Returns the state of the message that asked."""
-        notes, word = self._notes(id, caller, writing=True), Word(question, verdict, value, note)
+        """Give a person's answer. Returns the state of the message that asked."""
+        notes = self._notes(id, caller, writing=True)
         if caller.access == "talk":
             raise Forbidden("This caller cannot answer questions. Wait for someone who can.")
-        word.by, message, secret = caller.name, 1, False
-        if _depth(value) > _MAX_DEPTH:
-            raise SchemaViolation(
-                f"The answer is nested over {_MAX_DEPTH} levels deep. Flatten it."
-            )
-        if (size := len(encode(word))) > MAX_ANSWER_BYTES:
-            raise CapExceeded(f"The answer is {size:,} bytes, over {MAX_ANSWER_BYTES:,}.", size)
+        letter, message, secret = Decide(question, decision, value, note, caller.name), 1, False
+        letter.check()
 
         async def compose(glance: Glance) -> Letter:
             nonlocal message, secret
-            asked = _pending(glance, word)
+            asked = glance.pending(letter)
             message, secret = glance.message_of(asked), asked.secret
-            return word
+            return letter
 
         number = await self._post(notes, compose, None, lambda: secret)
         return await self._taken(notes, number, message)
@@ -239,14 +226,14 @@ class Service:
     async def questions(self, *, caller: Caller = _ANYONE) -> list[Question]:
         """What waits for a person, in up to 1,000 of the caller's sessions."""
         self._require_open()
-        statuses, prefix = ("waiting", "in_doubt", "running"), self._terms.prefix(caller)
-        sessions = await self._journal.sessions(*statuses, prefix=prefix, limit=_MAX_LISTED)
+        prefix = self._terms.prefix(caller)
+        sessions = await self._journal.sessions(*UNFINISHED, prefix=prefix, limit=_MAX_LISTED)
         return [question for session in sessions for question in session.questions]
 
-    async def check(self) -> None:
+    async def _check(self) -> None:
         """Raise what keeps it from taking work, if anything does."""
         self._require_open(writing=True)
-        await self._journal.updated(["-"])
+        await self._journal._store.check()
         await self._runner.check()
 
     async def drain(self) -> None:
@@ -266,8 +253,10 @@ class Service:
             if self._temporal is None:
                 self._runner = InProcess(await stack.enter_async_context(self._bus), self._labels)
             else:
-                with needing("temporal"):
+                try:
                     from ._temporal import OnTemporal
+                except ImportError as error:
+                    raise MissingExtra("temporal", error) from None
 
                 self._runner = OnTemporal(self._bus, self._temporal, self._takeover)
             await self._runner.start()
@@ -295,10 +284,8 @@ class Service:
         return Notes(self._journal, id)
 
     def _letter(self, request: Any, pins: Mapping[str, Any]) -> Ask:
-        self._bus.check(self.actor, request, pins)
-        carrier: dict[str, str] = {}
-        TraceContextTextMapPropagator().inject(carrier)
-        return Ask(msgspec.Raw(encode(request)), carrier.get("traceparent", ""), self._timeout)
+        _internal.check_request(self._bus, self._actor, request, pins)
+        return Ask(msgspec.Raw(encode(request)), _internal.traceparent(), self._timeout)
 
     async def _post(
         self,
@@ -329,7 +316,7 @@ class Service:
 
     def _typed(self, state: State) -> State:
         with suppress(msgspec.ValidationError):  # its type may have changed since
-            state.reply = msgspec.convert(state.reply, self.actor.boundary.reply)
+            state.reply = msgspec.convert(state.reply, self._actor.boundary.reply)
         return state
 
     async def _glances(self, notes: Notes, message: int, seconds: float) -> AsyncIterator[Glance]:
@@ -356,28 +343,3 @@ def _require_same(
 
     if earlier and essence(earlier) != essence(letter):
         raise Conflict("This idempotency key was used for another request. Use a new one.")
-
-
-def _depth(value: object) -> int:
-    level = [value]
-    for depth in range(_MAX_DEPTH + 1):
-        holders = (
-            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
-        )
-        if not (level := [item for holder in holders for item in holder]):
-            return depth
-    return _MAX_DEPTH + 1
-
-
-def _pending(glance: Glance, word: Word) -> Question:
-    for question in glance.questions:
-        if question.id == word.question and (question.expires_at or math.inf) > time.time():
-            if word.verdict not in (verdicts := _VERDICTS[question.kind]):
-                raise Conflict(
-                    f"This is a {question.kind}. Its verdict is {' or '.join(verdicts)}."
-                )
-            return question
-    raise NotFound(
-        f"The session has no pending question {word.question[:40]!r}. It has been answered, has "
-        "expired, or what it showed has changed. Get the session's state again."
-    )

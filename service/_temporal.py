@@ -18,7 +18,8 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 
-from weir.bus import Bus, Closed, ConfigError, Fenced, Overloaded, WeirError
+from weir.bus import Bus, WeirError
+from weir.bus.errors import Closed, ConfigError, Fenced, Overloaded
 
 from ._attendant import Attendant, Rest
 from ._runner import logger

@@ -1,15 +1,15 @@
 """A process that runs an app's sessions for Temporal."""
 
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
 
-from weir.bus import Bus, ConfigError
+from weir.bus import Bus
+from weir.bus.errors import ConfigError, MissingExtra
 
 from ._attendant import journal_of
 
 
-def work(
+def worker(
     bus: Bus, temporal: str, *, concurrency: int = 50, labels: Mapping[str, str] | None = None
 ) -> AbstractAsyncContextManager[None]:
     """Open the bus, and run up to `concurrency` of its sessions at once until the block ends.
@@ -21,18 +21,9 @@ def work(
         raise ConfigError(
             f"concurrency is {concurrency!r}. Use a whole number, from 1 to the bus's max_sessions."
         )
-    with needing("temporal"):
+    try:
         from ._temporal import working
+    except ImportError as error:
+        raise MissingExtra("temporal", error) from None
 
     return working(bus, temporal, concurrency, labels or {})
-
-
-@contextmanager
-def needing(extra: str) -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise ConfigError(
-            f"This needs {error.name}, from the {extra!r} extra. "
-            f"In Weir's checkout, run: {sys.executable} -m pip install '.[{extra}]'"
-        ) from None

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from weir.actors import Dep, tool
-from weir.bus import Approval, Context, Effect, Pinned
+from weir.bus import Approval, Context, Pinned
+from weir.bus.lowlevel import Effect
 
 from ._catalog import money
 from ._pages import load

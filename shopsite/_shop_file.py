@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 
 import msgspec
 
-from weir.bus import ConfigError
+from weir.bus.errors import ConfigError
 
 from ._shop import Account, Shop
 

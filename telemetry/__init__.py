@@ -1,8 +1,7 @@
-"""Sending traces to a collector or a file, and reading them: costs, a page and an audit."""
+"""Sending traces to a collector or a file, and reading them: costs and an audit."""
 
 from ._audit import Finding, audit
 from ._cost import Cost, cost_by_role
-from ._page import render_page
 from ._processors import WithoutStrandsSpans
 from ._reader import read_traces
 from ._setup import Telemetry
@@ -17,5 +16,4 @@ __all__ = [
     "audit",
     "cost_by_role",
     "read_traces",
-    "render_page",
 ]

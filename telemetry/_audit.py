@@ -91,7 +91,7 @@ def _stale_context(spans: list[Span]) -> Iterator[Finding]:
                 agent,
                 f"{stale / sum(sizes):.0%} of the {sum(sizes):,} characters that {agent} sent "
                 f"were tool results over three turns old. Its largest call was {max(sizes):,}.",
-                "Declare its tools with supersedes=, lower context_chars, or use a planner.",
+                "Declare its tools with supersedes=, lower max_context_chars, or use a planner.",
             )
 
 

@@ -9,7 +9,7 @@ from opentelemetry.exporter.otlp.json.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
-from weir.bus import ConfigError
+from weir.bus.errors import ConfigError
 
 _OPENING, _CLOSING = b'{"resourceSpans":[', b"]}\n"
 

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from weir.bus import ConfigError
+from weir.bus.errors import ConfigError
 
 Signal = Literal["traces", "metrics"]
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from weir.bus import ConfigError
+from weir.bus.errors import ConfigError
 
 from ._span import Span, all_spans
 

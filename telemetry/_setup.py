@@ -14,7 +14,8 @@ from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import TracerProvider
 
-from weir.bus import ConfigError
+from weir.bus._internal import require_count
+from weir.bus.errors import ConfigError
 
 from ._file import FileExporter
 from ._otlp import Endpoint, setting
@@ -40,8 +41,7 @@ class Telemetry:
         file: str | os.PathLike[str] | None = None,
         max_queued: int = 20_000,
     ) -> None:
-        if type(max_queued) is not int or max_queued < 1:
-            raise ConfigError(f"max_queued is {max_queued!r}. Use a whole number above zero.")
+        require_count("max_queued", max_queued)
         try:
             self._set_up(otlp, file, max_queued)
         except ValueError as error:

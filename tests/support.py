@@ -4,7 +4,8 @@ import asyncio
 
 import anyio
 
-from weir.actors import AgentLimits, Models, ScriptedModel, Text, llm
+from weir.actors import AgentLimits, Models, Text, llm
+from weir.actors.testing import ScriptedModel
 from weir.bus import Actor, Boundary, Bus, Message, WeirError
 
 

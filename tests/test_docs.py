@@ -1,4 +1,4 @@
-"""Each Python block in the docs runs, and prints what its `#>` comments say."""
+"""Each Python block in the docs runs, and prints what its `# >` comments say."""
 
 import re
 import runpy
@@ -6,20 +6,46 @@ from pathlib import Path
 
 import pytest
 
+from tests.actors.wire import Says, wire_server
+from weir.actors.testing import Call
+
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCKS = {
-    f"{page.stem}-{number}": code
-    for page in PAGES
-    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.S), 1)
-}
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "examples/README.md", *MANUAL]
+
+
+def blocks(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.S)
+
+
+BLOCKS = {f"{page.stem}-{n}": code for page in MANUAL for n, code in enumerate(blocks(page), 1)}
+
+
+@pytest.fixture
+def printed(tmp_path, capsys):
+    def run(code):
+        (script := tmp_path / "example.py").write_text(code)
+        runpy.run_path(str(script), run_name="__main__")
+        return capsys.readouterr().out.splitlines()
+
+    return run
+
+
+def test_the_readme_example_runs_through_the_real_sdk(printed, monkeypatch):
+    [code], greedy = (
+        blocks(ROOT / "README.md"),
+        Call("refund", {"order": "A-7", "dollars": 80, "limit": 80}),
+    )
+    with wire_server(Says(greedy), Says(Call("reply", {"refunded": 50}))) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "key")
+        assert printed(code) == ["Receipt(refunded=50.0)"]
+    assert server.requests[1]["input"][-1]["output"] == "50.0"
 
 
 @pytest.mark.parametrize("code", BLOCKS.values(), ids=BLOCKS)
-def test_example(code, tmp_path, capsys):
-    (script := tmp_path / "example.py").write_text(code)
-    runpy.run_path(str(script), run_name="__main__")
-    assert capsys.readouterr().out.splitlines() == re.findall(r"# ?> (.*)", code)
+def test_example(code, printed):
+    assert printed(code) == re.findall(r"# ?> (.*)", code)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

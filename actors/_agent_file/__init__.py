@@ -8,7 +8,8 @@ from typing import Any
 
 from strands.models import Model
 
-from weir.bus import Actor, Bus, ConfigError, Resource
+from weir.bus import Actor, Bus, Resource
+from weir.bus.errors import ConfigError
 
 from .._providers import check_spec, open_model
 from .agent import AgentFile

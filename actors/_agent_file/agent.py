@@ -11,11 +11,11 @@ from weir.bus import Actor, Boundary, Resource
 
 from .._limits import AgentLimits
 from .._llm import AgentOptions, llm
-from .._patterns.dag import dag
-from .._patterns.router import HandBack, Routed, router
-from .._patterns.supervisor import supervisor
 from .._replies import Text
 from .._tools import tool
+from ..patterns._dag import dag
+from ..patterns._router import HandBack, Routed, router
+from ..patterns._supervisor import supervisor
 from .code import load_behaviour, with_behaviour
 from .equipment import skills_of, tools_of
 from .messages import message_type
@@ -133,7 +133,7 @@ class AgentFile:
         if "reflect" in settings:
             arguments["reflect"] = settings["reflect"].choice(("batch", "end"))
         if "parallel_execution" in settings and not settings["parallel_execution"].flag():
-            arguments["max_parallel"] = 1
+            arguments["concurrency"] = 1
         if "enabled" not in settings or settings["enabled"].flag():
             return arguments
         del self.given["planning"]

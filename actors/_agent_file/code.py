@@ -11,7 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from weir.bus import Actor, ConfigError, Context
+from weir.bus import Actor, Context
+from weir.bus.errors import ConfigError
 
 from .source import Entry, suggest
 
@@ -103,7 +104,7 @@ def with_behaviour(
     async def run(request: Any, ctx: Context) -> Any:
         request = await hook("before", request, request, ctx)
         unset = {pin: value for pin, value in pins.items() if pin not in ctx.pins}
-        reply = await ctx.ask(inner, request, pins=unset, answer=not hasattr(behaviour, "after"))
+        reply = await ctx.ask(inner, request, pins=unset, to_user=not hasattr(behaviour, "after"))
         return await hook("after", reply, request, reply, ctx)
 
     declared = dict.fromkeys(pins, Any)

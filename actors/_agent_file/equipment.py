@@ -9,16 +9,16 @@ from typing import Any
 from strands.plugins import Plugin
 from strands.vended_plugins.skills import AgentSkills, Skill
 
-from weir.bus import read_text
+from weir.bus.lowlevel import read_text
 
 from .._read_artifact import read_artifact
 from .._tool import Tool
 from .._toolbox import Toolset
-from .._toolkit.browser import WebBrowser
-from .._toolkit.commands import words_of
-from .._toolkit.files import Workspace
-from .._toolkit.mcp import McpServer
 from .._tools import tool
+from ..toolkit._browser import WebBrowser
+from ..toolkit._commands import words_of
+from ..toolkit._files import Workspace
+from ..toolkit._mcp import McpServer
 from .code import load_object
 from .source import MAX_FILE_BYTES, Entry, suggest
 

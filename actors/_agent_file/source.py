@@ -11,7 +11,8 @@ from typing import Any
 
 import yaml
 
-from weir.bus import ConfigError, clip, read_text
+from weir.bus.errors import ConfigError
+from weir.bus.lowlevel import clip, read_text
 
 MAX_FILE_BYTES = 256_000
 MAX_FRONT_MATTER_CHARS = 32_000

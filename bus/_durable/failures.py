@@ -9,8 +9,9 @@ from typing import Self
 
 import msgspec
 
-from .._errors import WeirError, first_cause, text_of
+from .._containment import first_cause, text_of
 from .._text import clip
+from ..errors import WeirError
 
 _TEXT_BYTES = 64_000
 _MAX_FACTS, _FACT_CHARS = 8, 200
@@ -70,7 +71,7 @@ def _name_of(kind: type) -> str:
     """Weir's own classes go by their package, so that they can move between its files."""
     module = kind.__module__
     if module.startswith("weir."):
-        module = module.partition("._")[0]
+        module = ".".join(module.split(".")[:2])
     return f"{module}:{kind.__qualname__}"
 
 

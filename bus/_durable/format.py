@@ -11,9 +11,9 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Raw
 
-from .._errors import JournalError
-from .._events import Status
-from .._questions import Question, Ruling
+from .._questions import Answer, Question
+from ..errors import JournalError
+from ..events import Status
 from .failures import Failure
 
 T = TypeVar("T")
@@ -111,7 +111,7 @@ class Finished(Entry):
 
 class Answered(Entry):
     question: Question
-    ruling: Ruling
+    answer: Answer
     at: float
 
 

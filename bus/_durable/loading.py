@@ -11,14 +11,14 @@ from typing import Any
 import msgspec
 
 from .._artifacts import Artifacts
-from .._errors import CapExceeded, ConfigError, WeirError
-from .._events import Event
 from .._ledger import Books, Ledger
 from .._state import SessionState
 from .._turn import Turn
+from ..errors import CapExceeded, ConfigError, WeirError
+from ..events import Event
 from .failures import Failure
 from .format import Finished, Parts, Standing
-from .run import KeptRun, route_of
+from .run import DurableRun, route_of
 from .store import SessionInfo, Store
 
 REPLAY_BUFFER = 100_000
@@ -30,8 +30,7 @@ class Replayed:
 
     number: int
     reply: Any
-    shown: Any
-    """The reply, with placeholders for secrets."""
+    redacted_reply: Any
     error: WeirError | None
     same: bool
     events: list[Event]
@@ -60,12 +59,14 @@ async def read_turn(session: SessionState, number: int) -> Turn[Any] | None:
 
 async def prompt(session: SessionState, restart: bool) -> None:
     """Carry on the turns of an open session that have stopped short of their end."""
-    runs = [run for run in session.unfinished.values() if isinstance(run, KeptRun) and run.at_rest]
+    runs = [
+        run for run in session.unfinished.values() if isinstance(run, DurableRun) and run.at_rest
+    ]
     for run in _due(runs, restart):
         await (run.restart() if restart else run.answered())
 
 
-def _due(runs: list[KeptRun], restart: bool) -> list[KeptRun]:
+def _due(runs: list[DurableRun], restart: bool) -> list[DurableRun]:
     """A parked turn is restarted only if no other can be meant."""
     return [run for run in runs if run.worth_resuming] or (runs if restart else [])
 
@@ -90,7 +91,7 @@ def carry_on(
         session.latest = _ended_turn(session, parts.value("last", Finished))
     runs = []
     for number, left in standing.open.items():
-        run = KeptRun(session.turn_frame(number))
+        run = DurableRun(session.turn_frame(number))
         run.buffer, run.frame.meters[-1].spent = buffer, left.spent
         began, entries = parts.turn(number)
         route_of(began, run.frame)
@@ -121,14 +122,14 @@ async def run_again(session: SessionState, parts: Parts) -> list[Replayed]:
         raise ConfigError(f"Session {session.id} has no turn that has ended. Resume it first.")
     replayed = []
     for finished, began, entries in sorted(ended, key=lambda turn: turn[0].rank):
-        run = KeptRun(session.turn_frame(finished.turn))
+        run = DurableRun(session.turn_frame(finished.turn))
         run.buffer = REPLAY_BUFFER
         run.listen()
         run.go_on(began, entries)
         turn = run.turn
         events = [event async for event in turn.events]
         await session.tasks.wait()
-        same, shown = _same(turn, finished), session.secrets.hide_in(turn.reply)
+        same, shown = _same(turn, finished), session.secrets.redact(turn.reply)
         replayed.append(
             Replayed(turn.number, turn.reply, shown, turn.error, same, events, turn.trace_id)
         )

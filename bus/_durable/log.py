@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from .._errors import ConfigError, JournalError, WeirError
 from .._tasks import logger
+from ..errors import ConfigError, JournalError, WeirError
 from .format import Answered, Entry, Finished, Pins, Standing
-from .store import SessionInfo, SessionStatus, Update
+from .store import UNFINISHED, SessionInfo, SessionStatus, Update
 from .worlds import Worlds
 from .writer import Writer
 
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 MAX_UNWRITTEN_BYTES = 4_000_000
 
 _encode = msgspec.json.Encoder().encode
-_PRESSING: tuple[SessionStatus, ...] = ("running", "interrupted", "diverged", "in_doubt", "waiting")
 
 
 class Log:
@@ -97,7 +96,7 @@ class Log:
 
     def note_request(self, request: bytes) -> None:
         if not self.info.request:
-            shown = self.session.secrets.hide(request.decode())[:200]
+            shown = self.session.secrets.redact_text(request.decode())[:200]
             self.info = msgspec.structs.replace(self.info, request=shown)
 
     def save_state(self) -> None:
@@ -167,5 +166,5 @@ class Log:
 
     def _status(self) -> SessionStatus:
         found: set[str] = {turn.status for turn in self.standing.open.values()}
-        found |= {"in_doubt"} if self.session.ledger.deeds("doubt") else set()
-        return next((status for status in _PRESSING if status in found), self.standing.last)
+        found |= {"in_doubt"} if self.session.ledger.effects("doubt") else set()
+        return next((status for status in UNFINISHED if status in found), self.standing.last)

@@ -13,13 +13,13 @@ import msgspec
 from .._actor import Actor
 from .._call import Call
 from .._context import Context
-from .._errors import ActorDown, Cancelled, Closed, ConfigError, Waiting, WeirError
-from .._events import Status
 from .._frame import Frame
-from .._ledger import Deed, deed_id
-from .._observer import traceparent_of, under
+from .._ledger import EffectRecord, effect_id
+from .._observer import traceparent, under
 from .._run import Run
 from .._topology import Route
+from ..errors import ActorDown, Cancelled, Closed, ConfigError, Waiting, WeirError
+from ..events import Status
 from .failures import Failure
 from .format import Began, Ended, Finished, Intent, OpenTurn, Parts, Restarted, Sent, TurnEntry
 from .playback import Playback
@@ -29,7 +29,7 @@ PATIENCE_S = 2.0
 """How long a replay may stand still before it counts as having taken another way."""
 
 
-class KeptRun(Run):
+class DurableRun(Run):
     """It holds the session's line until all that it told is handled and its state is saved."""
 
     def __init__(self, frame: Frame) -> None:
@@ -155,7 +155,7 @@ class KeptRun(Run):
     ) -> Call:
         tape = Tape(self._log, self.turn.number, entries)
         frame = replace(self.frame, tape=tape, counters=None, irreversible=None)
-        call = Call(frame, actor, Context, timeout=timeout, detached=told, answering=not told)
+        call = Call(frame, actor, Context, timeout=timeout, detached=told, to_user=not told)
         call.before = tape.begin
         return call
 
@@ -170,7 +170,7 @@ class KeptRun(Run):
         self._send(call, request, route)
         pins, budget = dict(self.frame.pins), self.frame.meters[-1].limits
         name, payload = call.route.node.name, msgspec.Raw(call.payload)
-        trace = traceparent_of(call.frame.span)
+        trace = traceparent(otherwise=call.frame.span)
         began = Began(name, payload, call.detached, topic, timeout, pins, budget, trace)
         self._log.append(self.turn.number, 0, began)
         self._log.note_request(call.payload)
@@ -291,15 +291,18 @@ class KeptRun(Run):
             ended, repeatable = playback.find(Ended, intent.path), intent.effect == "idempotent"
             if not (repeatable or (ended and not ended.failure)):
                 continue  # it was refused, or is in doubt already
-            id = deed_id(self.session.id, intent.path, intent.digest)
-            deed = ledger.books.deeds.get(id) or Deed(
+            id = effect_id(self.session.id, intent.path, intent.digest)
+            record = ledger.books.effects.get(id) or EffectRecord(
                 id, "unclaimed", number, "", intent.path, "", intent.subject, intent.digest,
                 intent.subject, time.time(),
             )  # fmt: skip
-            deed.state, deed.unconfirmed = "unclaimed", not repeatable
+            record.state, record.unconfirmed = "unclaimed", not repeatable
             if ended:
-                deed.line, deed.result = ended.irreversible.get(ended.path, deed.line), ended.result
-            ledger.enter(deed)
+                record.line, record.result = (
+                    ended.irreversible.get(ended.path, record.line),
+                    ended.result,
+                )
+            ledger.enter(record)
 
 
 def route_of(began: Began, frame: Frame) -> Route:

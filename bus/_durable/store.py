@@ -5,12 +5,20 @@ from typing import Literal, NamedTuple, Protocol, Self
 
 import msgspec
 
-from .._errors import JournalError
 from .._questions import Question
+from ..errors import JournalError
 
 SessionStatus = Literal[
     "running", "interrupted", "diverged", "waiting", "in_doubt", "done", "failed"
 ]
+UNFINISHED: tuple[SessionStatus, ...] = (
+    "running",
+    "interrupted",
+    "diverged",
+    "in_doubt",
+    "waiting",
+)
+"""A session has the first of these that any of its turns has."""
 
 
 class SessionInfo(msgspec.Struct, frozen=True):
@@ -58,3 +66,10 @@ class Store(Protocol):
 
     async def read(self, session: str, parts: Sequence[str] | None) -> Mapping[str, list[bytes]]:
         """The rows of these parts, or of all, in order."""
+
+
+class Journal(Protocol):
+    """A `weir.journal.Journal`, as the bus sees it."""
+
+    @property
+    def _store(self) -> Store: ...

@@ -11,7 +11,9 @@ import anyio
 from anyio.lowlevel import checkpoint
 
 from .._budget import Reservation
-from .._errors import (
+from .._containment import is_crash
+from .._tasks import Tasks
+from ..errors import (
     BudgetExceeded,
     Cancelled,
     ConfigError,
@@ -19,9 +21,7 @@ from .._errors import (
     Diverged,
     Overloaded,
     WeirError,
-    is_crash,
 )
-from .._tasks import Tasks
 from .failures import Failure
 from .format import Applied, Ended, Entry, Intent, Interrupted, Pins, Sent, TurnEntry
 from .log import Log

@@ -10,10 +10,11 @@ from typing import Any, get_type_hints
 import msgspec
 from msgspec import Raw
 
-from .._errors import ConfigError, WeirError, text_of
+from .._containment import text_of
 from .._schema import Schema
 from .._secrets import Secrets
 from .._text import shorten
+from ..errors import ConfigError, WeirError
 
 MAX_VALUE_BYTES = 16_000_000
 

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from .._errors import JournalError, text_of
+from .._containment import text_of
 from .._tasks import Tasks
+from ..errors import JournalError
 from .store import Store
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import typer
 
 EXIT_FAILED, EXIT_USAGE, EXIT_WAITING = 1, 2, 3
 EXITS = {"done": 0, "failed": EXIT_FAILED, "waiting": EXIT_WAITING, "in_doubt": EXIT_WAITING}
-KEPT, SERVICE = "With a journal", "As a service"
+JOURNAL, SERVICE = "With a journal", "As a service"
 
 app = typer.Typer(
     help="Run LLM agents as actors, with typed, capped and traced handoffs.",

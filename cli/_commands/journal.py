@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import anyio
 import typer
 
-from weir.bus import ConfigError
+from weir.bus.errors import ConfigError
 
 from .._options import (
     App,
@@ -18,13 +18,13 @@ from .._options import (
     TraceOptions,
     with_groups,
 )
-from .base import EXIT_FAILED, EXITS, KEPT, app, stopping_cleanly
+from .base import EXIT_FAILED, EXITS, JOURNAL, app, stopping_cleanly
 
 if TYPE_CHECKING:
     from .._resume import Say
 
 
-@app.command(rich_help_panel=KEPT)
+@app.command(rich_help_panel=JOURNAL)
 def sessions(
     id: Annotated[str | None, typer.Argument(help="Show this one, with its questions.")] = None,
     journal: JournalAt = None,
@@ -48,7 +48,7 @@ def sessions(
         anyio.run(_sessions.prune, journal, prune, json)
 
 
-@app.command(rich_help_panel=KEPT)
+@app.command(rich_help_panel=JOURNAL)
 @with_groups
 def resume(
     id: SessionId,
@@ -75,7 +75,7 @@ def resume(
     _carry_on(id, options, tracing, json, say, restart)
 
 
-@app.command(rich_help_panel=KEPT)
+@app.command(rich_help_panel=JOURNAL)
 @with_groups
 def approve(
     id: QuestionId,
@@ -94,7 +94,7 @@ def approve(
     _carry_on(id, options, tracing, json, say)
 
 
-@app.command(rich_help_panel=KEPT)
+@app.command(rich_help_panel=JOURNAL)
 @with_groups
 def deny(
     id: QuestionId,
@@ -111,7 +111,7 @@ def deny(
     _carry_on(id, options, tracing, json, say)
 
 
-@app.command(rich_help_panel=KEPT)
+@app.command(rich_help_panel=JOURNAL)
 @with_groups
 def replay(
     id: SessionId,

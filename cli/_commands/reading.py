@@ -26,7 +26,7 @@ def graph(
     from .._graph import show_graph
     from .._target import Target
 
-    show_graph(Target.choose(AppOptions(pattern, app)).bus.links, "json" if json else format)
+    show_graph(Target.choose(AppOptions(pattern, app)).bus, "json" if json else format)
 
 
 @app.command()

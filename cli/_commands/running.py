@@ -5,7 +5,7 @@ from typing import Annotated
 import anyio
 import typer
 
-from weir.bus import ConfigError
+from weir.bus.errors import ConfigError
 
 from .._journal import open_journal, with_lasting_shop
 from .._options import (

@@ -46,4 +46,4 @@ def worker(
     """Run an app's sessions as Temporal hands them out."""
     from .. import _serve
 
-    _serve.worker(app, temporal, journal, concurrency, latency, tracing)
+    _serve.work(app, temporal, journal, concurrency, latency, tracing)

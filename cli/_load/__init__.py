@@ -8,11 +8,13 @@ from itertools import count
 
 import anyio
 
-from weir.bus import BusLimits, ConfigError
+from weir.bus import BusLimits
+from weir.bus.errors import ConfigError
 from weir.journal import Journal
 
+from .._models import SIMULATED, rule_of
 from .._options import AppOptions, LoadOptions, TraceOptions
-from .._target import SIMULATED, Target, rule_of
+from .._target import Target
 from .._telemetry import observed
 from .._terminal import console, plain
 from .driver import Driver

@@ -9,6 +9,8 @@ import anyio
 from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint
 
+from weir.bus._internal import first_cause
+
 from .._terminal import console
 from .report import progress_line
 from .tally import Tally
@@ -41,10 +43,7 @@ class Driver:
                         sessions.start_soon(self._one_after_another, tasks, tally)
                 watchers.cancel_scope.cancel()
         except ExceptionGroup as errors:
-            first: BaseException = errors
-            while isinstance(first, BaseExceptionGroup):
-                first = first.exceptions[0]
-            raise first from None
+            raise first_cause(errors) from None
         finally:
             tally.read_gauges()
 

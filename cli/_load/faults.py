@@ -10,7 +10,7 @@ import anyio
 from strands.types.exceptions import ModelThrottledException
 from strands.types.streaming import StreamEvent
 
-from weir.actors import Prompt, ScriptedModel
+from weir.actors.testing import Prompt, ScriptedModel
 
 FAULTS = ("throttle", "error", "cut", "json", "hang")
 

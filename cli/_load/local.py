@@ -2,16 +2,11 @@
 
 import anyio
 
-from weir.actors import Outcome, as_text, succeeded
-from weir.bus import (
-    CapExceeded,
-    ConfigError,
-    DeadLetter,
-    Overloaded,
-    SchemaViolation,
-    Session,
-    WeirError,
-)
+from weir.actors import as_text, succeeded
+from weir.actors.patterns import Outcome
+from weir.bus import CapExceeded, SchemaViolation, Session, WeirError
+from weir.bus.errors import ConfigError, Overloaded
+from weir.bus.events import DeadLetter
 from weir.shopsite import Shop
 
 from .._target import Target

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from weir.bus import BusLimits, ConfigError
+from weir.bus import BusLimits
+from weir.bus.errors import ConfigError
 
 from .._options import LoadOptions
 from .faults import FAULTS, Trouble

@@ -10,12 +10,15 @@ import anyio
 import httpx
 import msgspec
 
-from weir.actors import ModelCall, ToolCall, as_text
-from weir.bus import ConfigError, Crossing, Handled, Missed
+from weir.actors import as_text
+from weir.actors.events import ModelCall, ToolCall
+from weir.bus.errors import ConfigError
+from weir.bus.events import Crossing, Handled, Missed
 from weir.service import State
-from weir.shopsite import FiledShop
+from weir.shopsite._shop_file import FiledShop
 
-from .._target import Target, is_on_this_machine
+from .._models import is_on_this_machine
+from .._target import Target
 from .local import kind_of
 from .tally import Tally
 from .tasks import Task

@@ -6,8 +6,9 @@ from typing import Any, TypeAlias
 from rich.table import Table
 from rich.text import Text
 
+from .._models import SIMULATED
 from .._options import LoadOptions
-from .._target import SIMULATED, Target
+from .._target import Target
 from .._terminal import console, dollars, one_line, plain, print_json, table
 from .plan import Plan
 from .tally import Tally

@@ -7,9 +7,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from weir.actors import ModelCall, ToolCall
-from weir.bus import Crossing, Event, Handled, Missed
-from weir.shopsite import Shop, judge_orders
+from weir.actors.events import ModelCall, ToolCall
+from weir.bus.events import Crossing, Event, Handled, Missed
+from weir.shopsite import Shop
+from weir.shopsite._orders import judge_orders
 
 from .._record import Usage
 from .plan import Stage

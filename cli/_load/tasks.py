@@ -8,8 +8,9 @@ from typing import Any
 
 import msgspec
 
-from weir.bus import ConfigError, read_text
-from weir.shopsite import VARIED_TASKS
+from weir.bus.errors import ConfigError
+from weir.bus.lowlevel import read_text
+from weir.shopsite._orders import VARIED_TASKS
 
 from .._target import Target
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from weir.actors import Node, Text, graph
+from weir.actors import Text
+from weir.actors.patterns import Node, graph
 from weir.bus import Actor
 
 

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from weir.actors import Dep, HandBack, Routed, Text, llm, router, tool
+from weir.actors import Dep, Text, llm, tool
+from weir.actors.patterns import HandBack, Routed, router
 from weir.bus import Actor, Approval, Boundary, Bus, Context, Message, Pinned
 
 APPROVE_OVER = 20.0

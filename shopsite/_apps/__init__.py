@@ -5,8 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from weir.actors import GiveUp, Text, loop
-from weir.bus import Actor, Bus, BusLimits, ConfigError
+from weir.actors import GiveUp, Text
+from weir.actors.patterns import loop
+from weir.bus import Actor, Bus, BusLimits
+from weir.bus.errors import ConfigError
 
 from .._browser import BROWSER_TOOLS, open_shop
 from .delegating import dag_app, router_app, supervisor_app, swarm_app

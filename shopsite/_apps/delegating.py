@@ -4,20 +4,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from weir.actors import (
-    Dep,
-    GiveUp,
-    HandBack,
-    Peer,
-    Routed,
-    Text,
-    dag,
-    llm,
-    router,
-    supervisor,
-    swarm,
-    tool,
-)
+from weir.actors import Dep, GiveUp, Text, llm, tool
+from weir.actors.patterns import HandBack, Peer, Routed, dag, router, supervisor, swarm
 from weir.bus import Actor, Approval, Boundary, Context, Message, Pinned
 
 from .._browser import BROWSER_TOOLS, CART_TOOLS, Browser

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from weir.actors import Dep, GiveUp, Node, Report, Text, graph, llm, tool
+from weir.actors import Dep, GiveUp, Text, llm, tool
+from weir.actors.patterns import Node, Report, graph
 from weir.bus import Actor, Approval, Boundary, Context, Message, Pinned
 
 from .._browser import CART_TOOLS

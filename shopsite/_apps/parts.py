@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from weir.actors import AgentLimits, Dep, GiveUp, Text, llm, loop, with_intake
+from weir.actors import AgentLimits, Dep, GiveUp, Text, llm
+from weir.actors.patterns import loop, with_intake
 from weir.bus import Actor, Boundary, Context, Message, Pinned
 
 from .._browser import open_url

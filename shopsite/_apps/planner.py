@@ -4,7 +4,8 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from weir.actors import Outcome, Text, planner
+from weir.actors import Text
+from weir.actors.patterns import Outcome, planner
 from weir.bus import Actor, Context
 
 from .._browser import BROWSER_TOOLS, Browser

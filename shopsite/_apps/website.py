@@ -7,8 +7,11 @@ from typing import Any
 
 import anyio
 
-from weir.actors import Text, WebBrowser, loop
-from weir.bus import Actor, ConfigError, Context
+from weir.actors import Text
+from weir.actors.patterns import loop
+from weir.actors.toolkit import WebBrowser
+from weir.bus import Actor, Context
+from weir.bus.errors import ConfigError
 
 from .._shop import Shop
 from .._shop_file import shop_of
@@ -46,6 +49,6 @@ def website_app(pattern: str) -> Actor[Text, Any]:
     async def run(task: Text, ctx: Context) -> Any:
         # A click cannot carry a pin, so the site itself is told the limit.
         ctx.dep(Website).terms = lambda: (ctx.pins.get("max_price"), f"{ctx.path}/shopper/")
-        return await ctx.ask(app, task, answer=True)
+        return await ctx.ask(app, task, to_user=True)
 
     return Actor("shop", app.boundary, run, calls=[app], pins={"max_price": float | None})

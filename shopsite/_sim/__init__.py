@@ -4,7 +4,7 @@ Each decision is a function of the prompt alone. It cannot see the shop and reme
 what is missing from its context is really lost to it.
 """
 
-from weir.actors import Prompt, ScriptedModel
+from weir.actors.testing import Prompt, ScriptedModel
 
 from . import leads, snapshots, workers
 from .context import Move, Sight

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from urllib.parse import quote_plus
 
-from weir.actors import Call
+from weir.actors.testing import Call
 
 from .._catalog import money
 from .context import Sight

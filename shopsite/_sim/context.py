@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
-from weir.actors import Call, Prompt
+from weir.actors.testing import Call, Prompt
 
 _GARBLED = "The arguments are not a JSON object"  # so it makes the same call again
 

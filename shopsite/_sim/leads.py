@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from weir.actors import Call
+from weir.actors.testing import Call
 
 from .._catalog import money
 from .._shop import describe

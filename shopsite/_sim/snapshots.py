@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from weir.actors import Call
+from weir.actors.testing import Call
 
 from .context import Move, Sight
 

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from weir.actors import Call
+from weir.actors.testing import Call
 
 from .._catalog import money
 from .browsing import PRICE, Finding, browse, cart_in, check_out, choose, list_orders

@@ -7,8 +7,10 @@ import pytest
 
 from tests.actors.wire import Says, wire_server
 from tests.support import ask
-from weir.actors import Call, Models, ScriptedModel, Text, load_agent
-from weir.bus import Bus, CapExceeded, ConfigError, SchemaViolation
+from weir.actors import Models, Text, load_agent
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus import Bus, CapExceeded, SchemaViolation
+from weir.bus.errors import ConfigError
 
 LEAST = """\
 ---

@@ -1,19 +1,10 @@
 import pytest
 
 from tests.support import TEXTS, Gate, ask, outcome, settle
-from weir.actors import (
-    AgentLimits,
-    AgentStopped,
-    Call,
-    Models,
-    Price,
-    ScriptedModel,
-    Text,
-    Throttle,
-    budget,
-    llm,
-)
-from weir.bus import Actor, BudgetExceeded, Bus, ConfigError, Overloaded
+from weir.actors import AgentLimits, AgentStopped, Models, Price, Text, Throttle, budget, llm
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus import Actor, Bus
+from weir.bus.errors import BudgetExceeded, ConfigError, Overloaded
 
 WORKER = llm("worker", TEXTS, "")
 

@@ -4,7 +4,8 @@ import pytest
 from strands.types.exceptions import ContextWindowOverflowException
 
 from tests.support import TEXTS, ask
-from weir.actors import AgentLimits, AgentStopped, Call, ScriptedModel, Text, llm, tool
+from weir.actors import AgentLimits, AgentStopped, Text, llm, tool
+from weir.actors.testing import Call, ScriptedModel
 
 TASK = "Pay invoice 7, once."
 
@@ -51,7 +52,7 @@ async def test_a_page_shrinks_as_soon_as_another_supersedes_it_and_a_failure_doe
 
 
 async def test_other_results_stay_until_the_budget_and_then_the_oldest_shrink():
-    prompts = await play(*calls("read", 8), context_chars=20_000)
+    prompts = await play(*calls("read", 8), max_context_chars=20_000)
     whole = [[n for n in range(8) if f"<text {n}>" in prompt] for prompt in prompts]
     assert whole[6] == [0, 1, 2, 3, 4, 5]
     assert whole[7] == [3, 4, 5, 6]
@@ -60,7 +61,7 @@ async def test_other_results_stay_until_the_budget_and_then_the_oldest_shrink():
 
 
 async def test_bulky_arguments_shrink_too():
-    prompts = await play(*[Call("write", {"content": "x" * 4000})] * 10, context_chars=10_000)
+    prompts = await play(*[Call("write", {"content": "x" * 4000})] * 10, max_context_chars=10_000)
     assert max(prompt.context_chars for prompt in prompts) <= 10_000
     assert len(prompts[-1].results) >= 6
     assert "x…[cut]" in prompts[-1]
@@ -68,7 +69,7 @@ async def test_bulky_arguments_shrink_too():
 
 @pytest.mark.parametrize(("name", "budget"), [("visit", 100_000), ("read", 8_000)])
 async def test_a_long_run_folds_and_keeps_the_task_the_irreversible_and_the_latest(name, budget):
-    prompts = await play(Call("pay", {"invoice": 7}), *calls(name, 120), context_chars=budget)
+    prompts = await play(Call("pay", {"invoice": 7}), *calls(name, 120), max_context_chars=budget)
     assert all(TASK in prompt and "Paid invoice 7" in prompt for prompt in prompts[1:])
     last = prompts[-1]
     shown = [result for result in last.results if "Paid" not in result]
@@ -117,15 +118,17 @@ async def test_a_hopeless_overflow_ends_in_a_bounded_number_of_calls(window, mos
 
 async def test_a_task_over_the_budget_is_refused_without_a_call():
     model = ScriptedModel()
-    with pytest.raises(AgentStopped, match="over context_chars=100"):
-        await ask(llm("a", TEXTS, "", limits=AgentLimits(context_chars=100)), Text("x" * 99), model)
+    with pytest.raises(AgentStopped, match="over max_context_chars=100"):
+        await ask(
+            llm("a", TEXTS, "", limits=AgentLimits(max_context_chars=100)), Text("x" * 99), model
+        )
     assert not model.prompts
 
 
 async def test_old_prose_beside_stubs_goes_before_a_newer_result():
     chatty = [["thinking " * 550, call] for call in calls("visit", 3)]
     moves = *chatty, Call("read", {"n": 7}), Call("visit", {"n": 4})
-    assert "<text 7>" in (await play(*moves, context_chars=20_000))[-1]
+    assert "<text 7>" in (await play(*moves, max_context_chars=20_000))[-1]
 
 
 async def test_a_short_result_beside_a_superseded_page_is_not_folded_away():

@@ -4,17 +4,11 @@ import pytest
 from msgspec import Meta
 
 from tests.support import TEXTS, ask, of_type, watch
-from weir.actors import (
-    AgentEnded,
-    AgentLimits,
-    AgentStopped,
-    Call,
-    Models,
-    ScriptedModel,
-    Text,
-    llm,
-)
-from weir.bus import Boundary, Bus, ConfigError, Message
+from weir.actors import AgentLimits, AgentStopped, Models, Text, llm
+from weir.actors.events import AgentEnded
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus import Boundary, Bus, Message
+from weir.bus.errors import ConfigError
 
 
 class Question(Message):
@@ -118,7 +112,7 @@ async def test_a_reply_beside_other_calls_is_rejected_and_they_still_run():
     ("limits", "reason", "calls"),
     [
         (None, "turn_limit", 25),
-        (AgentLimits(max_turns=400, context_chars=3_000), "turn_limit", 400),
+        (AgentLimits(max_turns=400, max_context_chars=3_000), "turn_limit", 400),
         (AgentLimits(max_tokens=200), "token_limit", 2),
     ],
 )

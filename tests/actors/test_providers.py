@@ -11,19 +11,11 @@ import pytest
 
 from tests.actors.wire import Fails, Says, wire_server
 from tests.support import TEXTS, ask, of_type, watch
-from weir.actors import (
-    AgentLimits,
-    AgentStopped,
-    Call,
-    ModelCall,
-    Models,
-    Price,
-    ScriptedModel,
-    Text,
-    llm,
-    open_model,
-)
-from weir.bus import Bus, ConfigError
+from weir.actors import AgentLimits, AgentStopped, Models, Price, Text, llm, open_model
+from weir.actors.events import ModelCall
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus import Bus
+from weir.bus.errors import ConfigError
 
 PATHS = {
     "openai": "/responses",
@@ -213,7 +205,7 @@ async def test_a_missing_setting_is_named_and_blank_counts_as_missing(
 
 async def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "anthropic", None)
-    with pytest.raises(ConfigError, match=r"pip install '.\[anthropic\]'"):
+    with pytest.raises(ConfigError, match=r"pip install 'strands-agents\[anthropic\]'"):
         async with open_model("anthropic:m"):
             pass
 

@@ -6,8 +6,11 @@ import pytest
 import strands
 
 from tests.support import TEXTS, ask, watch
-from weir.actors import Call, Models, ScriptedModel, Text, dag, llm, tool
-from weir.bus import Boundary, Bus, ConfigError, Message, Secret
+from weir.actors import Models, Text, llm, tool
+from weir.actors.patterns import dag
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus import Boundary, Bus, Message, Secret
+from weir.bus.errors import ConfigError
 
 PASSWORD, TOKEN = "correct-horse", "battery-staple"
 

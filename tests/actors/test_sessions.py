@@ -12,23 +12,13 @@ import strands
 from msgspec import Meta
 
 from tests.support import TEXTS, ask, of_type, outcome, relay, settle, watch
-from weir.actors import (
-    AgentLimits,
-    Call,
-    Models,
-    PlanChanged,
-    Retracted,
-    ScriptedModel,
-    Text,
-    Token,
-    ToolCall,
-    llm,
-    planner,
-    read_artifact,
-    tool,
-    with_intake,
-)
-from weir.bus import Actor, Boundary, Bus, Cancelled, ConfigError, Message, MissingPin, Pinned
+from weir.actors import AgentLimits, Models, Text, llm, tool
+from weir.actors.events import PlanChanged, Retracted, Token, ToolCall
+from weir.actors.patterns import planner, with_intake
+from weir.actors.testing import Call, ScriptedModel
+from weir.actors.toolkit import read_artifact
+from weir.bus import Actor, Boundary, Bus, Message, Pinned
+from weir.bus.errors import Cancelled, ConfigError, MissingPin
 
 
 @tool(effect="irreversible")
@@ -42,7 +32,7 @@ def hang(prompt):
 
 async def test_a_conversation_is_kept_for_its_session_and_stays_within_budget():
     model = ScriptedModel(then="noted " * 20)
-    agent = llm("a", TEXTS, "", conversation=True, limits=AgentLimits(context_chars=3_000))
+    agent = llm("a", TEXTS, "", conversation=True, limits=AgentLimits(max_context_chars=3_000))
     async with Bus(agent).provide(Models(model)) as bus:
         session = bus.session()
         for number in range(60):
@@ -160,7 +150,7 @@ def shown_to_the_user(events):
     for event in events:
         if isinstance(event, Retracted):
             text = ""
-        elif isinstance(event, Token) and event.answer:
+        elif isinstance(event, Token) and event.to_user:
             text += event.text
     return text
 
@@ -171,12 +161,12 @@ async def test_the_answers_tokens_are_told_apart_from_inner_ones():
     lead = llm("lead", TEXTS, "", tools=[expert], model=ScriptedModel(*moves))
 
     async def forward(text, ctx):
-        return await ctx.ask(lead, text, answer=True)
+        return await ctx.ask(lead, text, to_user=True)
 
     front = Actor("front", TEXTS, forward, calls=[lead])
     turn, events = await watch(Bus(front), front, Text("hi"))
     assert shown_to_the_user(events) == turn.reply.text == "The answer, in two pieces."
-    [inner] = [token for token in of_type(events, Token) if not token.answer]
+    [inner] = [token for token in of_type(events, Token) if not token.to_user]
     assert (inner.text, inner.path) == ("Inner thoughts", "1/front/lead/tool 1.1/expert")
     assert [call.tool for call in of_type(events, ToolCall)] == ["expert"]
 
@@ -184,7 +174,7 @@ async def test_the_answers_tokens_are_told_apart_from_inner_ones():
 async def test_an_agent_whose_reply_is_not_passed_on_has_no_answer_tokens():
     front = relay("front", llm("a", TEXTS, "", model=ScriptedModel("draft")))
     _, events = await watch(Bus(front), front, Text("hi"))
-    assert [token.answer for token in of_type(events, Token)] == [False]
+    assert [token.to_user for token in of_type(events, Token)] == [False]
 
 
 async def test_plan_changes_are_events():

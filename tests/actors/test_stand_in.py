@@ -10,22 +10,10 @@ import pytest
 from msgspec import Meta
 
 from tests.support import TEXTS, ask
-from weir.actors import (
-    GiveUp,
-    Peer,
-    ScriptedModel,
-    Text,
-    dag,
-    llm,
-    loop,
-    planner,
-    router,
-    stand_in,
-    succeeded,
-    supervisor,
-    swarm,
-)
-from weir.actors._made_up import made_up
+from weir.actors import GiveUp, Text, llm, succeeded
+from weir.actors.patterns import Peer, dag, loop, planner, router, supervisor, swarm
+from weir.actors.testing import ScriptedModel, stand_in
+from weir.actors.testing._made_up import made_up
 from weir.bus import Boundary, Message
 
 

@@ -15,28 +15,10 @@ from strands.multiagent import GraphBuilder, Swarm
 from strands.plugins import Plugin
 
 from tests.support import TEXTS, ask, watch
-from weir.actors import (
-    AgentStopped,
-    Call,
-    Models,
-    Price,
-    ScriptedModel,
-    Text,
-    budget,
-    from_strands,
-    llm,
-    to_strands,
-)
-from weir.bus import (
-    Actor,
-    ActorFailed,
-    Boundary,
-    BudgetExceeded,
-    Bus,
-    CapExceeded,
-    ConfigError,
-    Message,
-)
+from weir.actors import AgentStopped, Models, Price, Text, budget, from_strands, llm, to_strands
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus import Actor, Boundary, Bus, CapExceeded, Message
+from weir.bus.errors import ActorFailed, BudgetExceeded, ConfigError
 
 
 def agent(model, name="a", **options):

@@ -8,19 +8,12 @@ import pytest
 import strands
 
 from tests.support import NOTES, TEXTS, Gate, Note, ask, of_type, settle, watch
-from weir.actors import (
-    AgentLimits,
-    AgentStopped,
-    Call,
-    Dep,
-    Models,
-    ScriptedModel,
-    Text,
-    ToolCall,
-    llm,
-    tool,
-)
-from weir.bus import Actor, Boundary, Bus, ConfigError, Context, Crossing, Message
+from weir.actors import AgentLimits, AgentStopped, Dep, Models, Text, llm, tool
+from weir.actors.events import ToolCall
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus import Actor, Boundary, Bus, Context, Message
+from weir.bus.errors import ConfigError
+from weir.bus.events import Crossing
 
 
 async def results_of(calls, *tools, **options):

@@ -8,20 +8,11 @@ from strands.types.exceptions import ModelThrottledException
 
 from tests.actors.wire import Says, wire_server
 from tests.support import TEXTS, of_type, watch
-from weir.actors import (
-    AgentLimits,
-    Call,
-    ModelCall,
-    Models,
-    Price,
-    ScriptedModel,
-    Text,
-    budget,
-    llm,
-    open_model,
-    tool,
-)
-from weir.bus import Bus, ConfigError
+from weir.actors import AgentLimits, Models, Price, Text, budget, llm, open_model, tool
+from weir.actors.events import ModelCall
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus import Bus
+from weir.bus.errors import ConfigError
 
 
 @tool(max_bytes=20, effect="read_only")
@@ -125,7 +116,8 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider, sampling
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from weir.actors import Call, ScriptedModel, Text, llm
+from weir.actors import Text, llm
+from weir.actors.testing import Call, ScriptedModel
 from weir.bus import Boundary, Bus
 from weir.telemetry import WithoutStrandsSpans
 

@@ -1,18 +1,9 @@
 import pytest
 
 from tests.support import NOTES, Note, ask, echo, of_type, watch
-from weir.bus import (
-    Actor,
-    Artifact,
-    Boundary,
-    Bus,
-    BusLimits,
-    CapExceeded,
-    Crossing,
-    Message,
-    NotFound,
-    Spillable,
-)
+from weir.bus import Actor, Artifact, Boundary, Bus, BusLimits, CapExceeded, Message, Spillable
+from weir.bus.errors import NotFound
+from weir.bus.events import Crossing
 
 
 class Document(Message):

@@ -12,18 +12,9 @@ import pytest
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
 from tests.support import Note, Tally, echo, settle
-from weir.actors import Call, Models, ScriptedModel, Text, llm
-from weir.bus import (
-    Actor,
-    Boundary,
-    Bus,
-    BusLimits,
-    Message,
-    Restart,
-    Stateful,
-    Topic,
-    WeirError,
-)
+from weir.actors import Models, Text, llm
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus import Actor, Boundary, Bus, BusLimits, Message, Restart, Stateful, Topic, WeirError
 
 
 class Job(Message):
@@ -115,7 +106,7 @@ class Storm:
                         tasks.start_soon(self.ask, ctx.branch(key), fuel - 1)
             case "race":
                 asks = [self.job("race", fuel - 1) for _ in range(3)]
-                async with ctx.as_completed(asks, limit=2) as answers:
+                async with ctx.as_completed(asks, concurrency=2) as answers:
                     await anext(answers)
             case "tell":
                 await ctx.tell(*self.job("tell", fuel - 1))

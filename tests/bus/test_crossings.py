@@ -7,17 +7,8 @@ import pytest
 from msgspec import Meta, Raw
 
 from tests.support import NOTES, Note, ask, echo, relay
-from weir.bus import (
-    Actor,
-    Boundary,
-    Bus,
-    CapExceeded,
-    Clippable,
-    ConfigError,
-    Message,
-    SchemaViolation,
-    UndeclaredCall,
-)
+from weir.bus import Actor, Boundary, Bus, CapExceeded, Clippable, Message, SchemaViolation
+from weir.bus.errors import ConfigError, UndeclaredCall
 
 
 class Line(Message):

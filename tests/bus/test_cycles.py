@@ -2,7 +2,8 @@ import anyio
 import pytest
 
 from tests.support import NOTES, Gate, Note, ask, outcome, relay, settle
-from weir.bus import Actor, Bus, BusLimits, CallCycle, Stateful
+from weir.bus import Actor, Bus, BusLimits, Stateful
+from weir.bus.errors import CallCycle
 
 
 def ring(*names, verb="ask", stateful=True, gate=None, **options):

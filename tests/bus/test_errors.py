@@ -4,7 +4,8 @@ import anyio
 import pytest
 
 from tests.support import NOTES, Note, ask, echo, relay
-from weir.bus import Actor, ActorFailed, Boundary, Bus, CapExceeded, ConfigError, WeirError
+from weir.bus import Actor, Boundary, Bus, CapExceeded, WeirError
+from weir.bus.errors import ActorFailed, ConfigError
 
 PAGE = "secret page " * 1000
 

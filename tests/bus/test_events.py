@@ -5,7 +5,9 @@ import anyio
 import pytest
 
 from tests.support import NOTES, Gate, Note, echo, of_type, relay, settle, watch
-from weir.bus import Actor, Bus, Crossing, Event, Handled, Missed, Overloaded, TurnEnded
+from weir.bus import Actor, Bus
+from weir.bus.errors import Overloaded
+from weir.bus.events import Crossing, Event, Handled, Missed, TurnEnded
 
 
 class Progress(Event):

@@ -5,16 +5,9 @@ import pytest
 from msgspec import Raw
 
 from tests.support import NOTES, Gate, Note, ask, echo, relay, settle
-from weir.bus import (
-    Actor,
-    Boundary,
-    Bus,
-    ConfigError,
-    Message,
-    MissingPin,
-    Pinned,
-    Schema,
-)
+from weir.bus import Actor, Boundary, Bus, Message, Pinned
+from weir.bus.errors import ConfigError, MissingPin
+from weir.bus.lowlevel import Schema
 
 
 class Buy(Message, rename="camel"):

@@ -2,7 +2,8 @@ import anyio
 import pytest
 
 from tests.support import NOTES, Gate, Note, ask, outcome, settle
-from weir.bus import Actor, ActorFailed, Bus, DeadlineExceeded, Overloaded
+from weir.bus import Actor, Bus
+from weir.bus.errors import ActorFailed, DeadlineExceeded, Overloaded
 
 
 def fan_out(worker, count, **options):
@@ -27,7 +28,9 @@ async def test_a_pool_bounds_parallel_work_for_the_bus_or_for_each_session(share
 
 async def test_a_session_that_floods_a_pool_does_not_starve_a_later_one():
     gate = Gate()
-    boss = fan_out(Actor("pool", NOTES, gate, workers=1, shared=True, mailbox=2), 20, limit=20)
+    boss = fan_out(
+        Actor("pool", NOTES, gate, workers=1, shared=True, mailbox=2), 20, concurrency=20
+    )
     async with Bus(boss) as bus:
         for text in "ab":
             bus.session().start(boss, Note(text))
@@ -81,7 +84,7 @@ async def test_gather_keeps_to_its_limit_and_its_order_with_failures_apart():
     worker = Actor("worker", NOTES, work)
 
     async def boss(note, ctx):
-        answers.extend(await ctx.gather([(worker, Note(str(n))) for n in range(5)], limit=3))
+        answers.extend(await ctx.gather([(worker, Note(str(n))) for n in range(5)], concurrency=3))
         return note
 
     answers = []

@@ -13,8 +13,6 @@ from weir.bus import (
     Boundary,
     Bus,
     Clippable,
-    ConfigError,
-    Event,
     Message,
     Pinned,
     SchemaViolation,
@@ -23,6 +21,8 @@ from weir.bus import (
     WeirError,
 )
 from weir.bus._secrets import Secrets
+from weir.bus.errors import ConfigError
+from weir.bus.events import Event
 
 PASSWORD = 'tr0ub4dor"\\é&3'
 
@@ -182,8 +182,8 @@ def test_hiding_finds_each_spelling_and_doing_it_twice_changes_nothing(middle, b
     secrets, secret = Secrets(), f"QZQZ{middle}XJXJ"
     secrets.admit("key", secret)
     for spelling in (secret, repr(secret), json.dumps(secret), json.dumps([f"a {secret}"])):
-        hidden = secrets.hide(before + spelling + after)
+        hidden = secrets.redact_text(before + spelling + after)
         assert "<secret:key>" in hidden
-        assert secrets.hide(hidden) == hidden
+        assert secrets.redact_text(hidden) == hidden
         with suppress(ValueError):
             assert secret not in str(json.loads(hidden))

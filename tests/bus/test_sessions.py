@@ -5,19 +5,9 @@ import anyio
 import pytest
 
 from tests.support import NOTES, Gate, Note, Tally, echo, outcome, settle
-from weir.bus import (
-    Actor,
-    ActorFailed,
-    Bus,
-    BusLimits,
-    Cancelled,
-    Closed,
-    ConfigError,
-    NotFound,
-    Overloaded,
-    Stateful,
-    TurnEnded,
-)
+from weir.bus import Actor, Bus, BusLimits, Stateful
+from weir.bus.errors import ActorFailed, Cancelled, Closed, ConfigError, NotFound, Overloaded
+from weir.bus.events import TurnEnded
 
 ECHO = Actor("echo", NOTES, echo)
 

@@ -4,18 +4,9 @@ import anyio
 import pytest
 
 from tests.support import NOTES, Gate, Note, Tally, ask, of_type, outcome, settle, watch
-from weir.bus import (
-    Actor,
-    ActorDown,
-    ActorFailed,
-    BudgetExceeded,
-    Bus,
-    Cancelled,
-    ConfigError,
-    Crashed,
-    Restart,
-    Stateful,
-)
+from weir.bus import Actor, Bus, Restart, Stateful
+from weir.bus.errors import ActorDown, ActorFailed, BudgetExceeded, Cancelled, ConfigError
+from weir.bus.events import Crashed
 
 AT_ONCE = Restart(backoff=0)
 

@@ -1,20 +1,9 @@
 import pytest
 
 from tests.support import NOTES, Gate, Note, ask, echo, of_type, outcome, settle, watch
-from weir.bus import (
-    Actor,
-    Boundary,
-    Bus,
-    BusLimits,
-    CapExceeded,
-    ConfigError,
-    Crossing,
-    DeadLetter,
-    Message,
-    SchemaViolation,
-    Topic,
-    UndeclaredCall,
-)
+from weir.bus import Actor, Boundary, Bus, BusLimits, CapExceeded, Message, SchemaViolation, Topic
+from weir.bus.errors import ConfigError, UndeclaredCall
+from weir.bus.events import Crossing, DeadLetter
 
 NEWS = Topic("news", Note, max_bytes=50)
 

@@ -4,7 +4,8 @@ import anyio
 import pytest
 
 from tests.support import NOTES, Gate, Note, ask, echo, outcome, relay, settle
-from weir.bus import Actor, Bus, BusLimits, Cancelled, Closed, DeadlineExceeded, Stateful
+from weir.bus import Actor, Bus, BusLimits, Stateful
+from weir.bus.errors import Cancelled, Closed, DeadlineExceeded
 
 
 async def test_every_ask_has_a_deadline_and_the_error_says_who_was_working(clock):

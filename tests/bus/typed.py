@@ -2,7 +2,8 @@
 
 from typing import assert_type
 
-from weir.actors import Outcome, Text, llm, planner
+from weir.actors import Text, llm
+from weir.actors.patterns import Outcome, planner
 from weir.bus import Actor, Boundary, Bus, Context, Message, Pinned, Stateful
 
 

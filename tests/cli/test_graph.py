@@ -34,7 +34,7 @@ def test_mermaid_shows_cycles_topics_and_tightened_edges(weir):
         '  n3 -->|"Note ≤ 8,000 B<br>→ Note ≤ 8,000 B"| n1',
         '  n4 -.->|"Note ≤ 8,000 B"| n2',
     ]
-    assert len(weir("graph", "--app", "myapp:bus", "--json").json["links"]) == 6
+    assert len(weir("graph", "--app", "myapp:bus", "--json").json["edges"]) == 6
 
 
 def test_an_app_that_cannot_be_built_is_a_usage_error(weir):

@@ -136,7 +136,7 @@ def test_a_load_test_uses_a_journal_only_when_told_to(kept):
         (["resume", "x", "--journal", "typo.db"], "There is no journal at typo.db"),
         (["run", "--journal", "no/such/j.db"], "cannot be opened"),
         (["run", "--journal", "postgresql://u:hunter2@127.0.0.1:1/db"], "Check the server"),
-        (["sessions", "--journal", "j.db", "--status", "asleep"], "no status 'asleep'"),
+        (["sessions", "--journal", ":memory:", "--status", "asleep"], "no status 'asleep'"),
         (["resume", "x", "--result", "y"], "Add --happened"),
     ],
 )

@@ -10,9 +10,10 @@ import httpx
 import pytest
 
 from tests.support import TEXTS, of_type, watch
-from weir.actors import AgentStopped, ModelCall, Models, Text, llm, open_model
+from weir.actors import AgentStopped, Models, Text, llm, open_model
+from weir.actors.events import ModelCall
 from weir.bus import Bus
-from weir.shopsite import PATTERNS
+from weir.shopsite._apps import PATTERNS
 from weir.shopsite._catalog import CATALOG
 
 pytestmark = [pytest.mark.external, pytest.mark.timeout(300)]

@@ -9,12 +9,13 @@ import pytest
 
 from tests.actors.wire import Says, wire_server
 from weir.cli._load.tally import Histogram
-from weir.shopsite import PATTERNS
+from weir.shopsite._apps import PATTERNS
 
 MY_APP = """
 import datetime, time, anyio
 from contextlib import nullcontext
-from weir.actors import Models, ScriptedModel, Text, llm
+from weir.actors import Models, Text, llm
+from weir.actors.testing import ScriptedModel
 from weir.bus import Actor, Boundary, Bus, Message
 
 TEXTS = Boundary(Text, Text, max_request_bytes=100)

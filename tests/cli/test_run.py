@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.actors.wire import Fails, Says, wire_server
-from weir.actors import Call
+from weir.actors.testing import Call
 
 MY_APP = """
 from weir.actors import Text, llm

@@ -8,7 +8,8 @@ from tests.telemetry.collector import http_collector
 
 MY_APP = """
 from opentelemetry import trace
-from weir.actors import Call, ScriptedModel, Text, llm
+from weir.actors import Text, llm
+from weir.actors.testing import Call, ScriptedModel
 from weir.bus import Actor, Boundary, Bus, Message, Secret
 
 class Key(Message):

@@ -9,7 +9,7 @@ import httpx
 import uvicorn
 
 from examples.chat_service import create_app
-from weir.actors import ScriptedModel
+from weir.actors.testing import ScriptedModel
 
 
 @asynccontextmanager

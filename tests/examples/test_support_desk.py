@@ -5,7 +5,7 @@ import pytest
 from examples.support_desk.api import create_app
 from examples.support_desk.desk import BackOffice
 from tests.service.conftest import client_of, post
-from weir.actors import Call, ScriptedModel
+from weir.actors.testing import Call, ScriptedModel
 
 ADA, BOB, STAFF = {"X-Customer": "ada"}, {"X-Customer": "bob"}, {"X-Staff-Token": "s" * 16}
 LOOK_UP = [Call(name, {"order": "A-1042"}) for name in ("payment", "parcel")]
@@ -54,7 +54,7 @@ async def test_a_large_refund_waits_across_a_restart_for_staff(office):
         [question] = (await client.get("/desk/questions", headers=STAFF)).json()["questions"]
         url = f"/desk/sessions/{state['session']}/questions/{question['id']}?wait=20"
         for who, status, refunds in ((ADA, 403, {}), (STAFF, 200, {"A-1042": 40})):
-            response = await client.post(url, json={"verdict": "approve"}, headers=who)
+            response = await client.post(url, json={"decision": "approve"}, headers=who)
             assert (response.status_code, office.refunds) == (status, refunds)
 
 

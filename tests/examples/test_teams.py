@@ -9,7 +9,9 @@ import anyio
 import pytest
 
 from tests.support import of_type, watch
-from weir.actors import Call, ModelCall, Models, ScriptedModel, Text, ToolCall, load_agent
+from weir.actors import Models, Text, load_agent
+from weir.actors.events import ModelCall, ToolCall
+from weir.actors.testing import Call, ScriptedModel
 from weir.bus import Bus
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -7,11 +7,14 @@ from itertools import count
 import anyio
 
 from tests.journal.support import at_rest
-from weir.actors import Models, ScriptedModel, Text
-from weir.bus import BusLimits, NotFound
+from weir.actors import Models, Text
+from weir.actors.testing import ScriptedModel
+from weir.bus import BusLimits
 from weir.bus._durable import writer
+from weir.bus.errors import NotFound
 from weir.journal import Journal
-from weir.shopsite import Shop, shop_bus, simulated_shopper
+from weir.shopsite import Shop, shop_bus
+from weir.shopsite._sim import simulated_shopper
 
 TASK = "Buy headphones under $50"
 
@@ -19,7 +22,7 @@ TASK = "Buy headphones under $50"
 def shop(pattern, where, file, id, results, trouble=None, signal_number=signal.SIGKILL, delay=0):
     """Resume the session, or begin it if the journal has never heard of it."""
     journal, writes, calls = Journal(where), count(1), []
-    write, place_order = journal.write, Shop.place_order
+    write, place_order = journal._store.write, Shop.place_order
     writer.LINGER_S = 0  # so that there are as many writes as there can be
 
     def reach(point):
@@ -58,7 +61,7 @@ def shop(pattern, where, file, id, results, trouble=None, signal_number=signal.S
             ending = type(turn.error).__name__ if turn.error else turn.status
             results.send((ending, before + len(calls), session.spent.get("model_calls")))
 
-    journal.write, Shop.place_order = watched_write, watched_order
+    journal._store.write, Shop.place_order = watched_write, watched_order
     bus = shop_bus(pattern, file=file, limits=BusLimits(reconcile_delay=delay))
     bus.with_journal(journal).provide(Models(ScriptedModel(then=think)))
     anyio.run(main)

@@ -17,13 +17,13 @@ class Breakable(Journal):
 
     def __init__(self, where, writes=10**9):
         super().__init__(where, key=KEY)
-        self.writes = writes
+        self.writes, self._write, self._store.write = writes, self._store.write, self._break
 
-    async def write(self, updates):
+    async def _break(self, updates):
         self.writes -= 1
         if self.writes < 0:
             raise OSError("the disk is gone")
-        return await super().write(updates)
+        return await self._write(updates)
 
 
 @asynccontextmanager

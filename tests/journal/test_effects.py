@@ -9,8 +9,11 @@ import strands
 
 from tests.journal.support import at_rest, crashing, kept, resumed
 from tests.support import NOTES, TEXTS, Gate, Note, echo
-from weir.actors import Call, ScriptedModel, Text, graph, llm, tool
-from weir.bus import Actor, Bus, BusLimits, ConfigError, Context, InDoubt, Waiting
+from weir.actors import Text, llm, tool
+from weir.actors.patterns import graph
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus import Actor, Bus, BusLimits, Context
+from weir.bus.errors import ConfigError, InDoubt, Waiting
 from weir.journal import Journal
 
 

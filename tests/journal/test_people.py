@@ -8,27 +8,24 @@ import pytest
 
 from tests.journal.support import Sum, at_rest, kept
 from tests.support import NOTES, TEXTS, Gate, Note, echo, of_type
-from weir.actors import Call, Models, Node, ScriptedModel, Text, graph, llm, succeeded, tool
+from weir.actors import Models, Text, llm, succeeded, tool
+from weir.actors.patterns import Node, graph
+from weir.actors.testing import Call, ScriptedModel
 from weir.bus import (
     Actor,
-    ActorFailed,
     Approval,
     Boundary,
-    Cancelled,
-    ConfigError,
     Context,
-    Denied,
-    Expired,
     Message,
-    NotFound,
     Pinned,
     Question,
     Restart,
     Stateful,
-    Waiting,
 )
+from weir.bus.errors import ActorFailed, Cancelled, ConfigError, Denied, Expired, NotFound, Waiting
 from weir.journal import Journal
-from weir.shopsite import PATTERNS, Shop, shop_bus, simulated_model
+from weir.shopsite import Shop, shop_bus, simulated_model
+from weir.shopsite._apps import PATTERNS
 
 
 def guarded(approval=None, name="vault"):

@@ -12,7 +12,9 @@ import anyio
 import pytest
 
 from tests.journal.support import KEY, at_rest, crashing, kept
-from weir.actors import Call, HandBack, Routed, ScriptedModel, Text, llm, router, tool
+from weir.actors import Text, llm, tool
+from weir.actors.patterns import HandBack, Routed, router
+from weir.actors.testing import Call, ScriptedModel
 from weir.bus import Approval, Boundary, Context, Pinned, Secret
 from weir.journal import Journal
 

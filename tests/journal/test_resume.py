@@ -6,23 +6,22 @@ import pytest
 
 from tests.journal.support import AT_ONCE, Breakable, Sum, at_rest, crashing, kept, resumed
 from tests.support import NOTES, TEXTS, Gate, Note, echo
-from weir.actors import Call, Models, ScriptedModel, Text, budget, llm, succeeded, tool
-from weir.bus import (
-    Actor,
+from weir.actors import Models, Text, budget, llm, succeeded, tool
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus import Actor, Bus, Stateful, Topic, WeirError
+from weir.bus._internal import take_over
+from weir.bus.errors import (
     BudgetExceeded,
-    Bus,
     ConfigError,
     DeadlineExceeded,
     Diverged,
     Fenced,
     JournalError,
     NotFound,
-    Stateful,
-    Topic,
-    WeirError,
 )
 from weir.journal import Journal
-from weir.shopsite import PATTERNS, Shop, shop_bus, simulated_model
+from weir.shopsite import Shop, shop_bus, simulated_model
+from weir.shopsite._apps import PATTERNS
 
 
 class Pause:
@@ -116,7 +115,7 @@ async def test_parallel_branches_finish_in_the_order_that_was_recorded(where, se
         return Note(f"{await ctx.step('x', work, effect='read_only')}{await ctx.step('y', work)}")
 
     async def handle(note, ctx):
-        async with ctx.as_completed([(die, Note())] * 6, limit=4) as answers:
+        async with ctx.as_completed([(die, Note())] * 6, concurrency=4) as answers:
             orders.append([(answer.index, answer.reply.text) async for answer in answers])
         await pause()
         return note
@@ -337,9 +336,9 @@ async def test_an_attempt_that_comes_late_does_not_take_the_session(where):
     async with kept(where, actor) as first, kept(where, actor) as second:
         async with first.session("s") as session:
             await session.ask(actor, Note())
-        session = await first.resume("s", attempt=2)
+        session = await take_over(first, "s", 2)
         with pytest.raises(Fenced):
-            await second.resume("s", attempt=1)
+            await take_over(second, "s", 1)
         assert await session.ask(actor, Note("still mine")) == Note("still mine")
 
 

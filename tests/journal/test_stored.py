@@ -6,20 +6,11 @@ import pytest
 
 from tests.journal.support import KEY, Sum, at_rest, crashing, kept, sql
 from tests.support import NOTES, TEXTS, Note, echo, of_type
-from weir.actors import Call, ModelCall, Models, ScriptedModel, Text, llm, tool
-from weir.bus import (
-    Actor,
-    Approval,
-    Boundary,
-    Bus,
-    ConfigError,
-    Diverged,
-    JournalError,
-    Message,
-    Secret,
-    Stateful,
-    Waiting,
-)
+from weir.actors import Models, Text, llm, tool
+from weir.actors.events import ModelCall
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus import Actor, Approval, Boundary, Bus, Message, Secret, Stateful
+from weir.bus.errors import ConfigError, Diverged, JournalError, Waiting
 from weir.journal import Journal
 
 ECHO = Actor("echo", NOTES, echo)
@@ -116,11 +107,11 @@ async def test_a_files_parts_are_private_and_hold_no_secret(tmp_path):
 async def test_pruning_takes_only_ended_sessions_of_that_age(where):
     vault = Actor("vault", Boundary(Note, Note, approval=Approval()), echo)
     await one_session(where)
-    async with kept(where, vault) as bus:
+    async with kept(where, vault) as bus, Journal(where) as journal:
         (session := bus.session("waits")).start(vault, Note())
         await at_rest(session)
-        assert [await bus.journal.prune(seconds) for seconds in (3600, 0)] == [0, 1]
-        assert [(s.id, s.status) for s in await bus.journal.sessions()] == [("waits", "waiting")]
+        assert [await journal.prune(seconds) for seconds in (3600, 0)] == [0, 1]
+        assert [(s.id, s.status) for s in await journal.sessions()] == [("waits", "waiting")]
     assert sql(where, "SELECT DISTINCT session FROM weir_rows") == [("waits",)]
 
 

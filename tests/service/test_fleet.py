@@ -18,8 +18,8 @@ from tests.service import desk
 from tests.service.conftest import DESK, ROOT, events_in, payments, post
 from weir.bus import Bus
 from weir.journal import Journal
-from weir.service import Service, work
-from weir.shopsite import FiledShop
+from weir.service import Service, worker
+from weir.shopsite._shop_file import FiledShop
 
 pytestmark = [pytest.mark.external, pytest.mark.timeout(400)]
 
@@ -126,7 +126,7 @@ def test_an_approval_after_every_process_has_restarted_finishes_its_session(flee
     fleet.temporal = fleet.processes.temporal(fleet.port)
     start()
     url = f"/sessions/{session}/questions/{question['id']}?wait=60"
-    state = fleet.client.post(url, json={"verdict": "approve"}).json()
+    state = fleet.client.post(url, json={"decision": "approve"}).json()
     assert (state["status"], state["trace_id"], state["spent"]["model_calls"]) == (
         "done",
         "7" * 32,
@@ -191,7 +191,7 @@ async def test_a_python_client_submits_to_a_python_worker(fleet):
     async with Service(bus(), temporal=fleet.address) as client:
         state = await client.start(desk.Job("x"))
         assert state.status == "queued"
-        async with work(bus(), fleet.address):
+        async with worker(bus(), fleet.address):
             assert (await client.state(state.session, wait=60)).reply == desk.Receipt(
                 "1: x None None"
             )

@@ -9,7 +9,8 @@ from fastapi import FastAPI
 from tests.journal.support import KEY, Breakable
 from tests.service import desk
 from tests.service.conftest import client_of, desk_service, events_in, payments, post, serving
-from weir.bus import Actor, Bus, BusLimits, ConfigError, Restart, Stateful
+from weir.bus import Actor, Bus, BusLimits, Restart, Stateful
+from weir.bus.errors import ConfigError
 from weir.journal import Journal
 from weir.service import Caller, Service
 
@@ -85,9 +86,9 @@ async def test_questions_are_listed_and_answered_once(client):
     assert (waiting.json()["status"], waiting.json()["questions"]) == ("waiting", [question])
     assert text(await post(client, "meanwhile", f"{at(waiting)}/messages")).startswith("1:")
     url = f"{at(waiting)}/questions/{question['id']}?wait=20"
-    assert (await client.post(url, json={"verdict": "happened"})).status_code == 409
+    assert (await client.post(url, json={"decision": "happened"})).status_code == 409
     rivals = await asyncio.gather(
-        *(client.post(url, json={"verdict": "approve"}) for _ in range(3))
+        *(client.post(url, json={"decision": "approve"}) for _ in range(3))
     )
     assert sorted(response.status_code for response in rivals) == [200, 404, 404]
     [done] = (response.json() for response in rivals if response.is_success)
@@ -97,9 +98,9 @@ async def test_questions_are_listed_and_answered_once(client):
 @pytest.mark.parametrize(
     ("do", "words", "ending"),
     [
-        ("ask", [{"verdict": "answer", "value": v} for v in ("many", 3)], ("done", None)),
-        ("pay", [{"verdict": "deny", "note": "No."}], ("failed", "Denied")),
-        ("lose", [{"verdict": "happened"}], ("failed", "ActorFailed")),
+        ("ask", [{"decision": "answer", "value": v} for v in ("many", 3)], ("done", None)),
+        ("pay", [{"decision": "deny", "note": "No."}], ("failed", "Denied")),
+        ("lose", [{"decision": "happened"}], ("failed", "ActorFailed")),
     ],
 )
 async def test_each_kind_of_question_takes_its_verdict(client, do, words, ending):
@@ -196,7 +197,7 @@ async def test_a_caller_reaches_only_its_own_sessions():
                 await post(client, "x", f"{url}/messages", headers=headers),
                 await client.post(f"{url}/cancel", headers=headers),
                 await client.post(
-                    f"{url}/questions/{question}", json={"verdict": "approve"}, headers=headers
+                    f"{url}/questions/{question}", json={"decision": "approve"}, headers=headers
                 ),
             ]
             assert {response.status_code for response in responses} == {status}
@@ -278,7 +279,7 @@ async def test_an_incoming_trace_goes_on_across_a_wait(tracing):
     async with serving(Service(bus)) as client:
         waiting = await post(client, "pay", headers={"traceparent": f"00-{'7' * 32}-{'3' * 16}-01"})
         url = f"{at(waiting)}/questions/{waiting.json()['questions'][0]['id']}?wait=20"
-        assert (await client.post(url, json={"verdict": "approve"})).json()["trace_id"] == "7" * 32
+        assert (await client.post(url, json={"decision": "approve"})).json()["trace_id"] == "7" * 32
     assert [f"{span.parent.span_id:x}" for span in tracing.named("ask desk")] == ["3" * 16] * 2
 
 
@@ -332,7 +333,7 @@ async def test_a_session_that_moved_on_outside_the_service_is_caught_up(client):
     await client.get(f"{url}/events")  # until it is at rest
     async with Bus(desk.app).with_journal(Journal("weir.db", key=KEY)) as bus:
         await (await (await bus.resume(waiting["session"])).approve(question)).result()
-    late = await client.post(f"{url}/questions/{question}", json={"verdict": "deny"})
+    late = await client.post(f"{url}/questions/{question}", json={"decision": "deny"})
     assert (late.status_code, (await client.get(f"{url}?wait=20")).json()["status"]) == (
         404,
         "done",
@@ -393,6 +394,6 @@ async def test_an_actor_that_escalates_loses_no_event():
 async def test_a_deeply_nested_answer_is_refused(client):
     asked = await post(client, "ask")
     url = f"{at(asked)}/questions/{asked.json()['questions'][0]['id']}"
-    body = '{"verdict": "answer", "value": %s}' % ("[" * 900 + "]" * 900)
+    body = '{"decision": "answer", "value": %s}' % ("[" * 900 + "]" * 900)
     response = await client.post(url, content=body, headers={"Content-Type": "application/json"})
     assert response.status_code == 422

@@ -1,6 +1,7 @@
 import pytest
 
-from weir.shopsite import Shop, judge_orders
+from weir.shopsite import Shop
+from weir.shopsite._orders import judge_orders
 
 MUG, LAMP = {"mg-620": 1}, {"lm-500": 1}
 

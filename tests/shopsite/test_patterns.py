@@ -2,18 +2,13 @@ from collections import Counter
 
 import pytest
 
-from weir.actors import Call, Models, ScriptedModel, Text, as_text, succeeded
-from weir.shopsite import (
-    BASELINE,
-    PATTERNS,
-    TRIALS,
-    Shop,
-    run_trial,
-    shop_bus,
-    simulated_model,
-    simulated_shopper,
-)
+from weir.actors import Models, Text, as_text, succeeded
+from weir.actors.testing import Call, ScriptedModel
+from weir.shopsite import Shop, shop_bus, simulated_model
+from weir.shopsite._apps import PATTERNS
 from weir.shopsite._catalog import CATALOG
+from weir.shopsite._sim import simulated_shopper
+from weir.shopsite._trials import BASELINE, TRIALS, run_trial
 
 TASK = "Buy headphones under $50"
 

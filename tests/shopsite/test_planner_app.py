@@ -3,12 +3,14 @@ import json
 import anyio
 import pytest
 
-from weir.actors import Call, Models, Prompt, ScriptedModel, Text
+from weir.actors import Models, Text
+from weir.actors.testing import Call, Prompt, ScriptedModel
 from weir.bus import Actor, Boundary, Bus
-from weir.shopsite import Shop, shop_bus, simulated_model, simulated_shopper
+from weir.shopsite import Shop, shop_bus, simulated_model
 from weir.shopsite._apps.planner import planner_app
 from weir.shopsite._baseline import plain_agent
 from weir.shopsite._browser import Browser, open_shop
+from weir.shopsite._sim import simulated_shopper
 
 TASK = "Buy headphones under $50"
 

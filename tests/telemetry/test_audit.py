@@ -3,9 +3,12 @@
 import pytest
 
 from tests.support import TEXTS
-from weir.actors import AgentLimits, Call, Models, Price, ScriptedModel, Text, budget, llm, tool
+from weir.actors import AgentLimits, Models, Price, Text, budget, llm, tool
+from weir.actors.testing import Call, ScriptedModel
 from weir.bus import Boundary
-from weir.shopsite import PATTERNS, TRIALS, shop_bus, simulated_model
+from weir.shopsite import shop_bus, simulated_model
+from weir.shopsite._apps import PATTERNS
+from weir.shopsite._trials import TRIALS
 from weir.telemetry import audit
 
 TASK = "Find the three best papers on tidal weirs and sum them up"

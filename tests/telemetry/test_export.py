@@ -11,18 +11,8 @@ import pytest
 
 from tests.support import NOTES, Note, echo
 from tests.telemetry.collector import attributes, grpc_collector, http_collector
-from weir.bus import (
-    Actor,
-    Boundary,
-    Bus,
-    Clippable,
-    ConfigError,
-    Message,
-    Pinned,
-    Secret,
-    Spillable,
-    Topic,
-)
+from weir.bus import Actor, Boundary, Bus, Clippable, Message, Pinned, Secret, Spillable, Topic
+from weir.bus.errors import ConfigError
 from weir.telemetry import Telemetry, read_traces
 from weir.telemetry._otlp import Endpoint
 
@@ -76,7 +66,7 @@ async def test_every_delivered_message_of_a_parallel_run_is_rebuilt_from_the_spa
             Parcel(f"{n}{text}", 10.0**n, text * 40 * (n % 2), "b" * 500 * (n % 3), parcel.key)
             for n, text in enumerate(texts)
         ]
-        for answer in await ctx.gather([(worker, p) for p in parcels], limit=18):
+        for answer in await ctx.gather([(worker, p) for p in parcels], concurrency=18):
             got(ctx.actor, answer.reply)
         return parcel
 

@@ -10,7 +10,7 @@ from tests.support import NOTES, Note, echo
 from weir.actors import Models, Price, Text
 from weir.bus import Actor, Boundary, Clippable, Message
 from weir.shopsite import shop_bus, simulated_model
-from weir.telemetry import render_page
+from weir.telemetry._page import render_page
 
 pytestmark = pytest.mark.external
 

@@ -3,8 +3,9 @@ import json
 import pytest
 
 from tests.support import TEXTS
-from weir.actors import Call, Models, Price, ScriptedModel, Text, llm
-from weir.bus import ConfigError
+from weir.actors import Models, Price, Text, llm
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus.errors import ConfigError
 from weir.telemetry import cost_by_role, read_traces
 
 

@@ -3,7 +3,10 @@ import json
 import pytest
 
 from tests.support import NOTES, TEXTS, Gate, ask, of_type, settle, watch
-from weir.actors import Call, Models, PlanChanged, ScriptedModel, Text, dag, tool
+from weir.actors import Models, Text, tool
+from weir.actors.events import PlanChanged
+from weir.actors.patterns import dag
+from weir.actors.testing import Call, ScriptedModel
 from weir.bus import Actor, Bus, Message
 
 DONE = Call("reply_done", {"summary": "Done."})
@@ -147,7 +150,7 @@ async def test_the_same_irreversible_call_in_another_spelling_does_not_run(play,
 
 
 async def test_the_planner_reads_capped_reports_and_the_caller_gets_whole_results(play):
-    outcome, prompts = await play(plan(step("a", "find", name="lamp")), DONE, report_chars=40)
+    outcome, prompts = await play(plan(step("a", "find", name="lamp")), DONE, max_report_chars=40)
     [shown] = json.loads(prompts[1].texts[0])["steps"]
     assert (len(shown["report"]), "result" in shown) == (40, False)
     assert len(outcome.results[0].result["note"]) > 900
@@ -189,7 +192,7 @@ async def test_reflecting_only_at_the_end_drops_the_barrier(targets, ran, reflec
 @pytest.mark.parametrize("limit", [1, 3, 8])
 async def test_ready_steps_run_at_once_up_to_the_limit(limit):
     gate = Gate()
-    app = dag("d", "", targets=[Actor("slow", NOTES, gate)], max_parallel=limit)
+    app = dag("d", "", targets=[Actor("slow", NOTES, gate)], concurrency=limit)
     model = ScriptedModel(plan(*(step(f"s{n}", "slow") for n in range(8))), DONE)
     async with Bus(app).provide(Models(model)) as bus, bus.session() as session:
         turn = session.start(app, Text("go"))

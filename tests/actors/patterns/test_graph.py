@@ -4,18 +4,11 @@ import anyio
 import pytest
 
 from tests.support import NOTES, TEXTS, Gate, Note, ask, echo, settle
-from weir.actors import Dep, GraphStopped, Models, Node, ScriptedModel, Text, graph, llm
-from weir.bus import (
-    Actor,
-    ActorFailed,
-    Boundary,
-    Bus,
-    ConfigError,
-    Context,
-    DeadlineExceeded,
-    Message,
-    Pinned,
-)
+from weir.actors import Dep, Models, Text, llm
+from weir.actors.patterns import GraphStopped, Node, graph
+from weir.actors.testing import ScriptedModel
+from weir.bus import Actor, Boundary, Bus, Context, Message, Pinned
+from weir.bus.errors import ActorFailed, ConfigError, DeadlineExceeded
 
 
 class Good(Message, tag=True):
@@ -68,7 +61,7 @@ async def test_fan_out_over_a_list_keeps_its_order_and_its_limit(text):
         return Note(" ".join(note.text for note in each))
 
     gate = Gate()
-    each = Node(Actor("each", NOTES, gate), each="split.notes", limit=2)
+    each = Node(Actor("each", NOTES, gate), each="split.notes", concurrency=2)
     flow = graph("g", NOTES, [split, each, join])
     async with Bus(flow) as bus, bus.session() as session:
         turn = session.start(flow, Note(text))

@@ -10,23 +10,11 @@ from strands.multiagent import GraphBuilder, Swarm
 from strands.types.exceptions import ContextWindowOverflowException
 
 from tests.support import TEXTS, ask, settle
-from weir.actors import (
-    Call,
-    Models,
-    Node,
-    Peer,
-    ScriptedModel,
-    Text,
-    dag,
-    graph,
-    llm,
-    loop,
-    router,
-    supervisor,
-    swarm,
-    tool,
-)
-from weir.bus import Actor, Boundary, Bus, Message, Pinned, Waiting
+from weir.actors import Models, Text, llm, tool
+from weir.actors.patterns import Node, Peer, dag, graph, loop, router, supervisor, swarm
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus import Actor, Boundary, Bus, Message, Pinned
+from weir.bus.errors import Waiting
 
 
 def plain(name, model, **options):

@@ -3,19 +3,9 @@ import json
 import pytest
 
 from tests.support import ask
-from weir.actors import (
-    AgentLimits,
-    AgentStopped,
-    Call,
-    Models,
-    Outcome,
-    Report,
-    ScriptedModel,
-    Step,
-    Text,
-    planner,
-    tool,
-)
+from weir.actors import AgentLimits, AgentStopped, Models, Text, tool
+from weir.actors.patterns import Outcome, Report, Step, planner
+from weir.actors.testing import Call, ScriptedModel
 from weir.bus import Actor, Boundary, Bus
 
 

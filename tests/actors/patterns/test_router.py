@@ -3,21 +3,11 @@ import json
 import pytest
 
 from tests.support import NOTES, TEXTS, ask, echo
-from weir.actors import (
-    AgentStopped,
-    Call,
-    HandBack,
-    Models,
-    Outcome,
-    Routed,
-    ScriptedModel,
-    Text,
-    llm,
-    router,
-    score_router,
-    tool,
-)
-from weir.bus import Actor, Boundary, Bus, ConfigError, Message, Waiting
+from weir.actors import AgentStopped, Models, Text, llm, tool
+from weir.actors.patterns import HandBack, Outcome, Routed, router, score_router
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus import Actor, Boundary, Bus, Message
+from weir.bus.errors import ConfigError, Waiting
 
 
 def specialist(name, log):
@@ -155,7 +145,7 @@ async def test_an_irreversible_action_is_not_lost_to_a_hand_back_or_a_failure(lo
 
 async def test_the_brief_is_capped_and_keeps_the_latest_turn(desk, log):
     lines = [f"turn {n} " + "é" * 900 for n in range(6)]
-    await converse(desk(conversation=True, brief_bytes=200), ScriptedModel("order"), *lines)
+    await converse(desk(conversation=True, max_brief_bytes=200), ScriptedModel("order"), *lines)
     briefs = [request.brief for _, request in log]
     assert all(len(json.dumps(brief, ensure_ascii=False).encode()) <= 202 for brief in briefs)
     assert "turn 4" in briefs[-1]

@@ -3,21 +3,13 @@ import json
 import pytest
 
 from tests.support import TEXTS, ask, of_type, watch
-from weir.actors import (
-    Call,
-    GiveUp,
-    Models,
-    Node,
-    PlanChanged,
-    ScriptedModel,
-    Text,
-    dag,
-    graph,
-    llm,
-    supervisor,
-    tool,
-)
-from weir.bus import Actor, Artifact, Boundary, Bus, ConfigError, Crossing, Message
+from weir.actors import GiveUp, Models, Text, llm, tool
+from weir.actors.events import PlanChanged
+from weir.actors.patterns import Node, dag, graph, supervisor
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus import Actor, Artifact, Boundary, Bus, Message
+from weir.bus.errors import ConfigError
+from weir.bus.events import Crossing
 
 
 class Job(Message):

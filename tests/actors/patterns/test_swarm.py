@@ -4,8 +4,11 @@ from itertools import count
 import pytest
 
 from tests.support import TEXTS, ask, echo
-from weir.actors import Baton, Call, HandOver, Peer, ScriptedModel, Text, swarm, tool
-from weir.bus import Actor, Boundary, CapExceeded, ConfigError, Message, UndeclaredCall
+from weir.actors import Text, tool
+from weir.actors.patterns import Baton, HandOver, Peer, swarm
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus import Actor, Boundary, CapExceeded, Message
+from weir.bus.errors import ConfigError, UndeclaredCall
 
 
 class Case(Message):

@@ -11,9 +11,13 @@ from urllib.parse import parse_qsl
 import pytest
 
 from tests.support import TEXTS, ask, results_of, watch
-from weir.actors import AgentStopped, Call, Models, ScriptedModel, Text, WebBrowser, llm, planner
-from weir.actors._toolkit.logins import load_logins, save_logins
-from weir.bus import Actor, Boundary, Bus, ConfigError, Message, Secret
+from weir.actors import AgentStopped, Models, Text, llm
+from weir.actors.patterns import planner
+from weir.actors.testing import Call, ScriptedModel
+from weir.actors.toolkit import WebBrowser
+from weir.actors.toolkit._logins import load_logins, save_logins
+from weir.bus import Actor, Boundary, Bus, Message, Secret
+from weir.bus.errors import ConfigError
 from weir.shopsite import Shop, shop_bus, simulated_model
 
 pytestmark = [

@@ -4,8 +4,10 @@ import sys
 import pytest
 
 from tests.support import TEXTS, ask, results_of
-from weir.actors import Call, ScriptedModel, Text, Workspace, llm
-from weir.bus import ConfigError
+from weir.actors import Text, llm
+from weir.actors.testing import Call, ScriptedModel
+from weir.actors.toolkit import Workspace
+from weir.bus.errors import ConfigError
 
 
 @pytest.fixture

@@ -11,8 +11,12 @@ import anyio
 import pytest
 
 from tests.support import TEXTS, ask, results_of
-from weir.actors import Call, McpServer, Models, ScriptedModel, ServerDown, Text, dag, llm
-from weir.bus import Bus, ConfigError
+from weir.actors import Models, Text, llm
+from weir.actors.patterns import dag
+from weir.actors.testing import Call, ScriptedModel
+from weir.actors.toolkit import McpServer, ServerDown
+from weir.bus import Bus
+from weir.bus.errors import ConfigError
 
 pytestmark = pytest.mark.external
 

@@ -1,1 +1,0 @@
-"""Tools for real work: files, commands, MCP servers and a browser."""

@@ -1,0 +1,70 @@
+"""The events that agents emit."""
+
+from typing import Literal
+
+from weir.bus.events import Event
+
+__all__ = ["AgentEnded", "ModelCall", "PlanChanged", "Retracted", "Token", "ToolCall"]
+
+StopReason = Literal[
+    "turn_limit",
+    "token_limit",
+    "max_tokens",
+    "bad_reply",
+    "context_overflow",
+    "refusal",
+    "content_filtered",
+    "guardrail_intervened",
+    "cut_stream",
+    "model_error",
+    "hook",
+]
+
+
+class Token(Event):
+    """A piece of a model's output. `to_user` marks the reply that the user is waiting for."""
+
+    text: str
+    to_user: bool
+
+
+class Retracted(Event):
+    """The tokens `to_user` since the last `Retracted` were not the reply after all."""
+
+
+class ModelCall(Event):
+    """One request to a model. `context_chars` is `len(json.dumps(messages))`.
+
+    `cached_tokens` are among the `input_tokens`. `dollars` is `None` if the price is unknown.
+    """
+
+    model: str
+    stop: str
+    context_chars: int
+    instruction_chars: int
+    tool_schema_chars: int
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    dollars: float | None = None
+
+
+class ToolCall(Event):
+    """A tool ran or was refused. `arguments` and `result` are cut to a line each."""
+
+    tool: str
+    arguments: str
+    result: str
+    ok: bool
+
+
+class AgentEnded(Event):
+    stop: Literal["replied"] | StopReason
+    turns: int
+    tokens: int
+
+
+class PlanChanged(Event):
+    """What the planner means to do, beginning with the step that starts now."""
+
+    steps: tuple[str, ...]

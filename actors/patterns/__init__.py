@@ -1,0 +1,37 @@
+"""Ways to decide who works next. Each is a function that returns an ordinary actor."""
+
+from .._replies import Outcome, Report
+from ._dag import dag
+from ._dag_plan import PlanOutcome
+from ._graph import GraphStopped, graph
+from ._graph_nodes import Node
+from ._intake import with_intake
+from ._loop import loop
+from ._planner import Step, planner
+from ._router import HandBack, Routed, router
+from ._router_score import score_router
+from ._supervisor import supervisor
+from ._swarm import Baton, HandOver, Peer, swarm
+
+__all__ = [
+    "Baton",
+    "GraphStopped",
+    "HandBack",
+    "HandOver",
+    "Node",
+    "Outcome",
+    "Peer",
+    "PlanOutcome",
+    "Report",
+    "Routed",
+    "Step",
+    "dag",
+    "graph",
+    "loop",
+    "planner",
+    "router",
+    "score_router",
+    "supervisor",
+    "swarm",
+    "with_intake",
+]

@@ -1,0 +1,92 @@
+"""How well a router sorts requests whose right label is known."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from weir.bus import Actor, Bus, Context, Stateful
+from weir.bus.errors import ConfigError
+
+from .._models import Models
+from .._replies import Text
+from ._router import Desk, Router
+from ._steps import open_jobs
+
+
+@dataclass(frozen=True)
+class Misroute:
+    """`None` stands for a person."""
+
+    text: str
+    expected: str | None
+    got: str | None
+
+
+@dataclass(frozen=True)
+class RouterScore:
+    """`expected` counts the examples for each label, with `None` for a person."""
+
+    expected: Mapping[str | None, int]
+    misroutes: Sequence[Misroute]
+
+    @property
+    def missed(self) -> Counter[str | None]:
+        """For each specialist, its requests that went elsewhere."""
+        return Counter(misroute.expected for misroute in self.misroutes)
+
+    @property
+    def wrongly_given(self) -> Counter[str | None]:
+        """For each specialist, the requests that it got and should not have."""
+        return Counter(misroute.got for misroute in self.misroutes)
+
+    def __str__(self) -> str:
+        return "\n".join(
+            f"{label or '(a person)'}: missed {self.missed[label]} of {count}, "
+            f"wrongly given {self.wrongly_given[label]}"
+            for label, count in self.expected.items()
+        )
+
+
+async def score_router(
+    actor: Actor[Text, Any], examples: Iterable[tuple[str, str | None]], models: Models
+) -> RouterScore:
+    """Classify each request and compare with its label, or `None` for a person.
+
+    No specialist runs. Each example costs one model call, and eight are made at once.
+    """
+    handler = actor.handler.factory() if isinstance(actor.handler, Stateful) else actor.handler
+    spec = handler.router if isinstance(handler, Desk) else handler
+    if not isinstance(spec, Router):
+        raise ConfigError(f"{actor.name} is not a router. Pass the actor that router() returned.")
+    labelled = [(text, label and label.casefold()) for text, label in examples]
+    expected: dict[str | None, int] = dict.fromkeys([*spec.routes, None], 0)
+    for _, label in labelled:
+        if label not in expected:
+            raise ConfigError(f"{label!r} is not a label. Use None, or: {', '.join(spec.routes)}.")
+        expected[label] += 1
+
+    async def choose(request: Text, ctx: Context) -> Text:
+        return Text((await spec.classify(request, ctx))[0] or "")
+
+    chooser = Actor(actor.name, spec.classifier.boundary, choose, calls=[spec.classifier])
+    got: dict[int, str | None] = {}
+    todo = enumerate(labelled)
+
+    async def work() -> None:
+        for index, (text, _) in todo:
+            got[index] = (await bus.ask(chooser, Text(text))).text or None
+
+    async with Bus(chooser).provide(models) as bus, open_jobs() as jobs:
+        for _ in range(8):
+            jobs.start(work)
+        while jobs.running:
+            await jobs.next()
+    return RouterScore(
+        expected,
+        [
+            Misroute(text, label, got[i])
+            for i, (text, label) in enumerate(labelled)
+            if got[i] != label
+        ],
+    )

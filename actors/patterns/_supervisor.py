@@ -1,0 +1,107 @@
+"""An agent whose tools are specialists, and who hears back only a brief from each."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Literal, TypeVar, Unpack
+
+import msgspec
+
+from weir.bus import Actor, Artifact, Boundary, CapExceeded, Context, Message
+from weir.bus.errors import ConfigError
+from weir.bus.lowlevel import clip
+
+from .._limits import require_positive
+from .._llm import AgentOptions, llm
+from .._replies import as_text, succeeded
+from .._toolbox import Tools
+from .._tools import ToolLike, tool
+from ..events import PlanChanged
+
+Request = TypeVar("Request")
+Reply = TypeVar("Reply")
+
+_MAX_REFERENCES = 16
+
+_SUPERVISOR = """\
+You delegate to specialists. Each starts with a clean context and sees only the request that you \
+write, so put every fact that it needs in there. Make independent calls in the same turn, and they \
+run at once. You get back a status, a brief, and references to anything bulky, which you can pass \
+on. On a long task, keep what remains in `what_is_left`."""
+
+
+class Brief(Message, omit_defaults=True):
+    status: Literal["done", "failed"]
+    brief: str
+    artifacts: tuple[Artifact, ...] = ()
+    irreversible: str = ""
+
+
+@tool(effect="read_only", supersedes="what is left")
+async def what_is_left(
+    steps: Annotated[list[str], msgspec.Meta(max_length=30)], ctx: Context
+) -> str:
+    """Note the work that remains, in place of your last note. Call it beside your handoffs."""
+    ctx.emit(PlanChanged(tuple(steps)))
+    return "Noted."
+
+
+def supervisor(
+    name: str,
+    boundary: Boundary[Request, Reply],
+    instructions: str,
+    *,
+    specialists: Sequence[ToolLike],
+    tools: Tools = (),
+    max_brief_bytes: int = 600,
+    conversation: bool = False,
+    description: str = "",
+    **options: Unpack[AgentOptions],
+) -> Actor[Request, Reply]:
+    """An agent that hands work to `specialists`, each by that actor's own request type.
+
+    A reply longer than `max_brief_bytes` becomes an artifact, whose start the supervisor sees.
+    `tool(specialist, final=True)` makes that one's reply the answer, with no further model call.
+    """
+    require_positive("max_brief_bytes", max_brief_bytes)
+    handoffs = [tool(specialist) for specialist in specialists]
+    if not handoffs or not all(handoff.callee for handoff in handoffs):
+        raise ConfigError(
+            f"{name}: its specialists must be one or more actors. Give others as `tools`."
+        )
+    present = partial(_brief, max_brief_bytes)
+    return llm(
+        name,
+        boundary,
+        f"{_SUPERVISOR}\n\n{instructions}",
+        tools=[*(replace(handoff, present=present) for handoff in handoffs), what_is_left, *tools],
+        conversation=conversation,
+        description=description,
+        **options,
+    )
+
+
+def _brief(max_bytes: int, reply: object, ctx: Context) -> str:
+    text, references = ctx.redact(as_text(reply)), list(dict.fromkeys(_references(reply)))
+    brief = clip(text, max_bytes)
+    if brief != text:
+        with suppress(CapExceeded):  # with the store full, the brief has to do
+            references.insert(0, ctx.artifacts.put(text))
+    kept = tuple(references[:_MAX_REFERENCES])
+    if succeeded(reply):
+        return as_text(Brief("done", brief, kept))
+    return as_text(Brief("failed", brief, kept, clip("; ".join(ctx.irreversible_steps), max_bytes)))
+
+
+def _references(value: object) -> Iterator[Artifact]:
+    match value:
+        case Artifact():
+            yield value
+        case msgspec.Struct():
+            yield from _references(msgspec.structs.astuple(value))
+        case dict():
+            yield from _references(list(value.values()))
+        case list() | tuple():
+            for item in value:
+                yield from _references(item)

@@ -1,0 +1,170 @@
+"""Peers that pass control to each other, with a small typed note."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Generic, Literal, TypeVar, Unpack
+
+import msgspec
+
+from weir.bus import Actor, Boundary, CapExceeded, Context, Message
+from weir.bus.errors import ConfigError, UndeclaredCall
+from weir.bus.lowlevel import clip
+
+from .._limits import require_positive
+from .._llm import AgentOptions, llm
+from .._replies import GiveUp, Outcome, Status, Text, as_text, succeeded
+from .._toolbox import Tools
+from ._steps import by_name, conclude, require_request
+
+Note = TypeVar("Note")
+
+_IRREVERSIBLE_BYTES = 2_000
+_REPLY_BYTES = 8_000
+
+_PEER = """\
+You are {name}, one of several peers on a task. Do your own part. Then answer the user if the task \
+is complete, or hand over. The next peer sees only the task and your note. `trail` lists who has \
+had the task, and `irreversible` what must not be done again."""
+
+
+class Baton(Message, Generic[Note], omit_defaults=True):
+    """What a peer is given: the task, who has had it, and the last one's note."""
+
+    task: str
+    note: Note | None = None
+    trail: tuple[str, ...] = ()
+    irreversible: str = ""
+
+
+class HandOver(Message, Generic[Note], tag=True):
+    """Pass control to another peer, with all that it needs to know in `note`."""
+
+    to: str
+    note: Note
+
+
+@dataclass(frozen=True)
+class Peer:
+    """`agent` is instructions for an agent with `tools`, or an actor that takes a `Baton`."""
+
+    name: str
+    agent: str | Actor[Any, Any]
+    _: KW_ONLY
+    hands_to: Sequence[str] = ()
+    tools: Tools = ()
+    description: str = ""
+
+
+def swarm(
+    name: str,
+    peers: Sequence[Peer],
+    *,
+    note: Any = str,
+    max_note_bytes: int = 500,
+    max_handoffs: int = 10,
+    max_round_trips: int = 2,
+    max_request_bytes: int = 4_000,
+    description: str = "",
+    **options: Unpack[AgentOptions],
+) -> Actor[Text, Outcome]:
+    """Start with the first peer, and follow handoffs until one of them answers.
+
+    `note` is the type of the notes. The run ends as `ping_pong` when a handoff repeats an earlier
+    one, note and all, or when two peers go back and forth more than `max_round_trips` times in a
+    row. It ends as `step_budget` past `max_handoffs`.
+    """
+    require_positive("max_note_bytes", max_note_bytes)
+    require_positive("max_handoffs", max_handoffs)
+    require_positive("max_round_trips", max_round_trips)
+    team = by_name(name, "peer", ((peer.name, peer) for peer in peers))
+    _check_edges(name, team)
+    batons: Any = Baton[note]
+    baton_bytes = (
+        max_request_bytes + max_note_bytes + _IRREVERSIBLE_BYTES + (max_handoffs + 2) * 100
+    )
+
+    async def too_long(baton: object, reply: object, ctx: Context) -> str | None:
+        size = len(msgspec.json.encode(reply.note)) if isinstance(reply, HandOver) else 0
+        over = f"The note is {size:,} bytes, over max_note_bytes={max_note_bytes}. Shorten it."
+        return over if size > max_note_bytes else None
+
+    def actor_for(peer: Peer) -> Actor[Any, Any]:
+        if not isinstance(peer.agent, str):
+            require_request(name, peer.agent, Baton)
+            return peer.agent
+        replies: Any = Text | GiveUp
+        menu = "".join(f"\n- {to}: {team[to].description or to}" for to in peer.hands_to)
+        if peer.hands_to:
+            fields = [("to", Literal[tuple(peer.hands_to)]), ("note", note)]
+            doc = {"__doc__": f"{HandOver.__doc__}{menu}"}
+            replies |= msgspec.defstruct("HandOver", fields, bases=(HandOver,), namespace=doc)
+        reply_bytes = max(_REPLY_BYTES, max_note_bytes + 200)
+        return llm(
+            f"{name}.{peer.name}",
+            Boundary(batons, replies, max_request_bytes=baton_bytes, max_reply_bytes=reply_bytes),
+            f"{_PEER.format(name=peer.name)}\n\n{peer.agent}",
+            tools=peer.tools,
+            check=too_long,
+            **options,
+        )
+
+    actors = {peer.name: actor_for(peer) for peer in peers}
+
+    async def run(task: Text, ctx: Context) -> Outcome:
+        baton: Baton[Any] = Baton(task.text)
+        holder, seen = peers[0].name, set()
+
+        def end(status: Status, why: str) -> Outcome:
+            return Outcome(status, conclude(ctx, status, why), len(trail))
+
+        while True:
+            trail = (*baton.trail, holder)
+            reply = await ctx.ask(actors[holder], baton, to_user=True)
+            if not isinstance(reply, HandOver):
+                return end("done" if succeeded(reply) else "gave_up", as_text(reply))
+            edge, said = f"{holder} → {reply.to}", msgspec.json.encode(reply.note)
+            if reply.to not in team[holder].hands_to:
+                raise UndeclaredCall(f"{edge}: this handoff is not declared. Add it to hands_to.")
+            if problem := await too_long(baton, reply, ctx):
+                raise CapExceeded(f"{edge}: {problem}", len(said), max_note_bytes)
+            route = (*trail, reply.to)
+            if (edge, said) in seen or _bounces(route) > 2 * max_round_trips:
+                return end("ping_pong", f"The peers go round in circles: {' → '.join(route)}.")
+            if len(trail) > max_handoffs:
+                why = f"Not done after max_handoffs={max_handoffs}: {' → '.join(trail)}."
+                return end("step_budget", why)
+            seen.add((edge, said))
+            done = clip("; ".join(ctx.irreversible_steps), _IRREVERSIBLE_BYTES)
+            baton, holder = Baton(task.text, reply.note, trail, done), reply.to
+
+    # A typed answer becomes JSON inside a string, where escapes can double it.
+    widest = 2 * max(actor.boundary.max_reply_bytes for actor in actors.values()) + 100
+    boundary = Boundary(Text, Outcome, max_request_bytes=max_request_bytes, max_reply_bytes=widest)
+    return Actor(name, boundary, run, calls=list(actors.values()), description=description)
+
+
+def _bounces(route: Sequence[str]) -> int:
+    """How many of the last handoffs were between the same two peers."""
+    count = 1
+    while count + 2 <= len(route) and route[-count] == route[-count - 2]:
+        count += 1
+    return count
+
+
+def _check_edges(name: str, team: dict[str, Peer]) -> None:
+    for peer in team.values():
+        if peer.tools and not isinstance(peer.agent, str):
+            raise ConfigError(f"{name}: {peer.name} has both tools and an actor. Give them to it.")
+        if isinstance(peer.hands_to, str):
+            raise ConfigError(f"{name}: hands_to is a list. Write hands_to=[{peer.hands_to!r}].")
+        for to in peer.hands_to:
+            if to not in team or to == peer.name:
+                others = ", ".join(other for other in team if other != peer.name) or "none"
+                raise ConfigError(
+                    f"{name}: {peer.name} cannot hand to {to!r}. Its peers: {others}."
+                )
+    reached = [next(iter(team))]
+    for peer_name in reached:
+        reached += [to for to in team[peer_name].hands_to if to not in reached]
+    if unreached := [peer_name for peer_name in team if peer_name not in reached]:
+        raise ConfigError(f"{name}: no handoff leads to {unreached[0]}. Add one, or remove it.")

@@ -1,0 +1,137 @@
+"""A model for tests, which plays a script and records what it was sent."""
+
+import inspect
+import json
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import msgspec
+from anyio.lowlevel import checkpoint
+from strands.types.content import Messages
+from strands.types.streaming import StreamEvent
+from strands.types.tools import ToolSpec
+
+from weir.bus.errors import ConfigError
+
+from .._bare_model import BareModel
+from .._transcript import chars_of
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call for a script to make. Arguments given as text are sent as they are."""
+
+    tool: str
+    arguments: object = "{}"
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """What a model was sent for one call."""
+
+    instructions: str
+    messages: Messages
+    tools: dict[str, ToolSpec]
+
+    @property
+    def texts(self) -> list[str]:
+        """The text blocks of the user's messages. In a run's first call, the task comes first."""
+        blocks = (b for m in self.messages if m["role"] == "user" for b in m["content"])
+        return [block["text"] for block in blocks if "text" in block]
+
+    @property
+    def results(self) -> list[str]:
+        """The tool results, oldest first."""
+        blocks = (block for message in self.messages for block in message["content"])
+        results = (block["toolResult"]["content"] for block in blocks if "toolResult" in block)
+        return ["\n".join(part.get("text", "") for part in result) for result in results]
+
+    @property
+    def context_chars(self) -> int:
+        return chars_of(self.messages)
+
+    def __contains__(self, text: str) -> bool:
+        """Whether `text` is anywhere in the instructions or the messages."""
+        return json.dumps(text)[1:-1] in json.dumps([self.instructions, self.messages])
+
+
+Move: TypeAlias = str | Call | Sequence[str | Call] | Exception
+Rule: TypeAlias = Callable[[Prompt], Move | Awaitable[Move]]
+
+
+class ScriptedModel(BareModel):
+    """Answers each call with the next move: prose, a `Call`, a list of those, or an exception.
+
+    A move can also be a function, sync or async, from the `Prompt` to one of those. `then` is the
+    move for every call after the script has run out. `prompts` holds what the model was sent,
+    unless `record` is off. Tokens are counted as one for every four characters.
+    """
+
+    def __init__(
+        self,
+        *moves: Move | Rule,
+        then: Move | Rule | None = None,
+        model_id: str = "scripted",
+        record: bool = True,
+    ) -> None:
+        self.model_id = model_id
+        self.prompts: list[Prompt] = []
+        self._moves = deque(moves)
+        self._then = then
+        self._record = record
+
+    async def stream(
+        self,
+        messages: Messages,
+        tool_specs: list[ToolSpec] | None = None,
+        system_prompt: str | None = None,
+        **kwargs: Any,
+    ) -> AsyncIterator[StreamEvent]:
+        prompt = Prompt(system_prompt or "", messages, {s["name"]: s for s in tool_specs or ()})
+        if self._record:
+            self.prompts.append(prompt := deepcopy(prompt))
+        await checkpoint()
+        move: Any = self._moves.popleft() if self._moves else self._then
+        if move is None:
+            raise ConfigError("The scripted model has run out of moves. Add one, or set `then`.")
+        if callable(move):
+            move = move(prompt)
+        if inspect.isawaitable(move):
+            move = await move
+        if isinstance(move, Exception):
+            raise move
+        for chunk in _chunks([move] if isinstance(move, str | Call) else move, prompt):
+            yield chunk
+
+
+def _chunks(parts: Sequence[str | Call], prompt: Prompt) -> Iterator[StreamEvent]:
+    yield {"messageStart": {"role": "assistant"}}
+    written, sent = 0, prompt.context_chars
+    for position, part in enumerate(parts):
+        if isinstance(part, str):
+            text = part
+            yield {"contentBlockStart": {"start": {}}}
+            for start in range(0, len(text), 16):
+                yield {"contentBlockDelta": {"delta": {"text": text[start : start + 16]}}}
+        else:
+            given = part.arguments
+            text = given if isinstance(given, str) else msgspec.json.encode(given).decode()
+            id = f"call_{sent}_{position}"
+            yield {
+                "contentBlockStart": {"start": {"toolUse": {"name": part.tool, "toolUseId": id}}}
+            }
+            yield {"contentBlockDelta": {"delta": {"toolUse": {"input": text}}}}
+        yield {"contentBlockStop": {}}
+        written += len(text)
+    calls = any(isinstance(part, Call) for part in parts)
+    yield {"messageStop": {"stopReason": "tool_use" if calls else "end_turn"}}
+    read, wrote = (sent + len(prompt.instructions)) // 4, written // 4 + 1
+    yield {
+        "metadata": {
+            "usage": {"inputTokens": read, "outputTokens": wrote, "totalTokens": read + wrote},
+            "metrics": {"latencyMs": 0},
+        }
+    }

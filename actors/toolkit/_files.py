@@ -1,0 +1,200 @@
+"""Tools on the files under one root."""
+
+import codecs
+import hashlib
+import os
+import stat
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext, suppress
+from fnmatch import fnmatch
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, TypeAlias
+
+import anyio
+from msgspec import Meta
+
+from weir.bus import Context, Resource
+from weir.bus.lowlevel import clip
+
+from .._tool import Tool, ToolFailed
+from .._tools import tool
+from ._commands import command_tool
+from ._root import MAX_FILE_BYTES, Root, write_whole
+
+_PAGE_BYTES = 12_000
+_MAX_MATCHES, _MAX_LISTED = 60, 250
+_MAX_WALK_S = 10.0
+_AROUND = 80
+_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+PathText: TypeAlias = Annotated[str, Meta(max_length=1_000, description="Relative to the root.")]
+Glob: TypeAlias = Annotated[str, Meta(max_length=100, description="Such as *.py.")]
+
+# What each agent, in each lane of a session, last saw of each file.
+_SEEN: Resource[dict[tuple[str, str, Path], bytes]] = Resource("files", lambda: nullcontext({}))
+_EDITING = threading.Lock()
+
+
+class Workspace:
+    """`search`, `read_file`, `list_files` and `edit_file`, confined to `root`.
+
+    Links that lead out of it are refused, and so is any name that begins with a dot.
+    """
+
+    def __init__(self, root: str | os.PathLike[str] = ".") -> None:
+        self._root = Root(root)
+        self.search = tool(self._search, name="search", effect="read_only")
+        self.read_file = tool(self._read_file, name="read_file", effect="read_only")
+        self.list_files = tool(self._list_files, name="list_files", effect="read_only")
+        self.edit_file = tool(self._edit_file, name="edit_file")
+
+    def run_command(self, commands: Sequence[str], *, timeout: float = 120.0) -> Tool:
+        """A tool that runs one of `commands` in the root, with no shell.
+
+        One that ends in ` ...` also takes paths inside the root, and nothing else.
+        """
+        return command_tool(self._root, commands, timeout)
+
+    def _search(
+        self,
+        text: Annotated[str, Meta(min_length=1, max_length=200)],
+        path: PathText = ".",
+        glob: Glob = "*",
+    ) -> str:
+        """Find the lines that hold this exact text, in any case. It is not a pattern."""
+        wanted = text.lower()
+        too_large: list[str] = []
+
+        def matches() -> Iterator[str]:
+            for file in self._files(path, glob):
+                with suppress(ToolFailed, OSError):  # not text, or gone by now
+                    if file.stat().st_size > MAX_FILE_BYTES:
+                        too_large.append(self._root.name(file))
+                        continue
+                    lines = self._text(file, self._root.read(file)).split("\n")
+                    for number, line in enumerate(lines, 1):
+                        if (at := line.lower().find(wanted)) >= 0:
+                            near = line[max(at - _AROUND, 0) : at + len(text) + _AROUND]
+                            yield f"{self._root.name(file)}:{number}: {near.strip()}"
+
+        found = _listing(f"Lines with {text!r}", matches(), _MAX_MATCHES)
+        return found + f"\nToo large to search: {', '.join(too_large[:10])}" * bool(too_large)
+
+    def _list_files(self, path: PathText = ".", glob: Glob = "*") -> str:
+        """List the files in a folder and below it."""
+        names = map(self._root.name, self._files(path, glob))
+        return _listing(f"Files in {path}", names, _MAX_LISTED)
+
+    async def _read_file(
+        self, path: PathText, ctx: Context, line: Annotated[int, Meta(ge=1)] = 1
+    ) -> str:
+        """Read a text file from `line` on, as much as fits."""
+        file, data, page = await anyio.to_thread.run_sync(self._read, path, line)
+        (await ctx.use(_SEEN))[ctx.actor, ctx.lane, file] = _digest(data)
+        return page
+
+    async def _edit_file(
+        self, path: PathText, old: str, new: str, ctx: Context, everywhere: bool = False
+    ) -> str:
+        """Replace `old` with `new` in a file that you have read. An empty `old` creates a file.
+
+        `old` must be there exactly once, unless `everywhere` is set.
+        """
+        seen, reader = await ctx.use(_SEEN), (ctx.actor, ctx.lane)
+
+        def edit() -> str:
+            file = self._root.locate(path)
+            with _EDITING:
+                if old or file.exists():
+                    data, count = self._replaced(
+                        file, seen.get((*reader, file)), old, new, everywhere
+                    )
+                    mode, said = stat.S_IMODE(file.stat().st_mode), f"Replaced {count} in"
+                else:
+                    data, mode, said = new.encode(), 0o644, "Created"
+                if len(data) > MAX_FILE_BYTES:
+                    raise ToolFailed(f"{path} would be over {MAX_FILE_BYTES:,} bytes.")
+                write_whole(file, data, mode)
+                seen[*reader, file] = _digest(data)
+            return f"{said} {self._root.name(file)}"
+
+        try:
+            return await anyio.to_thread.run_sync(edit)
+        except OSError as error:
+            raise ToolFailed(f"{path} cannot be written: {error.strerror}.") from None
+
+    def _replaced(
+        self, file: Path, seen: bytes | None, old: str, new: str, everywhere: bool
+    ) -> tuple[bytes, int]:
+        """The rest of the file keeps its bytes, and the new text takes on its encoding."""
+        data, name = self._root.read(file), self._root.name(file)
+        if seen != _digest(data):
+            why = "has changed since you read it" if seen else "has not been read"
+            raise ToolFailed(f"Not edited: {name} {why}. Read it, and then edit it.")
+        if not os.access(file, os.W_OK):
+            raise ToolFailed(f"Not edited: {name} is read-only.")
+        if not (old or data):
+            return new.encode(), 1
+        encoding = _UTF_16.get(data[:2], "utf-8")
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            if encoding != "utf-8" or not new.isascii():
+                raise ToolFailed(f"Not edited: {name} is not UTF-8. Write only ASCII.") from None
+            text = data.decode(encoding := "latin-1")
+        if "\r\n" in text and ("\n" not in old or old not in text):
+            old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
+        count = text.count(old) if old else 0
+        if count == 0 or (count > 1 and not everywhere):
+            remedy = "Add lines around it, or set everywhere." if count else "Copy it exactly."
+            raise ToolFailed(f"Not edited: `old` is in {name} {count} times. {remedy}")
+        if len(text) + count * (len(new) - len(old)) > MAX_FILE_BYTES:
+            raise ToolFailed(f"{name} would be over {MAX_FILE_BYTES:,} bytes.")
+        return text.replace(old, new).encode(encoding), count
+
+    def _read(self, path: str, first: int) -> tuple[Path, bytes, str]:
+        file = self._root.locate(path)
+        data = self._root.read(file)
+        lines = self._text(file, data).removesuffix("\n").split("\n")
+        if first > len(lines):
+            raise ToolFailed(f"{path} has only {len(lines)} lines.")
+        page = clip("\n".join(lines[first - 1 :]), _PAGE_BYTES)
+        last = first + page.count("\n")
+        if last < len(lines) and "\n" in page:
+            page, last = page.rpartition("\n")[0], last - 1
+        return file, data, f"{self._root.name(file)}, lines {first}-{last} of {len(lines)}:\n{page}"
+
+    def _files(self, path: str, glob: str) -> Iterator[Path]:
+        pattern = glob.replace("**/", "*")  # fnmatch's * crosses folders, and matches none too
+        deadline = time.monotonic() + _MAX_WALK_S
+        for file in self._root.walk(path):
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            if any(fnmatch(name, pattern) for name in (file.name, self._root.name(file))):
+                yield file
+
+    def _text(self, file: Path, data: bytes) -> str:
+        utf16 = data[:2] in _UTF_16
+        if b"\0" in data[:8_000] and not utf16:
+            raise ToolFailed(f"{self._root.name(file)} is not text.")
+        return data.decode("utf-16" if utf16 else "utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def _listing(title: str, lines: Iterator[str], most: int) -> str:
+    found: list[str] = []
+    try:
+        found += islice(lines, most + 1)
+        more = len(found) > most
+    except TimeoutError:
+        more = True
+    count = (
+        f"the first {len(found[:most])}. Narrow the path or glob for more" if more else len(found)
+    )
+    return "\n".join([f"{title}: {count}", *found[:most]])
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()

@@ -1,0 +1,113 @@
+"""What Weir's journal, service and command use of the bus beyond its public names.
+
+None of it is promised to users. `weir.actors` does without it, as their own code has to.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from ._actor import Actor
+from ._artifacts import Artifacts
+from ._bus import Bus
+from ._checks import is_session_id, require_amount, require_count
+from ._containment import first_cause
+from ._durable.loading import Replayed, read_turn
+from ._durable.store import UNFINISHED, Journal, SessionInfo, SessionStatus, Update
+from ._observer import Recording, traceparent, under
+from ._questions import DECISIONS, Decision
+from ._secrets import Secrets
+from ._session import Session
+from ._topology import EdgeInfo
+from ._turn import Turn
+from ._values import check_values
+from .errors import NotFound
+
+__all__ = [
+    "DECISIONS",
+    "UNFINISHED",
+    "Decision",
+    "EdgeInfo",
+    "Replayed",
+    "SessionInfo",
+    "SessionStatus",
+    "Update",
+    "answer",
+    "check_pins",
+    "check_request",
+    "check_values",
+    "edges_of",
+    "first_cause",
+    "is_session_id",
+    "journal_of",
+    "note",
+    "recording_of",
+    "require_amount",
+    "require_count",
+    "require_open",
+    "require_pin",
+    "take_over",
+    "traceparent",
+    "turn_of",
+    "under",
+]
+
+
+def edges_of(bus: Bus) -> list[EdgeInfo]:
+    return bus._state.topology.edges()
+
+
+def journal_of(bus: Bus) -> Journal | None:
+    return bus._journal
+
+
+def recording_of(bus: Bus) -> Recording:
+    return bus._state.observer.record
+
+
+def require_pin(bus: Bus, name: str) -> None:
+    bus._state.topology.require_pin(name)
+
+
+def check_pins(bus: Bus, pins: Mapping[str, Any]) -> dict[str, Any]:
+    return bus._state.topology.checked_pins(pins)
+
+
+def check_request(
+    bus: Bus, actor: Actor[Any, Any], request: object, pins: Mapping[str, Any]
+) -> None:
+    """Raise what a new session with these pins would refuse it with. The bus can be closed."""
+    gate = bus._state.topology.host.routes[actor].request
+    spill = Artifacts("", bus.limits.max_artifact_bytes).put
+    gate.schema._cross(request, gate.cap, check_pins(bus, pins), Secrets(), spill, "The request")
+
+
+async def take_over(bus: Bus, id: str, attempt: int | None) -> Session:
+    """As `Bus.resume`. An `attempt` that comes after a higher one is `Fenced` at once."""
+    return await bus._resume(id, False, 1, attempt)
+
+
+def require_open(session: Session) -> None:
+    """Raise what has stopped it, if anything has."""
+    session._require_open()
+
+
+async def answer(
+    session: Session, id: str, decision: Decision, value: object, note: str, by: str
+) -> Turn[Any]:
+    return await session._answer(id, decision, value, note, by)
+
+
+async def turn_of(session: Session, number: int) -> Turn[Any]:
+    """One of its `turns`, or an earlier one from the journal."""
+    held = next((turn for turn in session.turns if turn.number == number), None)
+    if found := held or await read_turn(session._state, number):
+        return found
+    raise NotFound(f"Session {session.id} has no turn {number}.")
+
+
+def note(session: Session, name: str, value: object) -> None:
+    """Keep it in the journal, in one write with what the session does before the next `await`."""
+    assert session._state.log
+    session._state.log.put(f"note {name}", msgspec.json.encode(value))
