@@ -14,19 +14,16 @@ from opentelemetry.trace import INVALID_SPAN, SpanKind, set_span_in_context
 from . import _observer
 from ._actor import Actor, Handler, Stateful
 from ._checks import require_amount
-from ._containment import capped_copy, first_cause, is_crash, may_have_acted, text_of, unsure
-from ._crossing import Way, cross, reason_for, report
+from ._containment import first_cause, is_crash, unsure
+from ._crossing import Way, as_weir_error, cross, cross_failure, fitted, reason_for, report
 from ._deadline import Deadline
 from ._frame import Frame
 from ._home import Home
 from ._mailbox import Mailbox, Ticket
-from ._schema import Delivery, Verdict
+from ._schema import Delivery
 from ._stopwatch import Stopwatch
-from ._tasks import log_failure
-from ._text import size_of
 from ._topology import Gate, Route, Sender
 from .errors import (
-    ActorFailed,
     CallCycle,
     Cancelled,
     ConfigError,
@@ -318,31 +315,16 @@ class Call:
         raise error  # out here, so that the original is not chained to it
 
     def _contain(self, raised: BaseException) -> WeirError:
-        """Turn whatever a handler raised into an error that fits the boundary."""
-        secrets, lost_touch = self.frame.session.secrets, may_have_acted(raised)
-        if not isinstance(raised, WeirError):
-            log_failure(f"{self.actor.name} crashed at {self.frame.path}", raised, secrets)
-            kind = type(raised).__name__
-            raised = ActorFailed(f"{self.actor.name} raised {kind}: {text_of(raised)}")
         if self.detached:
-            return raised
-        error = self._for_the_caller(raised)
-        if lost_touch and not may_have_acted(error):
-            unsure(error)
-        text, size = text_of(error), size_of(text_of(raised))
-        verdict: Verdict = "clipped" if size > self.route.reply.cap.bytes else "passed"
-        self._report_reply(error, Delivery(error, text.encode(), verdict, size))
+            return as_weir_error(self.frame, raised)
+        delivery = cross_failure(self.frame, self.route.reply, raised)
+        error: WeirError = delivery.value
+        self._report_reply(error, delivery)
         return error
-
-    def _for_the_caller(self, error: WeirError) -> WeirError:
-        done = self.frame.irreversible_steps
-        return capped_copy(
-            error, self.route.reply.cap.bytes, self.frame.session.secrets.redact_text, done
-        )
 
     def _warned(self, error: WeirError) -> WeirError:
         """The bus's own errors are short, and are copied only when there is something to add."""
-        return self._for_the_caller(error) if self.frame.irreversible else error
+        return fitted(self.frame, self.route.reply, error) if self.frame.irreversible else error
 
     def _reply(self, reply: object) -> Any:
         try:

@@ -5,11 +5,13 @@ from typing import Literal, NamedTuple
 from opentelemetry.trace import Span
 
 from . import _observer
-from ._containment import text_of
+from ._containment import capped_copy, may_have_acted, text_of, unsure
 from ._frame import Frame
-from ._schema import Delivery
+from ._schema import Delivery, Verdict
+from ._tasks import log_failure
+from ._text import size_of
 from ._topology import Gate
-from .errors import CapExceeded
+from .errors import ActorFailed, CapExceeded, WeirError
 from .events import Crossing
 
 _REASON_CHARS = 1_000
@@ -31,6 +33,31 @@ def cross(
     pins = frame.all_pins() if gate.schema.pins else {}
     spill = session.artifacts.put if may_spill else None
     return gate.schema._cross(message, gate.cap, pins, session.secrets, spill, subject)
+
+
+def cross_failure(frame: Frame, gate: Gate, raised: BaseException) -> Delivery:
+    """What a handler raises crosses too, or an error would be a way round the cap."""
+    whole = as_weir_error(frame, raised)
+    error = fitted(frame, gate, whole)
+    if may_have_acted(raised) and not may_have_acted(error):
+        unsure(error)
+    size = size_of(text_of(whole))
+    verdict: Verdict = "clipped" if size > gate.cap.bytes else "passed"
+    return Delivery(error, text_of(error).encode(), verdict, size)
+
+
+def as_weir_error(frame: Frame, raised: BaseException) -> WeirError:
+    """Any other exception is a crash, whose traceback goes to the log."""
+    if isinstance(raised, WeirError):
+        return raised
+    name = frame.sender.name
+    log_failure(f"{name} crashed at {frame.path}", raised, frame.session.secrets)
+    return ActorFailed(f"{name} raised {type(raised).__name__}: {text_of(raised)}")
+
+
+def fitted(frame: Frame, gate: Gate, error: WeirError) -> WeirError:
+    redact = frame.session.secrets.redact_text
+    return capped_copy(error, gate.cap.bytes, redact, frame.irreversible_steps)
 
 
 def report(
