@@ -65,6 +65,19 @@ def sql(where, statement):
         return connection.execute(statement).fetchall()
 
 
+async def copy_rows(file, url):
+    """The tables are the same in both engines, so a released file stands for PostgreSQL too."""
+    import psycopg
+
+    async with Journal(url):
+        with psycopg.connect(url) as connection:
+            for table in ("weir_sessions", "weir_rows"):
+                rows = sql(str(file), f"SELECT * FROM {table}")
+                marks = ", ".join(["%s"] * len(rows[0]))
+                connection.cursor().executemany(f"INSERT INTO {table} VALUES ({marks})", rows)
+    return url
+
+
 class Sum:
     def __init__(self):
         self.seen = []

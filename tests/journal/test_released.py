@@ -11,7 +11,7 @@ from pathlib import Path
 import anyio
 import pytest
 
-from tests.journal.support import KEY, at_rest, crashing, kept
+from tests.journal.support import KEY, at_rest, copy_rows, crashing, kept
 from weir.actors import Text, llm, tool
 from weir.actors.patterns import HandBack, Routed, router
 from weir.actors.testing import Call, ScriptedModel
@@ -63,8 +63,10 @@ def test_there_is_a_journal_for_each_format():
 
 
 @pytest.mark.parametrize("released", JOURNALS, ids=lambda path: path.stem)
-async def test_it_opens_whole_and_goes_on(released, tmp_path):
+async def test_it_opens_whole_and_goes_on(released, where, tmp_path):
     path, paid = shutil.copy(released, tmp_path), []
+    if "://" in where:
+        path = await copy_rows(path, where)
     async with Journal(path, key=KEY) as journal:
         [info] = await journal.sessions()
     assert (info.id, info.turns, len(info.questions)) == ("s", 3, 1)

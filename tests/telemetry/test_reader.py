@@ -1,4 +1,6 @@
 import json
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -74,3 +76,14 @@ async def test_a_failed_call_leaves_a_known_price_known_and_is_marked(traced):
     models = Models(ScriptedModel(RuntimeError("down")), prices={"scripted": Price(1, 1)})
     [cost] = cost_by_role(await traced(llm("a", TEXTS, ""), Text("hi"), models))
     assert (cost.calls, cost.unreported, cost.dollars) == (1, 1, 0)
+
+
+def test_a_trace_that_a_release_saved_is_read_whole():
+    [root] = read_traces(Path(__file__).with_name("released") / "0.1.json")
+    kinds = Counter(span.kind for _, span in root.walk())
+    assert kinds == {"request": 4, "reply": 4, "model": 4, "tool": 3}
+    assert "Buy headphones" in root.attributes["weir.payload"]
+    assert {cost.actor: cost.calls for cost in cost_by_role([root])} == {
+        "shop.planner": 2,
+        "shop.finder": 2,
+    }
