@@ -154,6 +154,14 @@ def on(server):
     return "--model", "openai:m", "--base-url", server.url
 
 
+def test_dotenv_is_read_under_an_ascii_locale(tmp_path):
+    (tmp_path / ".env").write_bytes("NAME=Åse\n".encode())
+    code = "import os, weir.cli._settings as s; s.load_dotenv(); print(os.environb[b'NAME'].hex())"
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    out = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=ascii_only)
+    assert bytes.fromhex(out.decode()).decode() == "Åse"
+
+
 def test_a_broken_dotenv_line_is_named_but_not_shown(weir):
     Path(".env").write_text("A=1\n\nOPENAI_API_KEY sk-secret\n")
     result = weir("run")

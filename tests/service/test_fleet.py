@@ -79,12 +79,12 @@ def test_200_sessions_place_one_order_each_while_a_worker_is_killed(fleet):
     )
     done = "SELECT count(*) FROM weir_sessions WHERE status = 'done'"
     until(lambda: sql(fleet.journal, done)[0][0] >= 50, 200)
+    running = sql(fleet.journal, "SELECT id FROM weir_sessions WHERE status = 'running'")
     victim.kill()
     assert load.wait(300) == 0, load.log.read_text()
     report = json.loads("{" + load.log.read_text().partition("{")[2])
     assert (report["succeeded"], report["orders"]) == (200, {"right": 200})
-    [(taken_over,)] = sql(fleet.journal, "SELECT count(*) FROM weir_sessions WHERE attempt > 0")
-    assert taken_over > 0
+    assert any("TIMEOUT_TYPE_HEARTBEAT" in fleet.history(session) for (session,) in running)
 
 
 def test_a_worker_that_is_frozen_replaced_and_thawed_makes_no_second_payment(fleet):

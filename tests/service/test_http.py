@@ -374,10 +374,21 @@ async def test_changed_code_stalls_a_message_and_the_old_code_finishes_it(monkey
     async with service("new") as new:
         await new.answer(id, question.id, "answer", 3)
         assert (await new.state(id, wait=20)).status == "stalled"
+        await new.send(id, desk.Job("y"))
+        [other] = (await new.state(id, wait=20)).questions
+        assert await new.questions() == [other]  # although the session's status is `diverged`
+        await new.answer(id, other.id, "deny")
     async with service("old") as old:
-        while (state := await old.state(id, wait=20)).status == "stalled":
+        while (state := await old.state(id, 1, wait=20)).status == "stalled":
             await anyio.sleep(0.01)
     assert state.reply == desk.Receipt("3")
+
+
+async def test_a_journal_that_cannot_be_written_is_not_ready():
+    async with serving(service := desk_service()) as client:
+        assert (await client.get("/readyz")).status_code == 200
+        await service._journal._store.query(lambda sqlite: sqlite.run("PRAGMA query_only = ON"))
+        assert (await client.get("/readyz")).status_code == 503
 
 
 async def test_an_actor_that_escalates_loses_no_event():

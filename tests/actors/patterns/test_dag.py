@@ -8,6 +8,8 @@ from weir.actors.events import PlanChanged
 from weir.actors.patterns import dag
 from weir.actors.testing import Call, ScriptedModel
 from weir.bus import Actor, Bus, Message
+from weir.bus.errors import Waiting
+from weir.journal import Journal
 
 DONE = Call("reply_done", {"summary": "Done."})
 CONTINUE = Call("reply_continue")
@@ -209,6 +211,20 @@ async def test_a_step_can_put_a_question_to_the_answerer(play):
     first = plan(step("q", "ask", text="which?"), step("a", "say", text="{{q.text}}"))
     outcome, _ = await play(first, DONE, answerer=Actor("owner", TEXTS, answer))
     assert outcome.results[-1].result == "Blue, since you ask which?"
+
+
+async def test_the_answerer_can_be_a_person(targets):
+    async def owner(question, ctx):
+        return Text(await ctx.question(question.text, str))
+
+    app = dag("d", "", targets=targets, answerer=Actor("owner", TEXTS, owner), reflect="end")
+    first = plan(step("q", "ask", text="Which colour?"), step("a", "say", text="{{q.text}}"))
+    bus = Bus(app).provide(Models(ScriptedModel(first, DONE))).with_journal(Journal(":memory:"))
+    async with bus, bus.session() as session:
+        with pytest.raises(Waiting, match="Which colour"):
+            await session.ask(app, Text("go"))
+        turn = await session.answer(session.questions[0].id, "Blue")
+        assert (await turn.result()).results[-1].result == "Blue"
 
 
 async def test_plans_and_revisions_show_in_events_and_spans(targets, tracing):
