@@ -53,7 +53,7 @@ def count_usage(ctx: Context, provider: str, call: ModelCall) -> None:
     ):
         ctx.count("weir.tokens", tokens, "{token}", {**labels, "gen_ai.token.type": kind})
     if call.dollars is not None:
-        ctx.count("weir.cost", call.dollars, "{USD}", labels)
+        ctx.count("weir.dollars", call.dollars, "{USD}", labels)
 
 
 def note_response(ctx: Context, call: ModelCall, response: Response) -> None:

@@ -29,7 +29,7 @@ class Token(Event):
 
 
 class Retracted(Event):
-    """The tokens `to_user` since the last `Retracted` were not the reply after all."""
+    """The `to_user` tokens since the last `Retracted` were not the reply after all."""
 
 
 class ModelCall(Event):
@@ -59,6 +59,8 @@ class ToolCall(Event):
 
 
 class AgentEnded(Event):
+    """An agent has replied or stopped, after this many model calls and tokens."""
+
     stop: Literal["replied"] | StopReason
     turns: int
     tokens: int

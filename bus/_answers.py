@@ -32,7 +32,7 @@ async def give(
         )
     answer = Answer(question.turn, question.path, granted, by, note, data)
     if settling:
-        [record] = (d for d in ledger.effects("doubt") if ledger.question_about(d).id == id)
+        [record] = (r for r in ledger.effects("doubt") if ledger.question_about(r).id == id)
         ledger.settle(record, granted, data)
         if latest := session.latest:
             latest.status = ledger.status_of(latest.number, failed=bool(latest.error))

@@ -170,6 +170,7 @@ class Bus:
             return await loading.run_again(session._state, parts)
 
     def find(self, id: str) -> Session:
+        """A session that is open here. Raises `NotFound`."""
         session = self._sessions.get(id)
         if session is None or session.closed:
             raise NotFound(

@@ -23,14 +23,7 @@ from ._mailbox import Mailbox, Ticket
 from ._schema import Delivery
 from ._stopwatch import Stopwatch
 from ._topology import Gate, Route, Sender
-from .errors import (
-    CallCycle,
-    Cancelled,
-    ConfigError,
-    DeadlineExceeded,
-    UndeclaredCall,
-    WeirError,
-)
+from .errors import CallCycle, Cancelled, ConfigError, DeadlineExceeded, UndeclaredCall, WeirError
 from .events import Handled
 
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import islice
+from operator import attrgetter
 
 from ._text import clip, size_of
 from .errors import WeirError
@@ -17,6 +18,7 @@ _WARNING_BYTES = 2_000
 _LOST_TOUCH = re.compile(
     "Timeout|TimedOut|Deadline|Cancelled|Connection|Disconnect|Transport|Network"
 )
+_STATUS_PATHS = ("response.status_code", "status_code", "status", "http_status")
 
 
 def is_crash(error: BaseException) -> bool:
@@ -41,9 +43,19 @@ def may_have_acted(error: BaseException) -> bool:
         if cause is None:
             break
         names = () if isinstance(cause, ConnectionRefusedError) else type(cause).__mro__
-        if vars(cause).get("unsure") or any(_LOST_TOUCH.search(cls.__name__) for cls in names):
+        lost = any(_LOST_TOUCH.search(cls.__name__) for cls in names)
+        if lost or vars(cause).get("unsure") or _is_server_error(cause):
             return True
         cause = cause.__cause__ or cause.__context__
+    return False
+
+
+def _is_server_error(error: BaseException) -> bool:
+    """A server that fails, or a gateway that gives up on it, may have done the work first."""
+    for path in _STATUS_PATHS:
+        with suppress(Exception):
+            if 500 <= attrgetter(path)(error) < 600:
+                return True
     return False
 
 

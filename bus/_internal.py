@@ -1,4 +1,4 @@
-"""What Weir's journal, service and command use of the bus beyond its public names.
+"""What the journal, the service, telemetry and the command use beyond the bus's public names.
 
 None of it is promised to users. `weir.actors` does without it, as their own code has to.
 """

@@ -136,9 +136,8 @@ def report(
         attributes["weir.reason"] = _shown(frame, outcome)
         mark_failed(frame, span, outcome)
     elif observer.record == "digests":
-        shown = session.secrets.redact_text(
-            outcome.decode()
-        )  # or a guess could be tested against it
+        # Redacted first, or a guess at a secret could be tested against the digest.
+        shown = session.secrets.redact_text(outcome.decode())
         attributes["weir.digest"] = hashlib.sha256(shown.encode()).hexdigest()
     else:
         attributes["weir.payload"] = session.secrets.redact_text(outcome.decode())

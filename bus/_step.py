@@ -213,7 +213,7 @@ class Step:
         frame, ledger = self.frame, self.frame.session.ledger
         while True:
             doubts, twin = self._doubts(), self._twin()
-            if untried := next((d for d in doubts if d.id not in self._tried), None):
+            if untried := next((r for r in doubts if r.id not in self._tried), None):
                 await self._reconcile(untried)
             elif doubts:
                 await self._wait_for_a_person(doubts)
@@ -296,7 +296,7 @@ class Step:
             except Exception as error:
                 why = f"{type(error).__name__}: {text_of(error)}"
                 raise ActorFailed(f"Not run: the approval rule raised {why}") from error
-        lines = [f"Already done, unknown to the caller: {d.line}" for d in self._unconfirmed()]
+        lines = [f"Already done, unknown to the caller: {r.line}" for r in self._unconfirmed()]
         if not (said or lines) and _people.was_asked(self.frame):
             lines.append("Things have changed since this was last shown.")
         if not (said or lines):

@@ -50,7 +50,7 @@ class Node(Sender):
     actor: Actor[Any, Any]
 
 
-class EdgeInfo(Message):
+class EdgeInfo(Message, rename={"sender": "from", "receiver": "to"}):
     """One edge of an app, as `weir graph` lists it. An edge to or from a topic has no reply."""
 
     sender: str

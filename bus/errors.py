@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ._questions import Question
@@ -40,6 +40,10 @@ class WeirError(Exception):
     A handler can raise a subclass of its own. The caller gets the class, the text within the
     reply cap, and those attributes that are numbers or short strings, up to 64 bytes in all.
     """
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The default would call the constructor with the text alone, which some subclasses refuse.
+        return type(self).__new__, (type(self), *self.args), vars(self)
 
 
 class ConfigError(WeirError):

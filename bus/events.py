@@ -43,6 +43,8 @@ class Handled(Event):
 
 
 class TurnEnded(Event):
+    """A turn has ended, or has stopped to wait for a person."""
+
     status: Status
     error: str = ""
 

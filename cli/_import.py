@@ -3,9 +3,7 @@
 import importlib
 import os
 import sys
-from contextlib import (
-    redirect_stdout,
-)
+from contextlib import redirect_stdout
 from operator import attrgetter
 
 from weir.bus import Actor, Bus, BusLimits

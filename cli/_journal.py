@@ -15,9 +15,7 @@ _LABELS = ("pattern", "app", "model", "base_url", "price")
 
 
 def open_journal(where: str | None, *, create: bool = True) -> Journal | None:
-    if where is None:
-        return None
-    return Journal(where, key=os.environ.get("WEIR_JOURNAL_KEY", "").strip() or None, create=create)
+    return None if where is None else Journal(where, create=create)
 
 
 def existing_journal(where: str | None) -> Journal:

@@ -1,10 +1,7 @@
 """The models that `--model` names."""
 
 from collections.abc import Callable
-from contextlib import (
-    AbstractAsyncContextManager,
-    nullcontext,
-)
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 from urllib.parse import urlsplit
 

@@ -1,10 +1,7 @@
 """What a command runs: the shop or the user's app, on which model, with which request."""
 
 from collections.abc import AsyncIterator, Mapping
-from contextlib import (
-    AsyncExitStack,
-    asynccontextmanager,
-)
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self

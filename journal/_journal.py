@@ -20,13 +20,15 @@ class Journal:
     """A SQLite file, `":memory:"`, or a `postgresql://` URL. Give it to `bus.with_journal`.
 
     To list or prune sessions, open it with `async with`, which can be nested with the bus's own.
-    `key` encrypts the sessions that hold a secret; a file has its own, in `<path>.key`, by default.
-    Unless it may `create` one, a journal that does not exist is an error.
+    `key`, or else `WEIR_JOURNAL_KEY`, encrypts the sessions that hold a secret. With neither, a
+    file has its own, in `<path>.key`. Without `create`, a missing journal is an error.
     """
 
     def __init__(
         self, location: str | os.PathLike[str], *, key: str | None = None, create: bool = True
     ) -> None:
+        if key is None:
+            key = os.environ.get("WEIR_JOURNAL_KEY", "").strip() or None
         self._store = Store(_database_at(os.fspath(location)), key, create)
 
     def __repr__(self) -> str:

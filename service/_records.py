@@ -45,10 +45,11 @@ class Decide(msgspec.Struct, tag=True, omit_defaults=True):
     def check(self) -> None:
         try:
             check_values(self.value)
+            size = len(msgspec.json.encode(self))
         except (TypeError, ValueError, RecursionError) as error:
             why = "it is nested too deeply" if isinstance(error, RecursionError) else error
             raise SchemaViolation(f"The answer is not valid: {why}. Send plain data.") from None
-        if (size := len(msgspec.json.encode(self))) > MAX_ANSWER_BYTES:
+        if size > MAX_ANSWER_BYTES:
             why = f"The answer is {size:,} bytes, over {MAX_ANSWER_BYTES:,}. Shorten it."
             raise CapExceeded(why, size, MAX_ANSWER_BYTES)
 

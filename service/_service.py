@@ -309,7 +309,7 @@ class Service:
             if glance.view.letters >= letter:
                 break
         if not (self._temporal or glance.view.letters >= letter):
-            raise Closed("The letter is kept, but was not taken. Send it again with the same key.")
+            raise Closed("The request is kept, but was not begun. Send it again with the same key.")
         message = message or glance.latest
         glance = glance if message == 1 else await Glance.at(notes, message)
         return self._typed(glance.state(message))

@@ -85,7 +85,7 @@ class OnTemporal:
         self._rung[id] = anyio.current_time()
         if len(self._rung) > _MAX_REMEMBERED:
             del self._rung[next(iter(self._rung))]
-        with _explained("The letter is kept: send it again with the same idempotency key."):
+        with _explained("The request is kept: send it again with the same idempotency key."):
             await self._client.start_workflow(
                 SessionWorkflow.run,
                 args=[id, self._takeover],

@@ -47,6 +47,8 @@ class Account:
 
 
 class Shop:
+    """One customer's account. `session.dep(Shop)` gives a session's."""
+
     def __init__(self) -> None:
         self._account = Account()
 

@@ -37,6 +37,8 @@ _LIMIT_STOPS = {
 
 @dataclass(frozen=True)
 class Finding:
+    """A rule that an actor trips."""
+
     rule: str
     actor: str
     evidence: str

@@ -11,13 +11,13 @@ from ._planner import Step, planner
 from ._router import HandBack, Routed, router
 from ._router_score import score_router
 from ._supervisor import supervisor
-from ._swarm import Baton, HandOver, Peer, swarm
+from ._swarm import Baton, Handoff, Peer, swarm
 
 __all__ = [
     "Baton",
     "GraphStopped",
     "HandBack",
-    "HandOver",
+    "Handoff",
     "Node",
     "Outcome",
     "Peer",

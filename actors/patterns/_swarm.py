@@ -36,7 +36,7 @@ class Baton(Message, Generic[Note], omit_defaults=True):
     irreversible: str = ""
 
 
-class HandOver(Message, Generic[Note], tag=True):
+class Handoff(Message, Generic[Note], tag=True):
     """Pass control to another peer, with all that it needs to know in `note`."""
 
     to: str
@@ -84,7 +84,7 @@ def swarm(
     )
 
     async def too_long(baton: object, reply: object, ctx: Context) -> str | None:
-        size = len(msgspec.json.encode(reply.note)) if isinstance(reply, HandOver) else 0
+        size = len(msgspec.json.encode(reply.note)) if isinstance(reply, Handoff) else 0
         over = f"The note is {size:,} bytes, over max_note_bytes={max_note_bytes}. Shorten it."
         return over if size > max_note_bytes else None
 
@@ -96,8 +96,8 @@ def swarm(
         menu = "".join(f"\n- {to}: {team[to].description or to}" for to in peer.hands_to)
         if peer.hands_to:
             fields = [("to", Literal[tuple(peer.hands_to)]), ("note", note)]
-            doc = {"__doc__": f"{HandOver.__doc__}{menu}"}
-            replies |= msgspec.defstruct("HandOver", fields, bases=(HandOver,), namespace=doc)
+            doc = {"__doc__": f"{Handoff.__doc__}{menu}"}
+            replies |= msgspec.defstruct("Handoff", fields, bases=(Handoff,), namespace=doc)
         reply_bytes = max(_REPLY_BYTES, max_note_bytes + 200)
         return llm(
             f"{name}.{peer.name}",
@@ -120,7 +120,7 @@ def swarm(
         while True:
             trail = (*baton.trail, holder)
             reply = await ctx.ask(actors[holder], baton, to_user=True)
-            if not isinstance(reply, HandOver):
+            if not isinstance(reply, Handoff):
                 return end("done" if succeeded(reply) else "gave_up", as_text(reply))
             edge, said = f"{holder} → {reply.to}", msgspec.json.encode(reply.note)
             if reply.to not in team[holder].hands_to:

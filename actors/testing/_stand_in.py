@@ -42,8 +42,8 @@ def stand_in(prompt: Prompt) -> str | Call:
             return _plan(prompt.instructions, fields.get("steps_left", 1), random)
         pending = any(step["status"] == "pending" for step in steps)
         return call("reply_continue" if pending else "reply_done")
-    if "reply_hand_over" in replies and fields.get("trail"):
-        replies.remove("reply_hand_over")
+    if "reply_handoff" in replies and fields.get("trail"):
+        replies.remove("reply_handoff")
     if replies:
         return call(random.choice(replies))
     if prompt.instructions.startswith("Route the user's request"):

@@ -5,13 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from .._options import (
-    App,
-    AppOptions,
-    Json,
-    Pattern,
-    TraceFiles,
-)
+from .._options import App, AppOptions, Json, Pattern, TraceFiles
 from .base import EXIT_FAILED, app
 
 

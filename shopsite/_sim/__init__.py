@@ -17,7 +17,7 @@ _PARTS = (
     ({"finder", "buyer"}, leads.supervise),
     ({"list_orders"}, workers.answer_about_orders),
     ({"open_url", "reply_hand_back"}, workers.sell),
-    ({"open_url", "reply_hand_over"}, workers.take_the_baton),
+    ({"open_url", "reply_handoff"}, workers.take_the_baton),
     ({"open_url", "reply_wanted"}, workers.fill_the_cart),
     ({"open_url", "reply_found"}, workers.look_up),
     ({"open_url", "reply"}, workers.execute),
@@ -26,6 +26,7 @@ _PARTS = (
 
 
 def simulated_model(*, record: bool = False) -> ScriptedModel:
+    """The model behind `--model sim`. With `record`, it keeps its `prompts`."""
     return ScriptedModel(then=simulated_shopper, model_id="simulated-shopper", record=record)
 
 

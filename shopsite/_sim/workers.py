@@ -60,7 +60,7 @@ def take_the_baton(sight: Sight) -> Move:
     move = browse(replace(task, kind="add") if task and buying else task, sight)
     if task and buying and isinstance(move, Finding) and move.ok:
         note = {"type": "Wanted", **_wanted(move.basket, task)}
-        return Call("reply_hand_over", {"to": "cashier", "note": note})
+        return Call("reply_handoff", {"to": "cashier", "note": note})
     return _conclude(move, sight)
 
 

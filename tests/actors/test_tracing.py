@@ -84,7 +84,7 @@ async def test_tokens_over_spans_and_metrics_are_what_the_provider_reported(
     }
     listed = pytest.approx((80 * 2.5 + 120 * 1.25 + 20 * 10) / 1e6)
     assert total("weir.dollars") == turn.spent["dollars"] == listed
-    assert metering["weir.cost"] == {("a", "openai", "gpt-4o"): listed}
+    assert metering["weir.dollars"] == {("a", "openai", "gpt-4o"): listed}
 
 
 @pytest.mark.parametrize(

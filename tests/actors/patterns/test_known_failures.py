@@ -256,7 +256,7 @@ class TestPingPong:
     async def test_weir_stops_at_the_first_repeat(self):
         team = swarm("s", [Peer(name, "", hands_to=[other]) for name, other in self.OTHER])
         roles = {
-            name: ScriptedModel(then=Call("reply_hand_over", {"to": other, "note": "Yours."}))
+            name: ScriptedModel(then=Call("reply_handoff", {"to": other, "note": "Yours."}))
             for name, other in self.OTHER
         }
         async with Bus(team).provide(Models(roles=roles)) as bus:

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support import TEXTS, ask, echo
 from weir.actors import Text, tool
-from weir.actors.patterns import Baton, HandOver, Peer, swarm
+from weir.actors.patterns import Baton, Handoff, Peer, swarm
 from weir.actors.testing import Call, ScriptedModel
 from weir.bus import Actor, Boundary, CapExceeded, Message
 from weir.bus.errors import ConfigError, UndeclaredCall
@@ -16,7 +16,7 @@ class Case(Message):
 
 
 def hand(to, note="Yours."):
-    return Call("reply_hand_over", {"to": to, "note": note})
+    return Call("reply_handoff", {"to": to, "note": note})
 
 
 def ring(*names, **options):
@@ -73,13 +73,13 @@ async def test_later_peers_and_the_caller_hear_of_what_cannot_be_undone():
 
 @pytest.mark.parametrize(
     ("reply", "error"),
-    [(HandOver("a", "x"), UndeclaredCall), (HandOver("b", "x" * 600), CapExceeded)],
+    [(Handoff("a", "x"), UndeclaredCall), (Handoff("b", "x" * 600), CapExceeded)],
 )
 async def test_a_peer_in_code_is_held_to_the_edges_and_the_cap(reply, error):
     async def handle(baton, ctx):
         return reply
 
-    coded = Actor("coded", Boundary(Baton[str], HandOver[str]), handle)
+    coded = Actor("coded", Boundary(Baton[str], Handoff[str]), handle)
     with pytest.raises(error):
         await ask(swarm("s", [Peer("a", coded, hands_to=["b"]), Peer("b", "")]), Text("Help"))
 
