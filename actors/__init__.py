@@ -14,6 +14,7 @@ from ._providers import open_model
 from ._replies import GiveUp, Text, as_text, succeeded
 from ._strands import from_strands, to_strands
 from ._throttle import Throttle
+from ._toolbox import Tools
 from ._tools import tool
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Price",
     "Text",
     "Throttle",
+    "Tools",
     "as_text",
     "budget",
     "from_strands",

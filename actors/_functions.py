@@ -28,7 +28,7 @@ class Function:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name = name = function.__name__
         self.description = inspect.getdoc(function) or ""
-        self._function = function
+        self.plain = function
         self._supplied: dict[str, Any] = {}
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ConfigError(f"{name} is a generator. Make it return its result.")
@@ -63,8 +63,8 @@ class Function:
 
     async def __call__(self, arguments: msgspec.Struct, ctx: Context) -> Any:
         own = {key: ctx if cls is Context else ctx.dep(cls) for key, cls in self._supplied.items()}
-        call = partial(self._function, **msgspec.structs.asdict(arguments), **own)
-        if inspect.iscoroutinefunction(self._function):
+        call = partial(self.plain, **msgspec.structs.asdict(arguments), **own)
+        if inspect.iscoroutinefunction(self.plain):
             result = await call()
         else:  # a limiter of its own, so that slow functions hold up no other session, nor the host
             result = await anyio.to_thread.run_sync(call, limiter=anyio.CapacityLimiter(1))

@@ -17,6 +17,8 @@ from weir.bus.errors import (
 
 from .events import StopReason
 
+METERS = ("model_calls", "tokens", "dollars")
+
 FATAL = (
     BudgetExceeded,
     Cancelled,
@@ -66,8 +68,8 @@ def budget(
     *, model_calls: int | None = None, tokens: int | None = None, dollars: float | None = None
 ) -> dict[str, float]:
     """A budget for a turn or a session, on the meters that agents charge."""
-    limits = {"model_calls": model_calls, "tokens": tokens, "dollars": dollars}
-    return {meter: limit for meter, limit in limits.items() if limit is not None}
+    limits = zip(METERS, (model_calls, tokens, dollars), strict=True)
+    return {meter: limit for meter, limit in limits if limit is not None}
 
 
 def require_positive(setting: str, value: object, *, whole: bool = True) -> None:

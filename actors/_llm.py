@@ -21,7 +21,7 @@ from weir.bus.lowlevel import Schema, clip
 
 from ._bare_model import Uncalled
 from ._kit import Kit, Replies
-from ._limits import AgentLimits, AgentStopped
+from ._limits import METERS, AgentLimits, AgentStopped
 from ._memory import Memory
 from ._model_seam import model_seam
 from ._models import cast_model, require_model
@@ -52,6 +52,7 @@ class AgentOptions(TypedDict, total=False):
     limits: AgentLimits | None
     hooks: Sequence[HookProvider | Callable[..., Any]]
     plugins: Sequence[Plugin]
+    meters: Sequence[str]
 
 
 def llm(
@@ -72,10 +73,7 @@ def llm(
     takes them one at a time; one that fails leaves only the record of its irreversible actions.
     `check(request, reply, ctx)` returns what is wrong with a reply, to go back to the model.
     """
-    if unknown := options.keys() - AgentOptions.__annotations__:
-        raise ConfigError(f"{name}: an agent has no option {unknown.pop()!r}. Check its spelling.")
-    if not isinstance(model := options.get("model"), Resource | None):
-        require_model(model)
+    _check(name, boundary, options)
     toolbox = Toolbox(name, tools)
     replies = Replies.of(Schema(boundary.reply, only_messages=True))
     kit, limits = Kit(name, toolbox.fixed, replies), options.get("limits") or AgentLimits()
@@ -87,7 +85,22 @@ def llm(
         calls=toolbox.callees,
         description=description,
         pins=toolbox.pins,
+        meters=(*METERS, *options.get("meters", ())),
     )
+
+
+def _check(name: str, boundary: object, options: AgentOptions) -> None:
+    if not isinstance(boundary, Boundary):
+        raise ConfigError(f"{name}: write llm(name, Boundary(request, reply), instructions).")
+    for option in options.keys() - AgentOptions.__annotations__:
+        remedy = f"Besides its own parameters, it has: {', '.join(AgentOptions.__annotations__)}."
+        if option in AgentLimits.__annotations__:
+            remedy = f"Write limits=AgentLimits({option}=...)."
+        raise ConfigError(f"{name}: an agent has no option {option!r}. {remedy}")
+    if not isinstance(options.get("limits"), AgentLimits | None):
+        raise ConfigError(f"{name}: write limits=AgentLimits(...).")
+    if not isinstance(model := options.get("model"), Resource | None):
+        require_model(model)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from weir.bus import Actor, Boundary, Bus, Context, Session, WeirError
 from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import Effect
 
-from ._limits import AgentStopped, require_positive
+from ._limits import METERS, AgentStopped, require_positive
 from ._models import Models, cast_model
 from ._prices import ListPrice, Price
 from ._replies import Text, as_request, as_text, succeeded
@@ -79,7 +79,7 @@ def from_strands(
             return Text(text)
         return msgspec.Raw(text.removeprefix("```json").strip("`").encode())
 
-    return Actor(name, boundary, handle, description=description)
+    return Actor(name, boundary, handle, description=description, meters=METERS)
 
 
 def _agents_in(built: object) -> Iterator[Agent]:

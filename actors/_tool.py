@@ -64,6 +64,12 @@ class Tool:
     spill: bool = False
     final: bool = False
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """The plain function, with no check, pin or approval, as a unit test wants it."""
+        if self.function is None:
+            raise TypeError(f"The tool {self.name} is not made from a function.")
+        return self.function.plain(*args, **kwargs)
+
     async def invoke(self, use: ToolUse, state: dict[str, Any], ctx: Context, key: str) -> Result:
         """What the result shows has no secret in it."""
         prepare = partial(self.prepare, Invocation(use, state, self.final), ctx)

@@ -25,7 +25,7 @@ from ._read_artifact import read_artifact
 from ._replies import Text
 from ._response import ToolRequest
 from ._run import RUN, Run
-from ._tool import INTERRUPTED, Tool, ToolFailed, announce, text_of_failure, text_of_result
+from ._tool import Tool, ToolFailed, announce, text_of_failure, text_of_result
 from ._tool_schema import tagged
 from ._transcript import LINE_BYTES, Action, first_line
 
@@ -168,7 +168,7 @@ async def _call(
 ) -> tuple[bool, str]:
     ctx = run.ctx.branch(request.key) if request.parallel else run.ctx
     before = len(ctx.irreversible_steps)
-    ok, text = False, INTERRUPTED
+    ok, text = False, "It was cancelled."
     try:
         if request.problem or (tool.final and len(run.response.requests) > 1):
             raise ToolFailed(request.problem or _NOT_ALONE)

@@ -18,6 +18,7 @@ class Toolset(ABC):
 
 
 Tools: TypeAlias = Sequence["ToolLike | Toolset"]
+"""What `tools=` takes: functions, results of `tool`, actors, Strands tools and servers."""
 
 
 class Toolbox:

@@ -6,6 +6,7 @@
 from ._actor import Actor, Boundary, Restart, Stateful, Topic
 from ._bus import Bus
 from ._context import Context
+from ._durable.loading import Replayed
 from ._fan_out import Gathered
 from ._message import Artifact, Clippable, Message, Pinned, Secret, Spillable
 from ._questions import Approval, Question
@@ -29,6 +30,7 @@ __all__ = [
     "Message",
     "Pinned",
     "Question",
+    "Replayed",
     "Resource",
     "Restart",
     "SchemaViolation",

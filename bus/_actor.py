@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
 
 from typing_extensions import TypeForm
 
-from ._checks import require_amount, require_count, require_name
+from ._checks import require_amount, require_count, require_name, takes
 from ._questions import Approval, require_approval
 from .errors import ConfigError
 
@@ -103,6 +104,7 @@ class Actor(Generic[Request, Reply]):
     one session, unless `shared` gives them to the whole bus. Up to `mailbox` messages queue, and
     `when_full` decides what happens to the next sender. `pins` declares the pins that the handler
     reads from `ctx.pins`, by name and type; the boundary's pinned fields need no mention.
+    `meters` declares those that it charges with `ctx.reserve`.
     """
 
     name: str
@@ -113,6 +115,7 @@ class Actor(Generic[Request, Reply]):
     description: str = ""
     subscribes: Sequence[Topic[Any]] = ()
     pins: Mapping[str, Any] = field(default_factory=dict)
+    meters: Sequence[str] = ()
     workers: int | None = None
     shared: bool = False
     mailbox: int = 256
@@ -151,8 +154,10 @@ class Actor(Generic[Request, Reply]):
             return "the second argument must be a Boundary(request_type, reply_type)."
         if isinstance(self.handler, type):
             return f"the handler is a class. Pass Stateful({self.handler.__name__})."
-        if not (stateful or callable(self.handler)):
+        if not (stateful or (takes(self.handler, 2) and not _is_sync(self.handler))):
             return "the handler must be `async def handler(request, ctx)`."
+        if isinstance(self.meters, str):
+            return f"meters is a list. Write meters=[{self.meters!r}]."
         if stateful and self.workers not in (None, 1):
             return "a stateful actor takes one message at a time. Remove `workers`."
         if self.shared and not (stateful or self.workers):
@@ -169,3 +174,9 @@ class Edge:
     actor: Actor[Any, Any]
     max_request_bytes: int | None = None
     max_reply_bytes: int | None = None
+
+
+def _is_sync(handler: Any) -> bool:
+    """Only a plain `def` is sure to be. A lambda or a wrapper may return a coroutine."""
+    plain = inspect.isfunction(handler) and not hasattr(handler, "__wrapped__")
+    return plain and handler.__name__ != "<lambda>" and not inspect.iscoroutinefunction(handler)

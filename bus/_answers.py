@@ -55,7 +55,7 @@ def _ended(session: SessionState, number: int) -> Turn[Any]:
     """For a question that outlived its turn, as a doubt can."""
     if session.latest and session.latest.number == number:
         return session.latest
-    turn: Turn[Any] = Turn(number, Meters("turn", None), session.turn_queue)
+    turn: Turn[Any] = Turn(number, Meters("turn", {}), session.turn_queue)
     turn._end("done", None, None)
     return turn
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
-from ._checks import require_amount, require_mapping
+from ._checks import require_amount
 from .errors import BudgetExceeded, ConfigError
 
 _ROUNDING = 1e-9  # so that three calls at $0.10 fit a budget of $0.30
@@ -14,15 +14,11 @@ class Meters:
 
     __slots__ = ("held", "limits", "owner", "spent")
 
-    def __init__(self, owner: str, limits: Mapping[str, float] | None) -> None:
-        if limits:
-            require_mapping("budget", limits)
+    def __init__(self, owner: str, limits: dict[str, float]) -> None:
         self.owner = owner
-        self.limits = dict(limits or ())
+        self.limits = limits
         self.spent: dict[str, float] = {}
         self.held: dict[str, float] = {}
-        for meter, limit in self.limits.items():
-            require_amount(f"The {owner}'s budget of {meter}", limit, zero=True)
 
     def check(self, meter: str, amount: float | None) -> None:
         if (limit := self.limits.get(meter)) is None:

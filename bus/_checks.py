@@ -1,9 +1,11 @@
 """Checks on settings, each of which names the setting and what it takes."""
 
 import asyncio
+import inspect
 import math
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from .errors import ConfigError
 
@@ -57,3 +59,14 @@ def require_loop(loop: asyncio.AbstractEventLoop) -> None:
 def require_mapping(setting: str, value: object) -> None:
     if not isinstance(value, Mapping):
         raise ConfigError(f"{setting} is {value!r}. Give names and values, as in {{'name': 5}}.")
+
+
+def takes(function: Any, count: int) -> bool:
+    """Whether it can be called with this many arguments."""
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # a built-in that has no signature
+        pass
+    return True

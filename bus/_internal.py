@@ -13,7 +13,7 @@ from ._artifacts import Artifacts
 from ._bus import Bus
 from ._checks import is_session_id, require_amount, require_count
 from ._containment import first_cause
-from ._durable.loading import Replayed, read_turn
+from ._durable.loading import read_turn
 from ._durable.store import UNFINISHED, Journal, SessionInfo, SessionStatus, Update
 from ._observer import Recording, traceparent, under
 from ._questions import DECISIONS, Decision
@@ -29,11 +29,11 @@ __all__ = [
     "UNFINISHED",
     "Decision",
     "EdgeInfo",
-    "Replayed",
     "SessionInfo",
     "SessionStatus",
     "Update",
     "answer",
+    "check_budget",
     "check_pins",
     "check_request",
     "check_values",
@@ -72,6 +72,10 @@ def require_pin(bus: Bus, name: str) -> None:
 
 def check_pins(bus: Bus, pins: Mapping[str, Any]) -> dict[str, Any]:
     return bus._state.topology.checked_pins(pins)
+
+
+def check_budget(bus: Bus, budget: Mapping[str, float] | None) -> dict[str, float]:
+    return bus._state.topology.checked_budget(budget)
 
 
 def check_request(

@@ -37,6 +37,8 @@ class Observer:
     ) -> None:
         if record not in get_args(Recording):
             raise ConfigError(f"record is {record!r}. Use one of {get_args(Recording)}.")
+        if tracer_provider and not hasattr(tracer_provider, "get_tracer"):
+            raise ConfigError("observe takes providers, such as telemetry.tracer_provider.")
         self.record = record
         self.tracer = tracer_provider.get_tracer("weir") if tracer_provider else None
         self.metrics = Metrics(meter_provider.get_meter("weir")) if meter_provider else None

@@ -58,7 +58,9 @@ def answer_to(frame: Frame, question: Question) -> Answer | None:
         if answer.path == frame.path and not answer.granted:
             note = f" They said: {answer.note}" if answer.note else ""
             raise Denied(f"A person refused, so it was not done ({question.subject[:80]}).{note}")
-    return answers.get(question.id)
+    if (given := answers.get(question.id)) and given.by:
+        frame.span.set_attribute("weir.answered_by", given.by)
+    return given
 
 
 def was_asked(frame: Frame) -> bool:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
-from ._checks import require_amount
+from ._checks import require_amount, takes
 from .errors import ConfigError
 from .events import Event
 
@@ -25,19 +25,19 @@ DECISIONS: dict[str, tuple[Decision, Decision]] = {
 
 @dataclass(frozen=True)
 class Approval:
-    """A person must agree first: always, or `when(input, ctx)` returns something true.
+    """A person must agree first: always, or `rule(input, ctx)` returns something true.
 
     If that is text, such as what the cart holds, it is shown beside the input. The rule runs again
     after the answer, and if it now shows something else, the person is asked again. With no answer
     in `expires` seconds, the caller gets `Expired`.
     """
 
-    when: Callable[[Any, "Context"], object] | None = None
+    rule: Callable[[Any, "Context"], object] | None = None
     _: KW_ONLY
     expires: float | None = None
 
     def __post_init__(self) -> None:
-        if not (self.when is None or callable(self.when)):
+        if not (self.rule is None or takes(self.rule, 2)):
             raise ConfigError("An Approval takes a function of (input, ctx), or nothing.")
         if self.expires is not None:
             require_amount("expires", self.expires)

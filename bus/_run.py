@@ -128,9 +128,13 @@ class Run:
             return
         listed = clip("; ".join(f"{q.subject[:80]} ({q.kind} {q.id})" for q in questions), 500)
         remedy = "session.settle" if in_doubt else "session.approve, answer or deny"
+        advice = f"It goes on after {remedy}."
+        if not self.session.lasting:
+            advice = f"Resume the session, and use {remedy}."
+            if not self.session.log:
+                advice = "bus.ask cannot wait for that. Use bus.session(), or a journal."
         error = (InDoubt if in_doubt else Waiting)(
-            f"Turn {number} of session {self.session.id} waits for a person: {listed}. "
-            f"It goes on after {remedy}."
+            f"Turn {number} of session {self.session.id} waits for a person: {listed}. {advice}"
         )
         error.questions = questions
         self._report("in_doubt" if in_doubt else "waiting", None, error)

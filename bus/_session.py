@@ -64,7 +64,7 @@ class Session:
             secrets,
             Home(self._crashed, secrets),
             bus.topology.checked_pins(pins or {}),
-            Meters("session", budget),
+            Meters("session", bus.topology.checked_budget(budget)),
             Artifacts(id, bus.limits.max_artifact_bytes),
             Held(deps, Tasks(secrets)) if deps else None,
             lasting,

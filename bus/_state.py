@@ -168,7 +168,8 @@ class SessionState:
         pins: Mapping[str, Any] | None = None,
         budget: Mapping[str, float] | None = None,
     ) -> Frame:
-        meters, topology = (self.meters, Meters("turn", budget)), self.bus.topology
+        topology = self.bus.topology
+        meters = (self.meters, Meters("turn", topology.checked_budget(budget)))
         checked = topology.checked_pins(pins) if pins else {}
         self.bus.observer.find_global_providers()
         return Frame(self, topology.host, number, str(number), meters, checked)

@@ -287,9 +287,9 @@ class Step:
     async def _question(self) -> Question | None:
         """What a person has to agree to, as things stand at this moment."""
         said: object = self.approval is not None
-        if self.approval and self.approval.when:
+        if self.approval and self.approval.rule:
             try:
-                said = self.approval.when(self.input, self.ctx)
+                said = self.approval.rule(self.input, self.ctx)
                 said = await said if inspect.isawaitable(said) else said
             except WeirError:
                 raise

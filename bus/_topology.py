@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ._actor import Actor, Callee, Edge, Stateful, Topic
-from ._checks import HOST, require_mapping
+from ._checks import HOST, require_amount, require_mapping
 from ._containment import text_of
 from ._message import Message
 from ._schema import Cap, Schema
@@ -69,6 +69,7 @@ class Topology:
         self._names: set[str] = set()
         self._schemas: dict[Any, Schema[Any]] = {}
         self.pin_types: dict[str, list[Any]] = {}
+        self._meters: dict[str, None] = {}
         self._unvisited: list[Node] = []
         self._connect(self.host, entries)
         while self._unvisited:
@@ -115,6 +116,20 @@ class Topology:
                 raise ConfigError(f"The pin {name} cannot be {shown}: {text_of(error)}.") from None
         return checked
 
+    def checked_budget(self, budget: Mapping[str, float] | None) -> dict[str, float]:
+        if budget is None:
+            return {}
+        require_mapping("budget", budget)
+        for meter, limit in budget.items():
+            if meter not in self._meters:
+                raise ConfigError(
+                    f"Nothing on this bus charges {shorten(repr(meter), 60)}, so that budget would "
+                    f"not be enforced. The meters are: {', '.join(self._meters) or 'none'}. "
+                    "Declare your own with meters=[...] on its actor."
+                )
+            require_amount(f"The budget of {meter}", limit, zero=True)
+        return dict(budget)
+
     def _connect(self, sender: Sender, callees: Iterable[Callee]) -> None:
         if not isinstance(callees, Iterable):
             raise ConfigError(f"{sender.name}: `calls` must be a list, as in calls=[other].")
@@ -137,6 +152,7 @@ class Topology:
             self._claim(actor.name)
             self._nodes[actor] = Node(actor.name, actor=actor)
             self._unvisited.append(self._nodes[actor])
+            self._meters |= dict.fromkeys(actor.meters)
             for name, annotation in actor.pins.items():
                 self.pin_types.setdefault(name, []).append(annotation)
 

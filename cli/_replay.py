@@ -5,7 +5,7 @@ from contextlib import redirect_stdout
 
 import anyio
 
-from weir.bus._internal import Replayed
+from weir.bus import Replayed
 
 from ._models import SIMULATED
 from ._options import ResumeOptions, TraceOptions

@@ -14,14 +14,13 @@ from ._people import how_to_answer, moment, shown
 from ._terminal import console, one_line, plain, print_json, table
 
 _STYLES = {"done": "green", "failed": "red", "diverged": "red"}
-_MAX_SEARCHED = 100_000
 
 
 async def find(journal: Journal, id: str) -> SessionInfo:
     """By its own id, or by that of a pending question."""
     with suppress(NotFound):
         return await journal.session(id)
-    for session in await journal.sessions(*UNFINISHED, limit=_MAX_SEARCHED):
+    for session in await journal.sessions(*UNFINISHED):
         if any(question.id == id for question in session.questions):
             return session
     raise NotFound(

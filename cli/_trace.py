@@ -113,6 +113,12 @@ def _facts(span: Span, width: int | None) -> Iterator[Text]:
         yield plain(f"{span.count('weir.bytes_before'):,} B")
     if span.text("weir.effect") == "irreversible":
         yield plain("irreversible", "magenta")
+    if span.attributes.get("weir.parked"):
+        yield plain("stopped to wait for a person", "yellow")
+    if span.attributes.get("weir.replayed"):
+        yield plain("from the journal, not run", "yellow")
+    if person := span.text("weir.answered_by"):
+        yield one_line(f"answered by {person}", "green")
     if sent_back := span.count("weir.oversize_replies"):
         yield plain(f"replies sent back as over the cap: {sent_back}", "yellow")
     if span.verdict in ("clipped", "spilled"):

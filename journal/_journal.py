@@ -1,10 +1,12 @@
 """The journal as its owner sees it."""
 
+import math
 import os
 import time
 from typing import Self, get_args
 
-from weir.bus._internal import SessionInfo, SessionStatus, is_session_id, require_amount
+from weir.bus import Question
+from weir.bus._internal import UNFINISHED, SessionInfo, SessionStatus, is_session_id, require_amount
 from weir.bus.errors import ConfigError, NotFound
 
 from . import _tables
@@ -47,7 +49,7 @@ class Journal:
         await self._store.__aexit__()
 
     async def sessions(
-        self, *status: SessionStatus, prefix: str = "", limit: int = 100
+        self, *status: SessionStatus, prefix: str = "", limit: int = MAX_LISTED
     ) -> list[SessionInfo]:
         """Those with any of these statuses, and whose ids begin so. The last to change is first."""
         for given in status:
@@ -56,6 +58,12 @@ class Journal:
         if type(limit) is not int or not 0 < limit <= MAX_LISTED:
             raise ConfigError(f"limit is {limit!r}. Use a whole number from 1 to {MAX_LISTED:,}.")
         return await self._store.query(_tables.sessions, status, prefix, limit)
+
+    async def questions(self, *, prefix: str = "") -> list[Question]:
+        """What waits for a person in the sessions whose ids begin so. The oldest is first."""
+        sessions, now = await self.sessions(*UNFINISHED, prefix=prefix), time.time()
+        pending = (q for s in sessions for q in s.questions if (q.expires_at or math.inf) > now)
+        return sorted(pending, key=lambda question: question.asked_at)
 
     async def session(self, id: str) -> SessionInfo:
         """Look at one without taking it over. Raises `NotFound`."""

@@ -35,7 +35,7 @@ class SQLite:
             self._make_file(self._path, create)
         with self._explained():
             self._connection = sqlite3.connect(
-                self._path or MEMORY, _BUSY_S, isolation_level=None, check_same_thread=False
+                self._path or MEMORY, timeout=_BUSY_S, isolation_level=None, check_same_thread=False
             )
         try:
             with self.transaction(writing=False):

@@ -17,7 +17,6 @@ from ._attendant import Attendant, Rest, journal_of
 logger = logging.getLogger("weir.service")
 
 _MAX_ATTEMPTS = 8
-_MAX_RECOVERED = 100_000
 _MAY_GO_ON: Final = ("running", "interrupted", "diverged", "waiting")
 
 
@@ -53,7 +52,7 @@ class InProcess:
         self._stopped = False
 
     async def start(self) -> None:
-        for info in await journal_of(self._bus).sessions(*_MAY_GO_ON, limit=_MAX_RECOVERED):
+        for info in await journal_of(self._bus).sessions(*_MAY_GO_ON):
             if info.labels.get("service") != self._labels["service"]:
                 continue
             if info.status == "waiting":

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.json import decode, encode
 
 from weir.bus import Bus, Question, _internal
-from weir.bus._internal import UNFINISHED, Decision
+from weir.bus._internal import Decision
 from weir.bus.errors import Closed, ConfigError, MissingExtra, Overloaded
 from weir.bus.lowlevel import Schema
 
@@ -37,9 +37,9 @@ class Service:
     """Sessions of the first actor of a bus that has a journal. Open it with `async with`.
 
     It opens the bus and runs them here, or with the address of `temporal` leaves that to workers,
-    one of which takes over from another that has been silent for `takeover` seconds. Every session
-    gets `pins` and `budget`, and each message `timeout`. A caller can lower the budget, and set
-    `open_pins`.
+    one of which takes over from another that has been silent for `takeover` seconds. A session
+    begins with `pins` and `budget`, and each message gets `timeout`. A caller can lower the budget,
+    and set `open_pins`.
     """
 
     def __init__(
@@ -60,8 +60,7 @@ class Service:
             raise ConfigError(f"takeover is {takeover!r}. Use from 1 to 3,600 seconds.")
         if timeout is not None:
             _internal.require_amount("timeout", timeout)
-        for meter, amount in (budget or {}).items():
-            _internal.require_amount(f"The budget of {meter}", amount, zero=True)
+        _internal.check_budget(bus, budget)
         for name in open_pins:
             _internal.require_pin(bus, name)
         _internal.check_pins(bus, pins or {})
@@ -114,7 +113,8 @@ class Service:
         terms = self._terms
         id, allowed = terms.new_id(caller, idempotency_key), terms.pins_for(caller, pins or {})
         letter = self._letter(request, allowed)
-        letter.pins, letter.budget = decode(encode(allowed)), terms.budget_for(budget or {})
+        letter.pins = decode(encode(allowed))
+        letter.budget = terms.budget_for(_internal.check_budget(self._bus, budget))
         notes = self._notes(id, caller, writing=True)
         earlier = await notes.one("letter 1", Ask) if idempotency_key is not None else None
         async with nullcontext() if earlier else self._runner.place(id):
@@ -224,11 +224,9 @@ class Service:
             yield after, None
 
     async def questions(self, *, caller: Caller = _ANYONE) -> list[Question]:
-        """What waits for a person, in up to 1,000 of the caller's sessions."""
+        """What waits for a person in the caller's sessions: the oldest 1,000."""
         self._require_open()
-        prefix = self._terms.prefix(caller)
-        sessions = await self._journal.sessions(*UNFINISHED, prefix=prefix, limit=_MAX_LISTED)
-        return [question for session in sessions for question in session.questions]
+        return (await self._journal.questions(prefix=self._terms.prefix(caller)))[:_MAX_LISTED]
 
     async def _check(self) -> None:
         """Raise what keeps it from taking work, if anything does."""

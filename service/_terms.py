@@ -24,6 +24,7 @@ class Conflict(WeirError):
 class Caller:
     """A name that owns sessions, with `pins` for those that it starts, such as its tenant.
 
+    They replace the service's pins of the same name.
     Its `access` is to its "own" sessions, only to "talk" in those without answering their
     questions, or to "all" of the app's, as for staff.
     """
@@ -66,9 +67,9 @@ class Terms:
 
     def budget_for(self, asked: Mapping[str, float]) -> dict[str, float]:
         for meter, amount in asked.items():
-            if not 0 <= amount <= (limit := self.budget.get(meter, math.inf)) or amount == math.inf:
+            if amount > (limit := self.budget.get(meter, math.inf)):
                 raise Forbidden(
-                    f"A budget of {amount:g} {meter[:60]} is not allowed. Ask for 0 to {limit:g}."
+                    f"A budget of {amount:g} {meter} is not allowed. Ask for 0 to {limit:g}."
                 )
         return {**self.budget, **asked}
 

@@ -40,7 +40,8 @@ class FiledShop(Shop):
     @contextmanager
     def _transaction(self, kind: str = "") -> Iterator[sqlite3.Connection]:
         try:
-            with closing(sqlite3.connect(self._path, _WAIT_S, isolation_level=None)) as db, db:
+            db = sqlite3.connect(self._path, timeout=_WAIT_S, isolation_level=None)
+            with closing(db), db:
                 db.execute("PRAGMA synchronous = OFF")  # it has to survive a kill, not a power cut
                 db.execute(f"BEGIN {kind}")
                 yield db

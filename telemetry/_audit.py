@@ -141,9 +141,8 @@ def _repeats(spans: list[Span]) -> Iterator[Finding]:
         for calls in map(_going_nowhere, spans)
         if len(calls) >= _REPEATS
     ]
-    final = (
-        span for span in spans if span.kind == "tool" and span.text("weir.effect") == "irreversible"
-    )
+    made = (s for s in spans if s.kind == "tool" and not s.attributes.get("weir.replayed"))
+    final = (span for span in made if span.text("weir.effect") == "irreversible")
     groups += (
         (calls, f"with the same arguments, although it is irreversible{_after_failure(calls)}")
         for _, calls in _grouped(final, lambda span: (span.trace_id, _action(span)))

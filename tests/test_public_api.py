@@ -21,7 +21,6 @@ from weir.actors.patterns._router_score import Misroute, RouterScore
 from weir.bus import Actor, Boundary, Bus, Context, Session, Turn
 from weir.bus._artifacts import Artifacts
 from weir.bus._budget import Reservation
-from weir.bus._internal import Replayed
 from weir.bus._stream import EventStream
 from weir.cli._commands import app
 from weir.journal import Journal
@@ -33,7 +32,7 @@ REFERENCE = Path(__file__).parents[1] / "docs" / "reference.md"
 PACKAGES = ("bus", "actors", "journal", "service", "telemetry", "shopsite", "cli")
 
 # Weir makes these, so users meet their members and never their constructors.
-RETURNED = (Artifacts, EventStream, Reservation, Replayed, Problem)
+RETURNED = (Artifacts, EventStream, Reservation, Problem)
 RETURNED += (Plan, PlanStep, StepResult, RouterScore, Misroute)
 HANDLES = (Context, Session, Turn, *RETURNED)
 PROTOCOLS = ("__aenter__", "__enter__", "__aiter__", "__contains__", "__getitem__")

@@ -9,7 +9,7 @@ from typing import Any, Literal, Unpack
 import msgspec
 
 from weir.bus import Actor, Boundary, Clippable, Context, Message, Stateful
-from weir.bus.errors import ConfigError, Denied
+from weir.bus.errors import ConfigError, Denied, Expired
 from weir.bus.lowlevel import Edge, Schema, clip
 
 from .._limits import AgentLimits, AgentStopped, require_positive
@@ -140,7 +140,9 @@ class Desk:
                 summary, self.router.direction, about=request.text, expires=self.router.expires
             )
         except Denied as refusal:
-            return Outcome("escalated", f"{summary} {refusal}", 0)
+            # Not with their note, since this goes to the user.
+            why = "Nobody answered in time" if isinstance(refusal, Expired) else "They declined"
+            return Outcome("escalated", f"{summary} {why}.", 0)
         if not said.route:
             return Outcome("done", said.reply or "", 0)
         if isinstance(reply := await self._ask(said.route, request, ctx), HandBack):

@@ -58,8 +58,8 @@ class Prompt:
         return json.dumps(text)[1:-1] in json.dumps([self.instructions, self.messages])
 
 
-Move: TypeAlias = str | Call | Sequence[str | Call] | Exception
-Rule: TypeAlias = Callable[[Prompt], Move | Awaitable[Move]]
+_Said: TypeAlias = str | Call | Sequence[str | Call] | Exception
+Move: TypeAlias = _Said | Callable[[Prompt], _Said | Awaitable[_Said]]
 
 
 class ScriptedModel(BareModel):
@@ -72,8 +72,8 @@ class ScriptedModel(BareModel):
 
     def __init__(
         self,
-        *moves: Move | Rule,
-        then: Move | Rule | None = None,
+        *moves: Move,
+        then: Move | None = None,
         model_id: str = "scripted",
         record: bool = True,
     ) -> None:

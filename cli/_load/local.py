@@ -5,7 +5,7 @@ import anyio
 from weir.actors import as_text, succeeded
 from weir.actors.patterns import Outcome
 from weir.bus import CapExceeded, SchemaViolation, Session, WeirError
-from weir.bus.errors import ConfigError, Overloaded
+from weir.bus.errors import ConfigError, Overloaded, Waiting
 from weir.bus.events import DeadLetter
 from weir.shopsite import Shop
 
@@ -34,7 +34,11 @@ class Local:
         try:
             async with session:
                 shop = session.dep(Shop) if self._target.is_shop else None
-                reply = await self._ask(session, task)
+                try:
+                    reply = await self._ask(session, task)
+                except Waiting:
+                    events.close()  # closing cancels what waits, which is no failure of the app's
+                    raise
                 seconds = anyio.current_time() - due
             kind, text = kind_of(reply), as_text(session.redact(reply))
         except ConfigError:
@@ -42,7 +46,10 @@ class Local:
         except WeirError as error:
             reason = getattr(error, "reason", None)
             kind, text = type(error).__name__ + (f" ({reason})" if reason else ""), str(error)
-            seconds = anyio.current_time() - due
+            kind, seconds = (
+                "waiting" if type(error) is Waiting else kind,
+                anyio.current_time() - due,
+            )
         async for event in events:  # only now, so that reading them adds nothing to the latency
             tally.add(event)
             if isinstance(event, DeadLetter) and kind == "done":

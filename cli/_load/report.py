@@ -21,10 +21,9 @@ _BAR = 28
 
 
 def progress_line(tally: Tally) -> str:
-    done = tally.outcomes["done"]
     return (
         f"{tally.ended:,} of {tally.stage.sessions:,} ended, {tally.open:,} open, "
-        f"{tally.outcomes.total() - done:,} failed, {tally.shed:,} shed, "
+        f"{tally.failed:,} failed, {tally.shed:,} shed, "
         f"{tally.throughput:,.1f}/s, p99 {_time(tally.latency.percentile(99))}"
     )
 
@@ -78,9 +77,11 @@ def _problems(f: Figures, limits: LoadOptions) -> Iterator[str]:
 
 
 def _summary(f: Figures) -> Table:
+    waiting = f"{f['waiting']:,} wait for a person, " if f["waiting"] else ""
     rows = {
         "Sessions": f"{f['sessions']:,} in {_time(f['wall_s'])}: {f['succeeded']:,} succeeded, "
-        f"{f['failed']:,} failed, {f['shed']:,} shed; at most {f['peak_sessions']:,} at once",
+        f"{f['failed']:,} failed, {waiting}{f['shed']:,} shed; "
+        f"at most {f['peak_sessions']:,} at once",
         "Throughput": f"{f['sessions_per_s']:,.1f} successful sessions a second",
         "Latency": ", ".join(f"{p} {_time(f[f'{p}_s'])}" for p in ("p50", "p95", "p99", "max")),
         "Queue time": f"p50 {_time(f['queue_p50_s'])}, p99 {_time(f['queue_p99_s'])} a message",

@@ -77,6 +77,10 @@ class Tally:
         return self.outcomes.total() + self.shed
 
     @property
+    def failed(self) -> int:
+        return self.outcomes.total() - self.outcomes["done"] - self.outcomes["waiting"]
+
+    @property
     def throughput(self) -> float:
         """In an open loop, the wait for the first reply says nothing about keeping up."""
         seconds = self.wall_s
@@ -134,14 +138,14 @@ class Tally:
         self.rss_by_tenth += [self.peak_rss_mb] * (tenths - len(self.rss_by_tenth))
 
     def figures(self) -> dict[str, Any]:
-        succeeded = self.outcomes["done"]
         burden = {name: load.queued_s + load.own_s for name, load in self.actors.items()}
         return {
             "concurrency": self.stage.concurrency,
             "rate": self.stage.rate,
             "sessions": self.ended,
-            "succeeded": succeeded,
-            "failed": self.outcomes.total() - succeeded,
+            "succeeded": self.outcomes["done"],
+            "failed": self.failed,
+            "waiting": self.outcomes["waiting"],
             "shed": self.shed,
             "interrupted": self.ended < self.stage.sessions,
             "outcomes": dict(self.outcomes.most_common()),

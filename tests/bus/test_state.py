@@ -167,7 +167,8 @@ async def test_one_sessions_spent_budget_does_not_take_a_shared_actor_down():
         with ctx.reserve(searches=1):
             return note
 
-    actor = Actor("a", NOTES, Stateful(lambda: spend, Restart(max_restarts=0)), shared=True)
+    fragile = Stateful(lambda: spend, Restart(max_restarts=0))
+    actor = Actor("a", NOTES, fragile, shared=True, meters=["searches"])
     async with Bus(actor) as bus:
         with pytest.raises(BudgetExceeded):
             await bus.ask(actor, Note(), budget={"searches": 0})

@@ -257,3 +257,10 @@ def test_percentiles_are_within_one_percent():
         histogram.add(sample)
     for percent in (50, 95, 99):
         assert histogram.percentile(percent) == pytest.approx(samples[10 * percent - 1], rel=0.01)
+
+
+@pytest.mark.parametrize("journal", [(), ("--journal", "j.db")])
+def test_a_session_that_waits_for_a_person_has_not_failed(weir, journal):
+    result = weir("load", "--sessions", "3", "--pin", "approve_over=1", "--json", *journal)
+    figures = [result.json[key] for key in ("waiting", "failed", "tool_errors")]
+    assert (result.status, figures) == (0, [3, 0, 0])

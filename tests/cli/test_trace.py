@@ -127,3 +127,14 @@ def test_a_mistake_gets_one_message_and_costs_no_file(weir, arguments, problem):
     result = weir(*arguments)
     assert (result.status, problem in result.err) == (2, True)
     assert {path: path.read_bytes() for path in Path().glob("*.*")} == before
+
+
+def test_an_order_that_waited_does_not_read_as_two(weir, monkeypatch):
+    monkeypatch.setattr("getpass.getuser", lambda: "ada")
+    journal = ("--journal", "j.db")
+    waiting = weir("run", "--pin", "approve_over=1", "--trace", "a.json", "--json", *journal).json
+    weir("approve", waiting["session"], "--trace", "b.json", *journal)
+    lines = weir("trace", "a.json", "b.json", "--full").out.splitlines()
+    parked, made = (line for line in lines if "irreversible  " in line)
+    assert ("stopped to wait" in parked, "answered by ada" in made) == (True, True)
+    assert any("from the journal" in line for line in lines)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import anyio
+import httpx
 import pytest
 import strands
 
@@ -152,6 +153,16 @@ async def test_a_strands_tools_timeout_is_a_doubt_too(bus_of):
     async with bus_of(agent) as bus, bus.session() as session:
         session.start(agent, Text("go"))
         assert (await at_rest(session)).status == "in_doubt"
+
+
+@pytest.mark.parametrize(("status", "ends"), [(504, "in_doubt"), (500, "in_doubt"), (402, "done")])
+async def test_a_servers_error_is_a_doubt_and_its_refusal_is_not(bus_of, status, ends):
+    request = httpx.Request("POST", "http://127.0.0.1/")
+    error = httpx.HTTPStatusError("", request=request, response=httpx.Response(status))
+    agent = payer(Bank("before", error), "A", "A", effect="irreversible")
+    async with bus_of(agent) as bus, bus.session() as session:
+        session.start(agent, Text("go"))
+        assert (await at_rest(session)).status == ends
 
 
 async def test_a_plain_refusal_is_no_doubt(bus_of):

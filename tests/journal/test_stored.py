@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from tests.journal.support import KEY, Sum, at_rest, crashing, kept, sql
-from tests.support import NOTES, TEXTS, Note, echo, of_type
+from tests.support import NOTES, TEXTS, Gate, Note, echo, of_type
 from weir.actors import Models, Text, llm, tool
 from weir.actors.events import ModelCall
 from weir.actors.testing import Call, ScriptedModel
@@ -75,7 +75,7 @@ class Login(Message):
     password: Secret
 
 
-async def test_a_secret_is_sealed_and_comes_back_with_the_key(where):
+async def test_a_secret_is_sealed_and_comes_back_with_the_key(where, monkeypatch):
     async def handle(login, ctx):
         return Note(login.password[::-1])
 
@@ -88,7 +88,8 @@ async def test_a_secret_is_sealed_and_comes_back_with_the_key(where):
     async with Bus(door).with_journal(Journal(where, key=KEY.upper())) as bus:
         with pytest.raises(JournalError, match="sealed with another key"):
             await bus.resume("s")
-    async with kept(where, door) as bus:
+    monkeypatch.setenv("WEIR_JOURNAL_KEY", KEY)
+    async with Bus(door).with_journal(Journal(where)) as bus:
         session = await bus.resume("s")
         assert await (await session.approve(session.questions[0].id)).result() == Note("2retnuh")
 
@@ -102,6 +103,19 @@ async def test_a_files_parts_are_private_and_hold_no_secret(tmp_path):
             for f in tmp_path.iterdir()
         }
     assert files == dict.fromkeys(["j", "j-wal", "j-shm", "j.key"], (0o600, False))
+
+
+async def test_every_pending_question_is_listed_oldest_first(where):
+    vault = Actor("vault", Boundary(Note, Note, approval=Approval()), echo)
+    chat = Actor("chat", NOTES, Gate())
+    async with kept(where, vault, chat) as bus, Journal(where) as journal:
+        for id in map(str, range(120)):
+            (session := bus.session(id)).start(vault, Note())
+            await at_rest(session)
+        session.start(chat, Note())
+        await bus.close(timeout=0)
+        assert [q.session for q in await journal.questions()] == list(map(str, range(120)))
+        assert (await journal.session("119")).status == "interrupted"
 
 
 async def test_pruning_takes_only_ended_sessions_of_that_age(where):

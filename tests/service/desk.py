@@ -65,4 +65,9 @@ class Clerk:
         return Receipt(f"{self.jobs}: {job.do} {job.limit} {job.tenant} {job.password}".strip())
 
 
-app = Actor("desk", Boundary(Job, Receipt, max_request_bytes=500), Stateful(Clerk, restart=None))
+app = Actor(
+    "desk",
+    Boundary(Job, Receipt, max_request_bytes=500),
+    Stateful(Clerk, restart=None),
+    meters=["coins"],
+)

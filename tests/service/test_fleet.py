@@ -145,7 +145,7 @@ def test_an_approval_after_every_process_has_restarted_finishes_its_session(flee
 
 
 def test_temporal_cancels_and_expires_and_retries_no_failure(fleet):
-    fleet.api(*DESK, "--budget", "tokens=1"), fleet.worker(*DESK)
+    fleet.api(*DESK), fleet.worker(*DESK)
     client = fleet.client
     session = post(client, "hold", wait=0).json()["session"]
     holder()
