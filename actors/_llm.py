@@ -99,6 +99,8 @@ def _check(name: str, boundary: object, options: AgentOptions) -> None:
         raise ConfigError(f"{name}: an agent has no option {option!r}. {remedy}")
     if not isinstance(options.get("limits"), AgentLimits | None):
         raise ConfigError(f"{name}: write limits=AgentLimits(...).")
+    if not isinstance(options.get("meters", ()), list | tuple):
+        raise ConfigError(f"{name}: meters is a list, as in meters=['searches'].")
     if not isinstance(model := options.get("model"), Resource | None):
         require_model(model)
 

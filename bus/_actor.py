@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
@@ -154,10 +153,10 @@ class Actor(Generic[Request, Reply]):
             return "the second argument must be a Boundary(request_type, reply_type)."
         if isinstance(self.handler, type):
             return f"the handler is a class. Pass Stateful({self.handler.__name__})."
-        if not (stateful or (takes(self.handler, 2) and not _is_sync(self.handler))):
+        if not (stateful or takes(self.handler, 2)):
             return "the handler must be `async def handler(request, ctx)`."
-        if isinstance(self.meters, str):
-            return f"meters is a list. Write meters=[{self.meters!r}]."
+        if isinstance(self.meters, str) or not isinstance(self.meters, Sequence):
+            return "meters is a list, as in meters=['searches']."
         if stateful and self.workers not in (None, 1):
             return "a stateful actor takes one message at a time. Remove `workers`."
         if self.shared and not (stateful or self.workers):
@@ -174,9 +173,3 @@ class Edge:
     actor: Actor[Any, Any]
     max_request_bytes: int | None = None
     max_reply_bytes: int | None = None
-
-
-def _is_sync(handler: Any) -> bool:
-    """Only a plain `def` is sure to be. A lambda or a wrapper may return a coroutine."""
-    plain = inspect.isfunction(handler) and not hasattr(handler, "__wrapped__")
-    return plain and handler.__name__ != "<lambda>" and not inspect.iscoroutinefunction(handler)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from inspect import isawaitable
 from typing import TYPE_CHECKING, Any, Literal
 
 from anyio.lowlevel import checkpoint_if_cancelled
@@ -298,7 +299,9 @@ class Call:
         self._report_request(self._request)
         try:
             handler = self.stand_in or self._home.handler(self.actor)
-            reply = await handler(self._request.value, self._context(self.frame))
+            if not isawaitable(work := handler(self._request.value, self._context(self.frame))):
+                raise ConfigError(f"The handler of {self.actor.name} is sync. Make it `async def`.")
+            reply = await work
         except BaseException as raised:
             if not is_crash(raised):
                 raise

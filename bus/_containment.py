@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import islice
 from operator import attrgetter
+from typing import Any
 
 from ._text import clip, size_of
 from .errors import WeirError
@@ -18,7 +19,10 @@ _WARNING_BYTES = 2_000
 _LOST_TOUCH = re.compile(
     "Timeout|TimedOut|Deadline|Cancelled|Connection|Disconnect|Transport|Network"
 )
-_STATUS_PATHS = ("response.status_code", "status_code", "status", "http_status")
+_STATUS_READERS: tuple[Callable[[Any], Any], ...] = (
+    *map(attrgetter, ("response.status_code", "status_code", "status", "http_status")),
+    lambda error: error.response["ResponseMetadata"]["HTTPStatusCode"],  # botocore
+)
 
 
 def is_crash(error: BaseException) -> bool:
@@ -52,9 +56,9 @@ def may_have_acted(error: BaseException) -> bool:
 
 def _is_server_error(error: BaseException) -> bool:
     """A server that fails, or a gateway that gives up on it, may have done the work first."""
-    for path in _STATUS_PATHS:
+    for status_of in _STATUS_READERS:
         with suppress(Exception):
-            if 500 <= attrgetter(path)(error) < 600:
+            if 500 <= status_of(error) < 600:
                 return True
     return False
 

@@ -43,7 +43,7 @@ class WeirError(Exception):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The default would call the constructor with the text alone, which some subclasses refuse.
-        return type(self).__new__, (type(self), *self.args), vars(self)
+        return type(self).__new__, (type(self),), {**vars(self), "args": self.args}
 
 
 class ConfigError(WeirError):

@@ -4,6 +4,7 @@ import hashlib
 import zlib
 from base64 import urlsafe_b64encode
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from weir.bus.errors import ConfigError, JournalError
@@ -31,7 +32,9 @@ class Seal:
         self, id: str, rows: Sequence[tuple[str, int, bytes]], secret: bool
     ) -> list[tuple[object, ...]]:
         if secret:
-            cipher = self._cipher(id, create=True)
+            if not (key := self._key or self._database.key(create=True)):
+                raise _no_key(id)
+            cipher = _cipher(key)
             rows = [(part, position, cipher.encrypt(data)) for part, position, data in rows]
         return [
             (id, part, position, int(secret), _checksum(id, part, position, data), data)
@@ -47,21 +50,26 @@ class Seal:
             return data
         from cryptography.fernet import InvalidToken
 
-        try:
-            return self._cipher(session, create=False).decrypt(data)
-        except InvalidToken:
-            raise JournalError(
-                f"Session {session} was sealed with another key. {_GIVE_IT}"
-            ) from None
+        # A file may have made its own before it was given one.
+        keys = [key for key in (self._key, self._database.key(create=False)) if key]
+        for key in keys:
+            with suppress(InvalidToken):
+                return _cipher(key).decrypt(data)
+        if not keys:
+            raise _no_key(session)
+        raise JournalError(f"Session {session} was sealed with another key. {_GIVE_IT}")
 
-    def _cipher(self, session: str, *, create: bool) -> "Fernet":
-        from cryptography.fernet import Fernet
 
-        if not (key := self._key or self._database.key(create=create)):
-            raise JournalError(
-                f"Session {session} holds a secret, and the journal has no key for it. {_GIVE_IT}"
-            )
-        return Fernet(urlsafe_b64encode(hashlib.sha256(key.encode(errors="replace")).digest()))
+def _cipher(key: str) -> "Fernet":
+    from cryptography.fernet import Fernet
+
+    return Fernet(urlsafe_b64encode(hashlib.sha256(key.encode(errors="replace")).digest()))
+
+
+def _no_key(session: str) -> JournalError:
+    return JournalError(
+        f"Session {session} holds a secret, and the journal has no key for it. {_GIVE_IT}"
+    )
 
 
 def _checksum(session: str, part: str, position: int, data: bytes) -> int:

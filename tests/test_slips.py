@@ -6,19 +6,16 @@ import pickle
 import pytest
 
 from tests.support import NOTES, TEXTS, Note, ask, echo
-from weir.actors import AgentStopped, Text, llm, tool
+from weir.actors import AgentStopped, Text, llm, load_agent, tool
+from weir.actors.patterns import graph
 from weir.actors.testing import ScriptedModel
-from weir.bus import Actor, Approval, Boundary, Bus, Pinned
-from weir.bus.errors import ConfigError, MissingExtra, Waiting
+from weir.bus import Actor, Approval, Boundary, Bus, Context, Pinned
+from weir.bus.errors import BudgetExceeded, ConfigError, MissingExtra, Waiting
 from weir.journal import Journal
 from weir.service import Service
 from weir.telemetry import Telemetry
 
 AGENT = llm("a", TEXTS, "", meters=["searches"])
-
-
-def sync(note, ctx):
-    return note
 
 
 async def without_a_context(note):
@@ -28,9 +25,9 @@ async def without_a_context(note):
 @pytest.mark.parametrize(
     ("slip", "remedy"),
     [
-        (lambda: Actor("a", NOTES, sync), "async def handler"),
+        (lambda: llm("a", TEXTS, "", meters="coins"), "meters is a list"),
         (lambda: Actor("a", NOTES, without_a_context), "request, ctx"),
-        (lambda: Actor("a", NOTES, echo, meters="coins"), r"meters=\['coins'\]"),
+        (lambda: Actor("a", NOTES, echo, meters="coins"), "meters is a list"),
         (lambda: Approval(lambda given: True), "input, ctx"),
         (lambda: llm("a", "Be brief.", TEXTS), "Boundary"),
         (lambda: llm("a", TEXTS, "", max_turns=1), r"AgentLimits\(max_turns"),
@@ -46,6 +43,28 @@ async def without_a_context(note):
 def test_a_slip_is_refused_at_once(slip, remedy):
     with pytest.raises(ConfigError, match=remedy):
         slip()
+
+
+async def test_a_sync_handler_is_named_and_one_that_returns_a_coroutine_works():
+    def forward(note, ctx):
+        return echo(note, ctx)
+
+    assert await ask(Actor("a", NOTES, forward), Note("x")) == Note("x")
+    with pytest.raises(ConfigError, match="Make it `async def`"):
+        await ask(Actor("a", NOTES, lambda note, ctx: note), Note())
+
+
+async def test_a_graph_and_an_agent_file_declare_meters_too(tmp_path):
+    def search(task: Text, ctx: Context) -> Text:
+        with ctx.reserve(searches=1):
+            return task
+
+    with pytest.raises(BudgetExceeded):
+        await ask(
+            graph("g", TEXTS, [search], meters=["searches"]), Text("x"), budget={"searches": 0}
+        )
+    (file := tmp_path / "a.md").write_text("---\nmeters: searches, pages\n---\n")
+    assert load_agent(file).meters[-2:] == ("searches", "pages")
 
 
 async def test_a_misspelt_meter_is_refused_for_a_session_and_for_a_turn():

@@ -23,7 +23,7 @@ from .source import read_source
 
 _KEYS = (
     *("id", "role", "description", "model", "base_url", "conversation"),
-    *("parameters", "reply", "caps", "limits", "pins"),
+    *("parameters", "reply", "caps", "limits", "pins", "meters"),
     *("tools", "commands", "command_timeout", "root", "mcp", "browser", "skills"),
     *("subagents", "routes", "planning", "behaviour", "final"),
 )
@@ -120,6 +120,8 @@ class AgentFile:
             limits = entry.mapping([field.name for field in fields(AgentLimits)])
             with entry.blamed():
                 options["limits"] = AgentLimits(**{key: e.number() for key, e in limits.items()})
+        if entry := self.given.get("meters"):
+            options["meters"] = [item.text() for item in entry.items()]
         if entry := self.given.get("skills"):
             options["plugins"] = [skills_of(entry)]
         return options

@@ -34,6 +34,7 @@ def graph(
     nodes: Sequence[Node | Actor[Any, Any] | Edge | Tool | Callable[..., Any]],
     *,
     timeout: float | None = None,
+    meters: Sequence[str] = (),
     description: str = "",
 ) -> Actor[Request, Reply]:
     """Wire `nodes` by their types, and check the result.
@@ -43,6 +44,7 @@ def graph(
     that it asks for, and is skipped if not. An input from a node listed later is feedback.
     An output that no node takes is the graph's reply, and cancels whatever still runs.
     A function is a step, whose effect is declared as a tool's is: `tool(function, effect=...)`.
+    `meters` declares those that its functions charge.
     """
     if timeout is not None:
         require_positive(f"{name}: timeout", timeout, whole=False)
@@ -56,7 +58,7 @@ def graph(
         return await _Walk(shape, task, ctx, timeout or math.inf).run()
 
     calls = [vertex.callee for vertex in vertices.values()]
-    return Actor(name, boundary, run, calls=calls, description=description)
+    return Actor(name, boundary, run, calls=calls, meters=meters, description=description)
 
 
 class _Walk:

@@ -70,7 +70,9 @@ def _problems(f: Figures, limits: LoadOptions) -> Iterator[str]:
         yield f"{errors:,} tool calls failed, over --max-tool-errors {most:g} of them."
     if limits.max_shed is not None and f["shed"] > limits.max_shed * f["sessions"]:
         yield f"{f['shed']:,} of {f['sessions']:,} were shed, over --max-shed {limits.max_shed:g}."
-    if limits.max_p99 is not None and (f["p99_s"] or 0) > limits.max_p99:
+    if limits.max_p99 is not None and f["p99_s"] is None:
+        yield "no session succeeded, so there is no p99 to hold to --max-p99."
+    elif limits.max_p99 is not None and f["p99_s"] > limits.max_p99:
         yield f"p99 is {_time(f['p99_s'])}, over --max-p99 {limits.max_p99:g}."
     if limits.min_throughput is not None and f["sessions_per_s"] < limits.min_throughput:
         yield f"{f['sessions_per_s']:,.1f}/s is under --min-throughput {limits.min_throughput:g}."

@@ -264,3 +264,8 @@ def test_a_session_that_waits_for_a_person_has_not_failed(weir, journal):
     result = weir("load", "--sessions", "3", "--pin", "approve_over=1", "--json", *journal)
     figures = [result.json[key] for key in ("waiting", "failed", "tool_errors")]
     assert (result.status, figures) == (0, [3, 0, 0])
+
+
+def test_a_latency_threshold_is_not_met_by_having_no_latency(weir):
+    result = weir("load", "--sessions", "1", "--pin", "approve_over=1", "--max-p99", "60")
+    assert (result.status, "no session succeeded" in result.out) == (1, True)

@@ -7,6 +7,7 @@ import anyio
 import httpx
 import pytest
 import strands
+from botocore.exceptions import ClientError
 
 from tests.journal.support import at_rest, crashing, kept, resumed
 from tests.support import NOTES, TEXTS, Gate, Note, echo
@@ -155,10 +156,20 @@ async def test_a_strands_tools_timeout_is_a_doubt_too(bus_of):
         assert (await at_rest(session)).status == "in_doubt"
 
 
-@pytest.mark.parametrize(("status", "ends"), [(504, "in_doubt"), (500, "in_doubt"), (402, "done")])
-async def test_a_servers_error_is_a_doubt_and_its_refusal_is_not(bus_of, status, ends):
+def httpx_error(status):
     request = httpx.Request("POST", "http://127.0.0.1/")
-    error = httpx.HTTPStatusError("", request=request, response=httpx.Response(status))
+    return httpx.HTTPStatusError("", request=request, response=httpx.Response(status))
+
+
+@pytest.mark.parametrize(
+    ("error", "ends"),
+    [
+        (httpx_error(504), "in_doubt"),
+        (ClientError({"ResponseMetadata": {"HTTPStatusCode": 500}}, "Pay"), "in_doubt"),
+        (httpx_error(402), "done"),
+    ],
+)
+async def test_a_servers_error_is_a_doubt_and_its_refusal_is_not(bus_of, error, ends):
     agent = payer(Bank("before", error), "A", "A", effect="irreversible")
     async with bus_of(agent) as bus, bus.session() as session:
         session.start(agent, Text("go"))

@@ -94,6 +94,14 @@ async def test_a_secret_is_sealed_and_comes_back_with_the_key(where, monkeypatch
         assert await (await session.approve(session.questions[0].id)).result() == Note("2retnuh")
 
 
+async def test_a_files_own_key_still_opens_what_it_sealed_once_another_is_given(tmp_path):
+    door = Actor("door", Boundary(Login, Login), echo)
+    async with Bus(door).with_journal(Journal(tmp_path / "j")) as bus:
+        await bus.session("s").ask(door, Login("hunter2"))
+    async with kept(tmp_path / "j", door) as bus:
+        assert (await bus.resume("s")).turns[0].reply == Login("hunter2")
+
+
 async def test_a_files_parts_are_private_and_hold_no_secret(tmp_path):
     door = Actor("door", Boundary(Login, Login), echo)
     async with Bus(door).with_journal(Journal(tmp_path / "j")) as bus:
