@@ -175,7 +175,7 @@ class Call:
                 otel.detach(span_token)
 
     async def rejoin(self) -> None:
-        """Take that place now, before its first live work."""
+        """Take the place in its mailbox that it went without while `in_the_past`."""
         if self.in_the_past:
             self.in_the_past, self._rejoined = False, asyncio.Event()
             try:

@@ -55,6 +55,7 @@ class Tape:
         self._length = 1 + len(entries)
         self._worlds = dict(self.playback.worlds)
         self._calls: dict[str, Call] = {}
+        self._replayed_shared = False
         self._began_at = log.session.loop.time()
 
     @property
@@ -172,7 +173,7 @@ class Tape:
             if interrupted := playback.find(Interrupted, frame.path):
                 await self._await_cancellation(step, interrupted, bool(intent))
             await self._until_live(frame, step.subject)
-            await _rejoin(frame)
+            await self._rejoin(frame)
         except BaseException:
             self._let_go(frame)
             raise
@@ -244,6 +245,13 @@ class Tape:
         if self.offline:
             raise self.diverge(f"nothing is recorded for {what} at {frame.path}")
 
+    async def _rejoin(self, frame: Frame) -> None:
+        """Before live work, each shared actor above it takes the place that a replay did not."""
+        if self._replayed_shared:
+            for call in reversed(dict.fromkeys(above.call for above in frame.lineage())):
+                if call and call.actor.shared:
+                    await call.rejoin()
+
     def _check_suspended(self) -> None:
         if self.suspended:
             raise type(self.suspended)(*self.suspended.args)
@@ -265,7 +273,7 @@ class Tape:
                 )
             await (self._reach(sent, frame) if sent else self._until_live(frame, "a message"))
             if not sent and frame.parent:
-                await _rejoin(frame.parent)
+                await self._rejoin(frame.parent)
         except BaseException as error:
             call.end(error)
             self._let_go(frame)
@@ -276,7 +284,7 @@ class Tape:
             call.stand_in = partial(_recorded_reply, call, ended) if ended else None
         if call.actor.shared and sent:
             began = not (call.stateful or frame.inner) and self.playback.has_below(frame.path)
-            call.in_the_past = bool(ended or began)
+            call.in_the_past, self._replayed_shared = bool(ended or began), True
         if ended and not ended.cut and call.parent:  # it was in time then
             call.deadline.extend_to(call.parent.deadline)
         try:
@@ -335,12 +343,6 @@ class Tape:
             session.default_pins = past.default_pins | session.default_pins
             if Pins(session.pins, session.default_pins) != past:
                 self.log.pins_changed()
-
-
-async def _rejoin(frame: Frame) -> None:
-    for call in reversed(dict.fromkeys(above.call for above in frame.lineage())):
-        if call and call.actor.shared:
-            await call.rejoin()
 
 
 def _is_opaque(call: Call) -> bool:
