@@ -22,6 +22,9 @@ app = typer.Typer(
 def stopping_cleanly() -> Iterator[None]:
     """Treat termination as Ctrl-C, so that no command, server or browser is left running."""
     with ExitStack() as stack:
+        if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # as in a script's background job
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGINT, signal.SIG_IGN)
         for number in (getattr(signal, name, None) for name in ("SIGTERM", "SIGHUP")):
             if number and signal.getsignal(number) is signal.SIG_DFL:
                 signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))

@@ -200,19 +200,13 @@ def test_an_agent_file_runs_with_no_python_and_its_own_model_comes_first(weir):
     assert weir("run", "go", "--app", "lead.md", "--model", "stand-in").status == 0
 
 
-def test_termination_ends_a_command_that_is_running(weir):
+@pytest.mark.parametrize("ctrl_c", ["-", "''"], ids=["foreground", "background"])
+def test_termination_ends_a_command_that_is_running(weir, ctrl_c):
     front = "tools: [run_command]\ncommands: [sh -c 'echo $$ > pipe && exec sleep 600']"
     Path("a.md").write_text(f"---\n{front}\n---\n")
     os.mkfifo("pipe")
-    command = [
-        Path(sys.executable).parent / "weir",
-        "run",
-        "go",
-        "--app",
-        "a.md",
-        "--model",
-        "stand-in",
-    ]
+    script = f'trap {ctrl_c} INT; exec "$0" run go --app a.md --model stand-in'
+    command = ["sh", "-c", script, Path(sys.executable).with_name("weir")]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as run:
         child = int(Path("pipe").read_text())
         run.terminate()
