@@ -18,7 +18,7 @@ from .._tools.toolbox import ToolSource
 from ..toolkit._browser import WebBrowser
 from ..toolkit._commands import words_of
 from ..toolkit._files import Workspace
-from ..toolkit._mcp import McpServer
+from ..toolkit._mcp.server import McpServer
 from .code import load_object
 from .source import MAX_FILE_BYTES, Value, suggest
 

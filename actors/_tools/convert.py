@@ -2,28 +2,23 @@
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import singledispatch
 from typing import Any, TypeAlias, TypedDict, Unpack, overload
 
 import msgspec
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
-from referencing import Registry
 from strands.types.tools import AgentTool
 
 from weir.bus import Actor, Approval, Context, Message, SchemaViolation
 from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import Edge, Effect, Schema
 
-from .._content import printable
 from .._limits import require_positive
 from .functions import Function
+from .names import tool_name
 from .policy import Prepared
-from .results import Result, ToolFailed, text_of_result
-from .schemas import spell_out_types, tagged, tool_schema
+from .schemas import tagged, tool_schema
 from .tool import Invocation, Tool
 
 ToolLike: TypeAlias = "Tool | Callable[..., Any] | AgentTool | Actor[Any, Any] | Edge"
@@ -110,10 +105,6 @@ def code_of(function: Any) -> object:
     return (code.co_filename, code) if code else type(function)
 
 
-def validator_for(schema: dict[str, Any]) -> Draft202012Validator:
-    return Draft202012Validator(schema, registry=Registry())  # which fetches no remote $ref
-
-
 @singledispatch
 def convert(target: object) -> Tool:
     """Other kinds of tool register themselves here, as Strands' do."""
@@ -182,7 +173,7 @@ def _from_actor(callee: Actor[Any, Any] | Edge) -> Tool:
             lambda ctx: ctx.ask(actor, msgspec.Raw(data), to_user=call.to_user),
         )
 
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", short_name(actor))
+    name = tool_name(short_name(actor))
     description = actor.description or f"Ask {actor.name}."
     return Tool(
         name,
@@ -193,33 +184,3 @@ def _from_actor(callee: Actor[Any, Any] | Edge) -> Tool:
         callee=callee,
         code=actor,
     )
-
-
-def outside_tool(
-    name: str,
-    description: str,
-    schema: dict[str, Any],
-    run: Callable[[Invocation, Context], Awaitable[Mapping[str, Any]]],
-) -> Tool:
-    """One that is described by a JSON Schema, and gives a result as Strands shapes it."""
-    spell_out_types(schema := deepcopy(schema))
-    validator = validator_for(schema)
-
-    async def prepare(call: Invocation, ctx: Context) -> Prepared:
-        if error := best_match(validator.iter_errors(call.use.input)):
-            problem, path = ctx.redact((error.message, error.json_path))
-            text = f"input is not valid: {problem} at `{path}`."
-            raise SchemaViolation(text, path=path, problem=problem)
-
-        async def work(ctx: Context) -> object:
-            result = await run(call, ctx)
-            text = printable(text_of_result(result, ctx))
-            if result.get("status") == "error":
-                raise ToolFailed(text) from result.get("cause")
-            # Only a change of state needs more than the text to be kept.
-            state = result.get("state")
-            return Result(text, True, text, "str", state=state) if state else text
-
-        return Prepared(call.use.input, (), work)
-
-    return Tool(name, description or name, schema, prepare)  # Bedrock refuses an empty one

@@ -9,7 +9,7 @@ from msgspec import Meta, field
 from weir.bus import Message
 
 from ..._replies import Outcome
-from ..._tools.convert import validator_for
+from ..._tools.outside import validator_for
 from ..._tools.tool import Tool
 from .references import INPUT, MissingPath, is_lone, look_up, references
 

@@ -18,15 +18,15 @@ from weir.bus import Context, Resource, WeirError
 from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import Effect, clip
 
-from .._limits import require_positive
-from .._models.providers import check_url
-from .._replies import as_text
-from .._tools.convert import outside_tool
-from .._tools.policy import EffectPolicy
-from .._tools.results import ToolFailed
-from .._tools.tool import Invocation, Tool
-from .._tools.toolbox import ToolSource
-from ._commands import search_path, words_of
+from ..._limits import require_positive
+from ..._models.providers import check_url
+from ..._replies import as_text
+from ..._tools.outside import outside_tool
+from ..._tools.policy import EffectPolicy
+from ..._tools.results import ToolFailed
+from ..._tools.tool import Invocation, Tool
+from ..._tools.toolbox import ToolSource
+from .._commands import search_path, words_of
 
 _MAX_PAGES = 20
 _PROBE_S = 5.0

@@ -1,0 +1,51 @@
+"""Tools that a JSON Schema describes: those of MCP servers and of Strands."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from copy import deepcopy
+from typing import Any
+
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+from referencing import Registry
+
+from weir.bus import Context, SchemaViolation
+
+from .._content import printable
+from .policy import Prepared
+from .results import Result, ToolFailed, text_of_result
+from .schemas import spell_out_types
+from .tool import Invocation, Tool
+
+
+def validator_for(schema: dict[str, Any]) -> Draft202012Validator:
+    return Draft202012Validator(schema, registry=Registry())  # which fetches no remote $ref
+
+
+def outside_tool(
+    name: str,
+    description: str,
+    schema: dict[str, Any],
+    run: Callable[[Invocation, Context], Awaitable[Mapping[str, Any]]],
+) -> Tool:
+    """One that is described by a JSON Schema, and gives a result as Strands shapes it."""
+    spell_out_types(schema := deepcopy(schema))
+    validator = validator_for(schema)
+
+    async def prepare(call: Invocation, ctx: Context) -> Prepared:
+        if error := best_match(validator.iter_errors(call.use.input)):
+            problem, path = ctx.redact((error.message, error.json_path))
+            text = f"input is not valid: {problem} at `{path}`."
+            raise SchemaViolation(text, path=path, problem=problem)
+
+        async def work(ctx: Context) -> object:
+            result = await run(call, ctx)
+            text = printable(text_of_result(result, ctx))
+            if result.get("status") == "error":
+                raise ToolFailed(text) from result.get("cause")
+            # Only a change of state needs more than the text to be kept.
+            state = result.get("state")
+            return Result(text, True, text, "str", state=state) if state else text
+
+        return Prepared(call.use.input, (), work)
+
+    return Tool(name, description or name, schema, prepare)  # Bedrock refuses an empty one
