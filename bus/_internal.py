@@ -3,7 +3,8 @@
 None of it is promised to users. `weir.actors` does without it, as their own code has to.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -16,6 +17,8 @@ from ._app.topology import EdgeInfo
 from ._effects.turns import DECISIONS, Decision
 from ._messages.artifacts import Artifacts
 from ._messages.failures import first_cause
+from ._messages.foreign import encode
+from ._messages.schema import Schema
 from ._messages.secrets import Secrets
 from ._messages.values import check_values, problem_and_path
 from ._replay.session_log import SessionLog
@@ -44,6 +47,7 @@ __all__ = [
     "note",
     "problem_and_path",
     "recording_of",
+    "reply_schema",
     "require_amount",
     "require_count",
     "require_open",
@@ -51,6 +55,7 @@ __all__ = [
     "take_over",
     "traceparent",
     "turn_of",
+    "typed_reply",
     "under",
 ]
 
@@ -61,6 +66,22 @@ def edges_of(bus: Bus) -> list[EdgeInfo]:
 
 def journal_of(bus: Bus) -> Journal | None:
     return bus._journal
+
+
+def reply_schema(actor: Actor[Any, Any]) -> dict[str, Any]:
+    """The JSON Schema of what a client gets, which has the pinned fields too."""
+    return Schema(actor.boundary.reply)._describe(with_pins=True)
+
+
+def typed_reply(actor: Actor[Any, Any], plain: object) -> object:
+    """It stays plain data if its type has changed since it was stored."""
+    try:
+        return _schema_of(actor.boundary.reply)._decode(msgspec.Raw(encode(plain)))
+    except msgspec.ValidationError:
+        return plain
+
+
+_schema_of: Callable[[Any], Schema[Any]] = lru_cache(maxsize=64)(Schema[Any])
 
 
 def recording_of(bus: Bus) -> Recording:
@@ -116,4 +137,4 @@ def note(session: Session, name: str, value: object) -> None:
     """Keep it in the journal, in one write with what the session does before the next `await`."""
     log = session._opened.recorder
     assert isinstance(log, SessionLog)
-    log.put(f"note {name}", msgspec.json.encode(value))
+    log.put(f"note {name}", encode(value))

@@ -12,6 +12,7 @@ from weir.actors.events import ModelCall
 from weir.bus import Question, Session, Turn, WeirError
 from weir.bus.errors import Waiting
 from weir.bus.events import Crossing, DeadLetter, Event, Missed
+from weir.bus.lowlevel import encode
 
 
 @dataclass
@@ -99,7 +100,7 @@ class Record:
         return {
             "session": self.session,
             "status": self.status,
-            "reply": msgspec.to_builtins(self.reply),
+            "reply": msgspec.json.decode(encode(self.reply)),
             "error": error,
             "questions": self.questions,
             "spent": self.spent,

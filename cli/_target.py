@@ -105,8 +105,16 @@ class Target:
 
     @cached_property
     def _request_fields(self) -> tuple[types.Field, ...]:
-        info = types.type_info(self.actor.boundary.request)
-        return info.fields if isinstance(info, types.StructType) else ()
+        schema = Schema(self.actor.boundary.request)
+        if len(schema.members) > 1 or schema.nullable:
+            return ()
+        if isinstance(info := types.type_info(schema.members[0]), types.StructType):
+            return info.fields
+        return tuple(
+            types.Field(name, name, kind, required=field.is_required())
+            for name, field in schema.classes[0].model_fields.items()
+            for kind in [types.StrType() if field.annotation is str else types.AnyType()]
+        )
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Bus]:

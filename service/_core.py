@@ -3,17 +3,17 @@
 import math
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
-from contextlib import AsyncExitStack, nullcontext, suppress
+from contextlib import AsyncExitStack, nullcontext
 from typing import Any, Self
 
 import anyio
 import msgspec
-from msgspec.json import decode, encode
+from msgspec.json import decode
 
 from weir.bus import Bus, Question, _internal
 from weir.bus._internal import Decision
 from weir.bus.errors import Closed, ConfigError, MissingExtra, Overloaded
-from weir.bus.lowlevel import Schema
+from weir.bus.lowlevel import Schema, encode
 
 from ._commands.changes import Changes
 from ._commands.notes import Notes, journal_of
@@ -307,8 +307,7 @@ class Core:
         return self._typed(snapshot.state(message))
 
     def _typed(self, state: State) -> State:
-        with suppress(msgspec.ValidationError):  # its type may have changed since
-            state.reply = msgspec.convert(state.reply, self._actor.boundary.reply)
+        state.reply = _internal.typed_reply(self._actor, state.reply)
         return state
 
     async def _snapshots(

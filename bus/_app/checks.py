@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,12 +26,18 @@ def require_amount(setting: str, value: object, *, zero: bool = False) -> None:
 
 
 def require_name(name: str) -> None:
-    if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]{0,79}", name)) or name == HOST:
+    letters = "".join(map(_as_letter, name[:81])) if isinstance(name, str) else ""
+    if not re.fullmatch(r"\w[\w.-]{0,79}", letters) or name == HOST:
         raise ConfigError(
             f"{name!r} cannot be a name. Use up to 80 letters, digits, '_', '.' or '-'; "
             f"{HOST!r} stands for the code that holds the bus.",
             setting="name",
         )
+
+
+def _as_letter(char: str) -> str:
+    """Hindi and Thai write vowels as marks, and Persian needs joiners. `\\w` has neither."""
+    return "a" if unicodedata.category(char) in ("Mn", "Mc") or char in "\u200c\u200d" else char
 
 
 def is_session_id(id: object) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from .._messages.failures import text_of
+from .._messages.foreign import encode, from_plain, to_plain
 from .._messages.message import Message
 from .._messages.schema import Cap, Schema
 from .._messages.text import shorten
@@ -117,9 +118,10 @@ class Topology:
             self.require_pin(name)
             try:
                 for annotation in self.pin_types[name]:
-                    value = msgspec.convert(msgspec.to_builtins(given), annotation, strict=False)
+                    plain = msgspec.to_builtins(given, enc_hook=to_plain)
+                    value = msgspec.convert(plain, annotation, strict=False, dec_hook=from_plain)
                     check_values(value)
-                checked[name] = msgspec.json.decode(msgspec.json.encode(value))
+                checked[name] = msgspec.json.decode(encode(value))
             except (ValueError, TypeError, RecursionError) as error:
                 shown = shorten(repr(given), 60)
                 raise ConfigError(f"The pin {name} cannot be {shown}: {text_of(error)}.") from None

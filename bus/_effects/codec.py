@@ -10,7 +10,11 @@ import msgspec
 from msgspec import Raw
 
 from .._messages.failures import text_of
+from .._messages.foreign import encode, from_plain
+from .._messages.schema import Schema
 from .._messages.text import shorten
+from .._messages.unions import split
+from .._messages.values import check_models
 from ..errors import ConfigError
 
 MAX_VALUE_BYTES = 16_000_000
@@ -24,7 +28,7 @@ class Codec:
 
     def encode(self, value: object) -> Raw:
         try:
-            data = msgspec.json.encode(value)
+            data = encode(value)
         except (TypeError, ValueError, RecursionError) as error:
             raise self._error("cannot be written as JSON", error) from None
         if len(data) > MAX_VALUE_BYTES:
@@ -36,7 +40,9 @@ class Codec:
 
     def decode(self, data: Raw) -> Any:
         try:
-            return msgspec.json.decode(data, type=self.type)
+            if len(split(self.type)) > 1:
+                return Schema(self.type)._decode(data)
+            return msgspec.json.decode(data, type=self.type, dec_hook=from_plain)
         except (TypeError, ValueError, RecursionError) as error:
             raise self._error("cannot be read back", error) from None
 
@@ -46,6 +52,11 @@ class Codec:
         if self.type is Any and again != value:
             kind = type(value).__name__
             raise self._error("would come back changed", TypeError(f"it is a {kind}"))
+        if again != value:
+            try:
+                check_models(value)
+            except ValueError as error:
+                raise self._error("would come back changed", error) from None
         return data, again
 
     def _error(self, what: str, cause: Exception) -> ConfigError:

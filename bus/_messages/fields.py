@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, cast, get_origin
 
 import msgspec
 from msgspec import inspect as types
 
 from ..errors import ConfigError
-from .marks import MARK_KEYS, Mark, fields_of
+from .foreign import Constraints, encode, foreign_of, is_constraint, is_model
+from .marks import MARK_KEYS, Mark, fields_of, hints_in
 
 CUTS: frozenset[Mark] = frozenset({"clip", "spill"})
 
@@ -17,8 +18,14 @@ _Wrapper = types.Metadata | types.UnionType
 _Record = types.StructType | types.DataclassType | types.TypedDictType
 
 
+class _Constrained(types.Metadata, kw_only=True):
+    """The type of a field that has annotations of pydantic's, which msgspec leaves out."""
+
+    constraints: Constraints
+
+
 class Site(NamedTuple):
-    """A marked place in a decoded JSON tree: `holder[key]`, or with `is_key` the key itself.
+    """A marked or constrained place in a decoded JSON tree: `holder[key]`, or with `is_key` the key itself.
 
     A pinned field may be missing from its holder.
     """
@@ -28,6 +35,7 @@ class Site(NamedTuple):
     key: Any
     field: types.Field | None = None
     is_key: bool = False
+    constraints: Constraints | None = None
 
     @property
     def value(self) -> Any:
@@ -51,6 +59,9 @@ class FieldPlan:
     pins: dict[str, list[Any]] = field(default_factory=dict)
     pinned_keys: dict[type, set[str]] = field(default_factory=dict)
     secret_defaults: dict[type, set[str]] = field(default_factory=dict)
+    constraints: dict[type, dict[str, Constraints]] = field(default_factory=dict)
+    foreign: list[Any] = field(default_factory=list)
+    constrained: bool = False
     nan_as_text: bool = False
     untyped: bool = False
 
@@ -60,7 +71,7 @@ class FieldPlan:
 
 
 def compile_plan(annotation: Any, *, only_messages: bool) -> FieldPlan:
-    plan = FieldPlan(types.type_info(annotation))
+    plan = FieldPlan(_constrained("value", annotation, types.type_info(annotation)))
     for info in _within(types.ListType(plan.root)):
         _check(info, only_messages)
         plan.marks |= _marks(info)
@@ -69,9 +80,12 @@ def compile_plan(annotation: Any, *, only_messages: bool) -> FieldPlan:
                 _note_field(info, member, plan)
         elif not isinstance(info, _Wrapper):
             _check_marks_of_items(info)
-        plan.untyped |= isinstance(info, types.AnyType)
-        # Decimals, and floats used as keys, are written as strings, so "NaN" would decode.
-        plan.nan_as_text |= isinstance(info, types.DecimalType) or (
+        if isinstance(info, types.CustomType):
+            plan.foreign.append(info.cls)
+        plan.constrained |= isinstance(info, _Constrained)
+        plan.untyped |= isinstance(info, types.AnyType) or getattr(info, "cls", None) is object
+        # "NaN" would decode as a decimal, as a float that is a key, or as any float of pydantic's.
+        plan.nan_as_text |= isinstance(info, types.DecimalType | types.CustomType) or (
             isinstance(info, types.DictType)
             and not isinstance(info.key_type, types.StrType | types.IntType)
         )
@@ -98,9 +112,13 @@ def alternatives(info: types.Type) -> Iterator[types.Type]:
 
 
 def _check(info: types.Type, only_messages: bool) -> None:
-    if isinstance(info, types.CustomType | types.RawType):
-        name = info.cls.__name__ if isinstance(info, types.CustomType) else "Raw"
-        raise ConfigError(f"{name} cannot be decoded from JSON. Use a Message or plain data.")
+    if isinstance(info, types.RawType):
+        raise ConfigError("Raw cannot be decoded from JSON. Use a Message or plain data.")
+    if isinstance(info, types.CustomType):
+        foreign_of(info.cls)  # which refuses what pydantic cannot use either
+    if isinstance(info, types.DataclassType) and is_model(get_origin(info.cls) or info.cls):
+        name = info.cls.__name__
+        raise ConfigError(f"The validators of {name} would not run here. Make it a BaseModel.")
     if isinstance(info, types.NamedTupleType) or getattr(info, "array_like", False):
         name = cast(_Record, info).cls.__name__
         raise ConfigError(f"{name} is encoded without field names. Make it a plain Message.")
@@ -121,8 +139,11 @@ def _check_marks_of_items(info: types.Type) -> None:
 
 
 def _note_field(record: _Record, member: types.Field, plan: FieldPlan) -> None:
-    if isinstance(member.default, float) and not math.isfinite(member.default):
-        raise ConfigError(f"JSON has no {member.default}. Give {member.name} a default of None.")
+    _check_default(member)
+    hint = fields_of(record.cls)[member.name]
+    member.type = _constrained(member.encode_name, hint, member.type)
+    if isinstance(member.type, _Constrained):
+        plan.constraints.setdefault(record.cls, {})[member.encode_name] = member.type.constraints
     secret = any("secret" in _marks(part) for part in _within(member.type))
     if secret and not member.required:
         plan.secret_defaults.setdefault(record.cls, set()).add(member.encode_name)
@@ -132,8 +153,33 @@ def _note_field(record: _Record, member: types.Field, plan: FieldPlan) -> None:
                 f"{member.name} is both Pinned and Secret, but models are shown the pins. "
                 "Keep the secret in a dependency, or in an unpinned field."
             )
-        plan.pins.setdefault(member.name, []).append(fields_of(record.cls)[member.name])
+        plan.pins.setdefault(member.name, []).append(hint)
         plan.pinned_keys.setdefault(record.cls, set()).add(member.encode_name)
+
+
+def _check_default(member: types.Field) -> None:
+    name, default = member.name, member.default
+    if isinstance(default, float) and not math.isfinite(default):
+        raise ConfigError(f"JSON has no {default}. Give {name} a default of None.")
+    if is_constraint(default) and hasattr(default, "default_factory"):
+        raise ConfigError(f"Field is no default here. Write {name}: Annotated[..., Field(...)].")
+    if default is not msgspec.NODEFAULT and _has_foreign(member.type):
+        try:
+            msgspec.to_builtins(default)  # as msgspec does, with no hook, for a JSON Schema
+        except TypeError:
+            raise ConfigError(
+                f"The default of {name} is not plain data. Use msgspec.field(default_factory=...)."
+            ) from None
+
+
+def _constrained(name: str, hint: Any, info: types.Type) -> types.Type:
+    if any(map(is_constraint, hints_in(hint, into_classes=False))):
+        return _Constrained(info, constraints=Constraints(name, hint))
+    return info
+
+
+def _has_foreign(info: types.Type) -> bool:
+    return any(isinstance(part, types.CustomType) for part in _within(info))
 
 
 def _parts(info: types.Type) -> tuple[types.Type, ...]:
@@ -170,8 +216,9 @@ def _sites(info: types.Type, tree: Any) -> Iterator[Site]:
         marks = _marks(child)
         if member and key not in tree and "pin" not in marks:
             _write_default(tree, member)
-        if marks:
-            yield Site(marks, tree, key, member)
+        constraints = child.constraints if isinstance(child, _Constrained) else None
+        if marks or constraints:
+            yield Site(marks, tree, key, member, constraints=constraints)
         if isinstance(inner := tree.get(key) if member else tree[key], dict | list):
             yield from _sites(child, inner)
 
@@ -197,7 +244,9 @@ def _members(
 
 def _write_default(tree: dict[str, Any], member: types.Field) -> None:
     """Spell out an omitted default, or leaving out an object would drop the marks inside it."""
+    if not any(map(_marks, _within(member.type))):
+        return
     no_factory = member.default_factory is msgspec.NODEFAULT
     default = member.default if no_factory else member.default_factory()
     if default is not msgspec.NODEFAULT and default is not msgspec.UNSET:
-        tree[member.encode_name] = msgspec.json.decode(msgspec.json.encode(default))
+        tree[member.encode_name] = msgspec.json.decode(encode(default))

@@ -1,6 +1,6 @@
 """Finding marks in Python's own annotations, whose types need not be able to cross."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from types import UnionType
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
@@ -26,16 +26,23 @@ SECRET = mark("secret")
 
 def marks_in(annotation: Any) -> set[Mark]:
     """The marks at any depth of a type, including the fields of the classes in it."""
-    marks: set[Mark] = set()
+    metas = (hint for hint in hints_in(annotation) if isinstance(hint, msgspec.Meta))
+    return {MARK_KEYS[key] for meta in metas for key in meta.extra or () if key in MARK_KEYS}
+
+
+def hints_in(annotation: Any, *, into_classes: bool = True) -> Iterator[Any]:
+    """A type, and every type and annotation at any depth of it."""
     pending, seen = [annotation], []
     while pending:
         if (hint := pending.pop()) not in seen:
             seen.append(hint)
+            yield hint
             named = get_origin(hint) or hint
-            pending += (*get_args(hint), *_meanings(named), *fields_of(named).values())
-            if isinstance(hint, msgspec.Meta):
-                marks.update(MARK_KEYS[key] for key in hint.extra or () if key in MARK_KEYS)
-    return marks
+            pending += (*get_args(hint), *_meanings(named))
+            if into_classes and isinstance(named, type):
+                pending += fields_of(named).values()
+                # pydantic makes a new class of Box[int], and keeps the arguments on it.
+                pending += getattr(named, "__pydantic_generic_metadata__", {}).get("args", ())
 
 
 def fields_of(hint: Any) -> dict[str, Any]:
@@ -54,6 +61,9 @@ def fields_of(hint: Any) -> dict[str, Any]:
 def declared_fields(cls: type) -> dict[str, Any]:
     """As the class writes them, type variables included. It never raises, since a repr uses it."""
     names, hints = list(_field_names(cls)), {}
+    if getattr(cls, "__pydantic_complete__", False):  # pydantic has resolved its local names too
+        fields = cls.__pydantic_fields__  # type: ignore[attr-defined]
+        return {name: field.rebuild_annotation() for name, field in fields.items()}
     unknown: dict[str, Any] = {}
     for _ in range(_MAX_UNKNOWN_NAMES if names else 0):
         try:

@@ -100,6 +100,8 @@ def _parts(value: Any, hint: Any) -> Iterator[tuple[str, Any, Any]]:
     elif fields := _secret_fields(cls):
         fields = next((fields_of(o) for o in options if get_origin(o) is cls), fields)
         yield from ((name, getattr(value, name, None), fields[name]) for name in fields)
+        if extra := getattr(value, "__pydantic_extra__", None):
+            yield "__pydantic_extra__", extra, None
     elif isinstance(value, collections) and not isinstance(value, LEAVES):
         shapes = [[arg for arg in args if arg is not ...] for args in generics]
         for index, item in enumerate(value):

@@ -1,20 +1,24 @@
 """The crossing of one message: encode, pin, check, measure, cut and decode."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar, get_origin
 
 import msgspec
 from msgspec import inspect as types
-from msgspec.json import decode, encode
+from msgspec.json import decode
 from typing_extensions import TypeForm
 
 from ..errors import CapExceeded, ConfigError, MissingPin, SchemaViolation, WeirError
 from .failures import text_of
 from .fields import CUTS, alternatives, compile_plan
+from .foreign import encode, from_plain, is_model, to_plain
+from .json_schema import json_schema
 from .message import Artifact, Verdict
 from .secrets import Secrets
 from .text import CUT, clip, fair_share, shorten, size_of
-from .values import MAX_NESTING, check_classes, check_values, problem_and_path
+from .unions import split
+from .values import MAX_NESTING, check_classes, check_models, check_values, problem_and_path
 
 T = TypeVar("T")
 
@@ -39,50 +43,71 @@ class Schema(Generic[T]):
     """A type, compiled once, that JSON from a model or a client can be held to.
 
     `pins` names its pinned fields, each with the types declared for it. `members` holds the struct
-    that it is, or the structs of its union, and `classes` the same without type arguments.
+    or pydantic model that it is, or those of its union, and `classes` the same without arguments.
     `secret` says whether it has a `Secret` anywhere, and `spills` the same of a `Spillable`.
     """
 
     def __init__(self, annotation: TypeForm[T], *, only_messages: bool = False) -> None:
+        own, *models = split(annotation)
         try:
-            self._decoder: msgspec.json.Decoder[T] = msgspec.json.Decoder(annotation)
-            self._plan = compile_plan(annotation, only_messages=only_messages)
+            self._decoder: msgspec.json.Decoder[T] = msgspec.json.Decoder(own, dec_hook=from_plain)
+            self._plan = compile_plan(own, only_messages=only_messages)
         except (TypeError, NameError) as error:
-            raise ConfigError(f"{annotation!r} cannot be decoded: {error}") from None
+            why = _UNION if "custom type" in str(error) else error
+            raise ConfigError(f"{annotation!r} cannot be decoded: {why}") from None
         options = list(alternatives(self._plan.root))
-        self._annotation = annotation
+        self._own, self._models = own, [Schema[T](model) for model in models]
+        self._encoder = msgspec.json.Encoder(enc_hook=to_plain if self._plan.foreign else None)
+        structs = [option for option in options if isinstance(option, types.StructType)]
+        self._tags = [(struct.tag_field, struct.tag) for struct in structs]
         self.nullable = any(isinstance(option, types.NoneType) for option in options)
-        self.members: tuple[Any, ...] = tuple(
-            o.cls for o in options if isinstance(o, types.StructType)
+        self.members: tuple[Any, ...] = (
+            *(struct.cls for struct in structs),
+            *(o.cls for o in options if isinstance(o, types.CustomType) and is_model(o.cls)),
+            *models,
         )
-        self.classes: tuple[type[msgspec.Struct], ...] = tuple(
-            get_origin(m) or m for m in self.members
-        )
+        self.classes: tuple[type[Any], ...] = tuple(get_origin(m) or m for m in self.members)
         self.pins: Mapping[str, list[Any]] = self._plan.pins
         self.secret = "secret" in self._plan.marks
         self.spills = "spill" in self._plan.marks
         self.name = " | ".join([c.__name__ for c in self.classes] + ["None"] * self.nullable)
-        if only_messages and len(self.classes) + self.nullable != len(options):
-            raise ConfigError(f"{annotation!r} is not a Message, a union of Messages or None.")
+        if only_messages and len(self.classes) + self.nullable != len(options) + len(models):
+            raise ConfigError(
+                f"{annotation!r} is not a Message, a pydantic model, a union of those or None."
+            )
+        if models and (untagged := [s.cls.__name__ for s in structs if s.tag is None]):
+            raise ConfigError(f"In a union, {untagged[0]} needs a tag. Declare it with tag=True.")
 
     def json_schema(self) -> dict[str, Any]:
         """The JSON Schema of what a sender supplies: no pinned fields, and no secret defaults."""
-        pinned, secret = self._plan.pinned_keys, self._plan.secret_defaults
-        classes = list(pinned | secret)
-        (root, *refs), definitions = msgspec.json.schema_components([self._annotation, *classes])
-        for cls, ref in zip(classes, refs, strict=True):
-            definition = definitions[ref["$ref"].rpartition("/")[2]]
-            for key in secret.get(cls, ()):
-                if definition["properties"][key].get("default"):
-                    del definition["properties"][key]["default"]
-            for key in pinned.get(cls, ()):
-                del definition["properties"][key]
-            required = definition.get("required", [])
-            definition["required"] = [key for key in required if key in definition["properties"]]
-        return {**root, "$defs": definitions} if definitions else root
+        return self._describe(with_pins=False)
+
+    def _describe(self, *, with_pins: bool) -> dict[str, Any]:
+        parts = [(part._own, part._plan) for part in (self, *self._models)]
+        return json_schema(parts, with_pins=with_pins)
 
     def _decode(self, crossed: msgspec.Raw) -> T:
-        return self._decoder.decode(crossed)
+        return self._part_for(crossed)._decoder.decode(crossed)
+
+    def _part_for(self, message: object) -> "Schema[T]":
+        """Of a union with models in it, the part that this message belongs to."""
+        if not self._models:
+            return self
+        if not isinstance(message, msgspec.Raw):
+            return next((m for m in self._models if type(message) is m._own), self)
+        try:
+            tree = decode(message)
+        except (ValueError, RecursionError):
+            return self
+        if not isinstance(tree, dict) or any(tree.get(key) == tag for key, tag in self._tags):
+            return self
+        models = [self, *self._models] if is_model(self._own) else self._models
+        for part in models:
+            with suppress(Exception):  # a validator can raise anything
+                part._decoder.decode(message)
+                return part
+        # None accepts it, so the refusal comes from the one that it is most like.
+        return max(models, key=lambda part: len(tree.keys() & part._own.__pydantic_fields__))
 
     def _cross(
         self,
@@ -94,6 +119,8 @@ class Schema(Generic[T]):
         subject: str,
     ) -> Delivery:
         """Make the receiver's own copy of `message`. `subject` opens the text of a refusal."""
+        if self._models and (part := self._part_for(message)) is not self:
+            return part._cross(message, cap, pins, secrets, spill, subject)
         path = "$"
         try:
             untrusted = isinstance(message, msgspec.Raw)
@@ -103,6 +130,8 @@ class Schema(Generic[T]):
                 secrets.learn(message)
             if self.pins or self.secret:
                 data = self._fill(data, pins, secrets, untrusted, subject)
+            if self._plan.constrained:
+                data = self._constrain(data)
             if maybe_nan:  # once the secrets are known, since its error can quote a key
                 check_values(message)
             if cap and len(data) > cap.bytes and not (untrusted or self._plan.marks & CUTS):
@@ -110,10 +139,14 @@ class Schema(Generic[T]):
             value = self._decoder.decode(data)
             if not untrusted and value != message:
                 check_classes(message, value, "$")
+                if self._plan.foreign:
+                    check_models(message)
             if self._plan.nan_as_text or data.count(b"[") + data.count(b"{") > MAX_NESTING:
                 check_values(value)
+            if cap is None:
+                return Delivery(value, data, "passed", len(data))
             data = encode(value)  # the size is that of what arrives, defaults included
-            if cap is None or len(data) <= cap.bytes:
+            if len(data) <= cap.bytes:
                 return Delivery(value, data, "passed", len(data))
             fitted, verdict = self._fit(data, cap.bytes, secrets, spill)
             if len(fitted) > cap.bytes:
@@ -140,7 +173,7 @@ class Schema(Generic[T]):
             problem = f"of type {type(message).__name__}, but the boundary declares {self.name}"
             text = f"{subject} is {problem}. Send that type or change the boundary."
             raise SchemaViolation(text, path="$", problem=f"it is {problem}")
-        return encode(message)
+        return self._encoder.encode(message)
 
     def _fill(
         self, data: bytes, pins: Mapping[str, Any], secrets: Secrets, untrusted: bool, subject: str
@@ -164,6 +197,13 @@ class Schema(Generic[T]):
                 )
             else:
                 site.put(None if untrusted else msgspec.Raw(encode(site.value)))
+        return encode(boxed[0])
+
+    def _constrain(self, data: bytes) -> bytes:
+        boxed = [decode(data)]
+        for site in reversed(list(self._plan.sites(boxed))):  # the innermost first
+            if site.constraints and not (site.field and site.key not in site.holder):
+                site.put(site.constraints.apply(site.value))
         return encode(boxed[0])
 
     def _fit(
@@ -194,6 +234,10 @@ class Schema(Generic[T]):
         return encode(boxed[0]), "clipped"
 
 
+_UNION = (
+    "in a Message, a type of pydantic's can be in a union only with None. "
+    "Put the union in a pydantic model."
+)
 _REFERENCE_BYTES = 40  # about what an Artifact takes, so shorter text gains nothing by moving
 
 

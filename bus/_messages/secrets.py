@@ -3,11 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
+from pathlib import PurePath
 from typing import Any, TypeVar, cast
 
 import msgspec
 
+from .foreign import is_model, to_plain
 from .marks import if_secret
 from .masking import COLLECTIONS, LEAVES, MASK, is_masked_whole, is_secret, rewritten, secrets_in
 from .spellings import Index, layers
@@ -24,10 +27,11 @@ _PLACEHOLDER = re.compile(r"<secret:[\w#]{1,50}>")
 class Secrets:
     """Hiding goes by value, so it also catches a secret that was copied into other text."""
 
-    __slots__ = ("_counts", "_placeholders", "_spellings", "values")
+    __slots__ = ("_counts", "_placeholders", "_spellings", "models_as_data", "values")
 
     def __init__(self) -> None:
         self.values: dict[str, str] = {}  # by placeholder
+        self.models_as_data = True
         self._placeholders: dict[str, str] = {}
         self._spellings = Index()
         self._counts: Counter[str] | None = None
@@ -90,10 +94,16 @@ class Secrets:
         self.learn(value)
         value = self.redact(value)
         try:
-            plain = msgspec.to_builtins(value, enc_hook=str, order="deterministic")
+            plain = msgspec.to_builtins(value, enc_hook=self._plain, order="deterministic")
         except TypeError:  # a set whose members have no order
-            plain = msgspec.to_builtins(value, enc_hook=str)
+            plain = msgspec.to_builtins(value, enc_hook=self._plain)
         return msgspec.json.encode(self.redact(plain) if self.values else plain)
+
+    def _plain(self, value: object) -> Any:
+        if self.models_as_data and is_model(type(value)):
+            with suppress(TypeError, ValueError):
+                return to_plain(value)
+        return str(value)
 
     def _hide(self, value: Any, hint: Any, plain: bool) -> Any:
         """Journals hold digests of this, in which only a struct within `plain` data is masked."""
@@ -103,6 +113,9 @@ class Secrets:
         if isinstance(value, LEAVES):
             long = self.values and isinstance(value, int) and _MIN_NUMBER <= value < 10**64
             return self._placeholders.get(str(value), value) if long else value
+        if self.values and (isinstance(value, PurePath) or hasattr(value, "unicode_string")):
+            text = self.redact_text(str(value))  # a path, or a URL of pydantic's
+            return value if text == str(value) else text
         names = self._counts or ()  # a field's name stays, even for the password "password"
         if isinstance(value, dict) and not hint:
             hide = partial(self._hide, hint=None, plain=plain)

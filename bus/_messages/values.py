@@ -3,10 +3,12 @@
 import math
 import re
 from decimal import Decimal
+from typing import Any
 
 import msgspec
 
 from .failures import text_of
+from .foreign import encode, from_plain, is_model, to_plain
 
 MAX_NESTING = 64
 
@@ -36,7 +38,7 @@ def problem_and_path(error: Exception) -> tuple[str, str]:
 
 def check_values(message: object) -> None:
     """Raise `ValueError` for NaN or infinity, and `RecursionError` for deep nesting."""
-    pending = [(msgspec.to_builtins(message, builtin_types=(Decimal,)), "$", 1)]
+    pending = [(msgspec.to_builtins(message, builtin_types=(Decimal,), enc_hook=_fields), "$", 1)]
     while pending:
         value, path, depth = pending.pop()
         if isinstance(value, float | Decimal):
@@ -52,9 +54,14 @@ def check_values(message: object) -> None:
                 pending += ((v, f"{path}[{i}]", depth + 1) for i, v in enumerate(value))
 
 
+def _fields(value: Any) -> Any:
+    """Of a model, whose own JSON would have null for NaN. Any other object has no number to see."""
+    return dict(value) if is_model(type(value)) else None
+
+
 def check_classes(sent: object, got: object, path: str) -> None:
     """JSON has no classes, so a struct could turn into its lookalike, or bytes into base64."""
-    lookalike = isinstance(sent, msgspec.Struct) and isinstance(got, msgspec.Struct)
+    lookalike = _is_record(sent) and _is_record(got)
     if (lookalike and not isinstance(sent, type(got))) or (
         isinstance(sent, bytes | bytearray) and isinstance(got, str)
     ):
@@ -68,3 +75,30 @@ def check_classes(sent: object, got: object, path: str) -> None:
     elif isinstance(sent, dict) and isinstance(got, dict):
         for key in sent.keys() & got.keys():
             check_classes(sent[key], got[key], f"{path}.{key}")
+
+
+def _is_record(value: object) -> bool:
+    return isinstance(value, msgspec.Struct) or is_model(type(value))
+
+
+def check_models(value: object) -> None:
+    """A pydantic model is validated anew from its JSON, which must leave it as it was."""
+
+    def check(part: object) -> None:
+        if is_model(cls := type(part)):
+            _check_model(part, from_plain(cls, to_plain(part)), cls.__name__)
+
+    msgspec.json.encode(value, enc_hook=check)
+
+
+def _check_model(sent: Any, again: Any, path: str) -> None:
+    if is_model(type(sent)) and type(again) is type(sent):
+        for name in sent.__pydantic_fields__:
+            _check_model(getattr(sent, name), getattr(again, name), f"{path}.{name}")
+    elif isinstance(sent, list | tuple) and isinstance(again, list | tuple):
+        _check_model(dict(enumerate(sent)), dict(enumerate(again)), path)
+    elif isinstance(sent, dict) and isinstance(again, dict) and sent.keys() == again.keys():
+        for key in sent:
+            _check_model(sent[key], again[key], f"{path}.{key}")
+    elif sent != again and (is_model(type(sent)) or encode(sent) != encode(again)):
+        raise ValueError(f"`{path}` changes when it is written as JSON and validated again")

@@ -143,6 +143,7 @@ class Snapshot(msgspec.Struct, omit_defaults=True):
     default_pins: dict[str, Any] = {}
     sealed: bool = False
     secrets: dict[str, str] = {}  # where format 1 kept them
+    models_as_data: bool = False  # format 1 took the digest of a pydantic model from its str()
     actors: list[str] = []
     artifacts: dict[str, bool] = {}  # whether each is evictable
     checkpoints: dict[str, Raw] = msgspec.field(default={}, name="worlds")

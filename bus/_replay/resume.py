@@ -12,6 +12,7 @@ from .._app.actor import Actor, Topic
 from .._app.topology import Route
 from .._effects.ledger import Answer
 from .._effects.turns import BUFFER, Turns
+from .._messages.foreign import encode
 from .._runtime.frame import Frame
 from .._runtime.state import SessionState
 from .._runtime.turn import Turn
@@ -161,5 +162,5 @@ def _same(turn: Turn[Any], finished: Finished) -> bool:
     if turn.error or finished.failure:
         then, now = finished.failure, turn.error and StoredFailure.of(turn.error)
         return bool(then and now and (then.kind, then.text) == (now.kind, now.text))
-    reply = msgspec.json.encode(turn.reply)
+    reply = encode(turn.reply)
     return bool(msgspec.json.decode(reply) == msgspec.json.decode(finished.reply))

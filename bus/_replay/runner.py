@@ -14,6 +14,7 @@ from .._app.actor import Actor
 from .._app.topology import Route
 from .._effects.ledger import EffectRecord, effect_id
 from .._effects.runner import TurnRunner
+from .._messages.foreign import encode
 from .._runtime.call import ActorCall
 from .._runtime.frame import Frame
 from .._runtime.tracing import traceparent, under
@@ -222,7 +223,7 @@ class JournalledRunner(TurnRunner):
         self, recorder: TurnRecorder, actor: str, reply: object, error: WeirError | None
     ) -> None:
         status = self._turns.ended(self.turn, failed=bool(error))
-        encoded = msgspec.Raw(msgspec.json.encode(reply))
+        encoded = msgspec.Raw(encode(reply))
         failure = StoredFailure.of(error) if error else None
         finished = Finished(self.turn.number, actor, status, 0, encoded, failure)
         recorder.record(self._log.note_finished(finished, ran=recorder.begun))

@@ -38,7 +38,7 @@ class SessionLog(Recorder):
         self.failure: WeirError | None = None
         self._info = SessionInfo(self.session.id, "done", time.time(), 0, 0, "", dict(labels), ())
         self._owner, self._new = secrets.token_hex(16), True
-        self._snapshot = Snapshot()
+        self._snapshot = Snapshot(models_as_data=True)
         self._actors: dict[str, msgspec.Raw] = {}  # each one's state, as of the last turn to end
         self._effect_rows: dict[str, int] = {}
         self._free_effect_rows: list[int] = []
@@ -237,4 +237,5 @@ def load_secrets(log: SessionLog, snapshot: Snapshot, parts: Parts) -> int:
     """Returns how many have rows of their own."""
     rows = parts.values("secrets", tuple[str, str])
     log.session.secrets.restore(snapshot.secrets | dict(rows))
+    log.session.secrets.models_as_data = snapshot.models_as_data
     return len(rows)

@@ -12,6 +12,7 @@ import msgspec
 
 from weir.actors import as_text
 from weir.actors.events import ModelCall, ToolCall
+from weir.bus._internal import typed_reply
 from weir.bus.errors import ConfigError
 from weir.bus.events import Crossing, Handled, Missed
 from weir.service import State
@@ -118,9 +119,8 @@ class Remote:
             return state.error.type, state.error.message
         if state.status != "done":
             return state.status, "; ".join(question.subject for question in state.questions)
-        with suppress(msgspec.ValidationError):
-            state.reply = msgspec.convert(state.reply, self._target.actor.boundary.reply)
-        return kind_of(state.reply), as_text(state.reply)
+        reply = typed_reply(self._target.actor, state.reply)
+        return kind_of(reply), as_text(reply)
 
 
 async def _fields(response: httpx.Response) -> AsyncIterator[tuple[str, str]]:

@@ -13,6 +13,7 @@ from msgspec import Raw
 
 from weir.bus import CapExceeded, Question, SchemaViolation, WeirError
 from weir.bus._internal import Decision, check_values
+from weir.bus.lowlevel import encode
 
 MAX_UNREAD = 32
 MAX_ANSWER_BYTES = 32_000
@@ -61,7 +62,7 @@ class Decide(msgspec.Struct, tag="Decide", omit_defaults=True):
     def check(self) -> None:
         try:
             check_values(self.value)
-            size = len(msgspec.json.encode(self))
+            size = len(encode(self))
         except (TypeError, ValueError, RecursionError) as error:
             why = "it is nested too deeply" if isinstance(error, RecursionError) else error
             raise SchemaViolation(f"The answer is not valid: {why}. Send plain data.") from None

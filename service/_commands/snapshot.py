@@ -5,12 +5,12 @@ import time
 from dataclasses import dataclass
 from typing import Any, Self
 
-from msgspec.json import encode
 from msgspec.structs import replace
 
 from weir.bus import Question
 from weir.bus._internal import DECISIONS
 from weir.bus.errors import NotFound, Overloaded
+from weir.bus.lowlevel import encode
 
 from .notes import Notes
 from .records import (

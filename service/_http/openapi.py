@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from weir.bus import Actor, Question
+from weir.bus._internal import reply_schema
 from weir.bus.lowlevel import Schema
 
 from .._commands.records import Problem, State
@@ -81,7 +82,7 @@ def _schemas(actor: Actor[Any, Any]) -> dict[str, Any]:
     ours = (Start, Send, Answer, State, Problem, Question)
     _, schemas = msgspec.json.schema_components(ours, ref_template=_AT + "{name}")
     request = _moved(Schema(actor.boundary.request).json_schema(), "Request.", schemas)
-    reply = _moved(msgspec.json.schema(actor.boundary.reply), "Reply.", schemas)
+    reply = _moved(reply_schema(actor), "Reply.", schemas)
     cap = f"Up to {actor.boundary.max_request_bytes:,} bytes, as compact JSON."
     for name in ("Start", "Send"):
         schemas[name]["properties"]["request"] = {**request, "description": cap}

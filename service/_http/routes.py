@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager, contextmanager, nullcontext, suppres
 from http import HTTPStatus
 from typing import Any
 
-from msgspec.json import encode
 from opentelemetry import context as otel
 from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
@@ -20,6 +19,7 @@ from starlette.routing import Route
 
 from weir.bus import CapExceeded, SchemaViolation, WeirError
 from weir.bus.errors import ConfigError, JournalError, NotFound, Overloaded
+from weir.bus.lowlevel import encode
 
 from .._commands.records import MAX_ANSWER_BYTES, Problem, State
 from .._commands.terms import Caller, Conflict, Forbidden
