@@ -14,7 +14,7 @@ from ._models.throttle import Throttle
 from ._replies import GiveUp, Text, as_text, succeeded
 from ._strands.adapters import from_strands, to_strands
 from ._tools.convert import tool
-from ._tools.functions import Dep
+from ._tools.signatures import Dep
 from ._tools.toolbox import Tools
 
 __all__ = [

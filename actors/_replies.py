@@ -5,6 +5,9 @@ from typing import Any, Literal
 import msgspec
 
 from weir.bus import Clippable, Message, Spillable
+from weir.bus.lowlevel import encode
+
+from ._data import Reader, is_json
 
 
 class Text(Message, tag=True):
@@ -53,6 +56,10 @@ class Outcome(Message, tag=True):
     steps: int
 
 
+WORDED = (Text, GiveUp, Outcome, Report)
+"""The replies that read as their words, and not as JSON."""
+
+
 def succeeded(reply: object) -> bool:
     """False for a reply that says, in good order, that the work was not done."""
     match reply:
@@ -65,7 +72,7 @@ def succeeded(reply: object) -> bool:
 
 def as_request(message: object) -> str:
     """Prose for `Text`, and otherwise JSON, since every field of a request matters."""
-    return message.text if isinstance(message, Text) else msgspec.json.encode(message).decode()
+    return message.text if isinstance(message, Text) else encode(message).decode()
 
 
 def as_text(value: object) -> str:
@@ -75,19 +82,20 @@ def as_text(value: object) -> str:
             return f"{text}\n{as_text(findings)}"
         case str(text) | Text(text) | GiveUp(text) | Outcome(summary=text) | Report(summary=text):
             return text
-    try:
-        return msgspec.json.encode(value, enc_hook=_plain).decode()
-    except Exception:  # a tool that has run must not seem to have failed
-        return ascii(value)
+    return encode(value if is_json(value) else Reader().read(value)).decode()
 
 
 def as_data(value: object) -> Any:
     """Plain JSON values, as far as `value` has them."""
-    try:
-        return msgspec.json.decode(msgspec.json.encode(value, enc_hook=_plain))
-    except Exception:
-        return ascii(value)
+    return msgspec.json.decode(encode(value)) if is_json(value) else Reader().read(value)
 
 
-def _plain(value: Any) -> Any:
-    return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
+def fields_of(message: Any) -> dict[str, Any]:
+    """Those of a struct or a pydantic model."""
+    return msgspec.structs.asdict(message) if isinstance(message, msgspec.Struct) else dict(message)
+
+
+def tag_of(cls: type) -> dict[str, Any]:
+    """The field that tells a message from the others of its union. A pydantic model has none."""
+    config = getattr(cls, "__struct_config__", None)
+    return {config.tag_field: config.tag} if config and config.tag_field else {}

@@ -13,7 +13,8 @@ from weir.bus.lowlevel import Schema, clip
 
 from .._content import ChatMessage, ToolUse, printable
 from .._limits import stopped
-from .._replies import Text
+from .._replies import Text, tag_of
+from .._tools.names import unique_name
 from .._tools.results import Result
 from .._tools.schemas import tagged
 
@@ -42,7 +43,9 @@ class Replies:
         if len(schema.classes) == 1:
             return cls(schema.classes, {"reply": typed[0]} if typed else {}, schema.spills)
         words = (re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", member.name).lower() for member in typed)
-        tools = {f"reply_{word}": member for word, member in zip(words, typed, strict=True)}
+        tools = {
+            unique_name(f"reply_{word}"): member for word, member in zip(words, typed, strict=True)
+        }
         return cls(schema.classes, tools, schema.spills)
 
     @property
@@ -99,8 +102,11 @@ class ReplyGate:
     async def offer_call(self, use: ToolUse) -> str | None:
         if use.problem:
             return self._reject(use.problem)
-        arguments = tagged(self._replies.tools[use.name], use.input)
-        return await self._offer(msgspec.Raw(msgspec.json.encode(arguments)))
+        schema = self._replies.tools[use.name]
+        data = msgspec.json.encode(tagged(schema, use.input))
+        # In a union, only the tool that was called says which pydantic model is meant.
+        untagged = len(self._replies.classes) > 1 and not tag_of(schema.classes[0])
+        return await self._offer(msgspec.Raw(data), schema if untagged else None)
 
     async def offer_result(self, result: Result) -> str | None:
         """That of a `final` tool."""
@@ -112,9 +118,10 @@ class ReplyGate:
     async def revise_result(self, text: str) -> str | None:
         return await self.offer_result(self._result.reworded(text, ok=True))
 
-    async def _offer(self, reply: object) -> str | None:
+    async def _offer(self, reply: Any, meant: Schema[Any] | None = None) -> str | None:
         ctx = self._ctx
         try:
+            reply = ctx.parse(meant, bytes(reply)) if meant else reply
             arrives = ctx.check_reply(reply)
         except CapExceeded as error:
             self.oversize_replies += 1

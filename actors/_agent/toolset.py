@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from .._content import ChatMessage, Part, Prose, ToolUse, cached, chars_of
 from .._models.habits import json_object, understood
+from .._replies import tag_of
 from .._tools.read_artifact import read_artifact
 from .._tools.schemas import tool_schema, tool_spec
 from .._tools.tool import Tool
@@ -74,8 +75,8 @@ class Toolset:
         with suppress(ValueError):
             meant = json_object(prose.text)
             for name, schema in self.replies.tools.items():
-                config = schema.classes[0].__struct_config__
-                if len(self.replies.tools) == 1 or meant.get(config.tag_field or "") == config.tag:
+                tag = tag_of(schema.classes[0])
+                if len(self.replies.tools) == 1 or (tag and tag.items() <= meant.items()):
                     meant = understood(meant, self._schemas[name])
             return replace(prose, understood=msgspec.json.encode(meant).decode())
         return prose

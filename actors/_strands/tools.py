@@ -13,10 +13,11 @@ from weir.bus import Context
 from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import marks_in
 
-from .._tools.convert import code_of, convert
+from .._tools.convert import convert
 from .._tools.outside import outside_tool
 from .._tools.results import ToolFailed
 from .._tools.schemas import tool_spec
+from .._tools.signatures import code_of
 from .._tools.tool import Invocation, Tool
 from .agent import HostAgent
 

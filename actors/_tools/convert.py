@@ -5,20 +5,22 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import singledispatch
-from typing import Any, TypeAlias, TypedDict, Unpack, overload
+from typing import Any, TypeAlias, TypedDict, TypeGuard, Unpack, cast, overload
 
 import msgspec
 from strands.types.tools import AgentTool
 
 from weir.bus import Actor, Approval, Context, Message, SchemaViolation
 from weir.bus.errors import ConfigError
-from weir.bus.lowlevel import Edge, Effect, Schema
+from weir.bus.lowlevel import Edge, Effect, Schema, decodable
 
 from .._limits import require_positive
+from .._replies import fields_of
 from .functions import Function
-from .names import tool_name
+from .names import tool_name, unique_name
 from .policy import Prepared
 from .schemas import tagged, tool_schema
+from .signatures import code_of, is_unbound_method
 from .tool import Invocation, Tool
 
 ToolLike: TypeAlias = "Tool | Callable[..., Any] | AgentTool | Actor[Any, Any] | Edge"
@@ -69,9 +71,13 @@ def tool(
     if unknown := options.keys() - ToolOptions.__annotations__:
         known = ", ".join(ToolOptions.__annotations__)
         raise ConfigError(f"A tool has no option {unknown.pop()!r}. It has: {known}.")
+    if is_unbound_method(target):
+        return cast(Tool, _Method(target, options))
     made, given = convert(target), dict[str, Any](options)
+    if "name" in given:
+        given["title"] = ""
     if "reconcile" in given:
-        if not inspect.isroutine(given["reconcile"]):
+        if not _is_function(given["reconcile"]):
             raise ConfigError(f"{made.name}: reconcile is {given['reconcile']!r}. Give a function.")
         given["reconcile"] = Function(given["reconcile"])
     declared = {key: given.pop(key) for key in vars(made.policy) if key in given}
@@ -81,11 +87,32 @@ def tool(
             f"{made.name!r} cannot be a tool's name. Give it one of up to 64 ASCII letters, "
             "digits, '_' or '-', with tool(..., name=...)."
         )
-    made.policy.check(made.name, [*made.schema.get("properties", ()), *made.pins])
+    own = made.function and made.function.arguments.__struct_fields__
+    made.policy.check(made.name, own or [*made.schema.get("properties", ()), *made.pins])
     require_positive("max_bytes", made.max_bytes, of=made.name)
     if "concurrency" in options:
         require_positive("concurrency", made.concurrency, of=made.name)
     return made
+
+
+class _Method:
+    """What `@tool` leaves in a class. Each instance gives a tool that is bound to it."""
+
+    def __init__(self, method: Any, options: Mapping[str, Any]) -> None:
+        self._method, self._options, self.__doc__ = method, options, method.__doc__
+
+    def __get__(self, instance: object, owner: type) -> "Tool | _Method":
+        if instance is None and not isinstance(self._method, classmethod):
+            return self
+
+        def bound(value: Any) -> Any:
+            return value.__get__(instance, owner) if is_unbound_method(value) else value
+
+        options = {option: bound(value) for option, value in self._options.items()}
+        return tool(bound(self._method), **options)
+
+    def __call__(self, instance: object, /, *args: Any, **kwargs: Any) -> Any:
+        return self._method(instance, *args, **kwargs)
 
 
 def actor_of(callee: Actor[Any, Any] | Edge) -> Actor[Any, Any]:
@@ -99,12 +126,6 @@ def short_name(callee: Actor[Any, Any] | Edge) -> str:
     return actor_of(callee).name.rpartition(".")[2]
 
 
-def code_of(function: Any) -> object:
-    """Equal for two functions from one definition, however each was bound or decorated."""
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    return (code.co_filename, code) if code else type(function)
-
-
 @singledispatch
 def convert(target: object) -> Tool:
     """Other kinds of tool register themselves here, as Strands' do."""
@@ -112,22 +133,32 @@ def convert(target: object) -> Tool:
         return target
     if isinstance(target, Actor | Edge):
         return _from_actor(target)
-    if inspect.isroutine(target):
+    if isinstance(target, _Method) or is_unbound_method(target):
+        raise ConfigError("A method is a tool only on an instance, as in tools=[Shop().search].")
+    if isinstance(inspect.unwrap(getattr(target, "func", target)), Tool | _Method):  # type: ignore[arg-type]
+        raise ConfigError("A wrapper would skip its tool's checks. Apply tool(...) last, on top.")
+    for inside in ("func", "coroutine", "function") if not _is_function(target) else ():
+        if inspect.isroutine(getattr(target, inside, None)):  # as other frameworks keep theirs
+            kind = type(target).__name__
+            raise ConfigError(f"A {kind} is not a tool here. Pass its function, `.{inside}`.")
+    if _is_function(target):
         return _from_function(Function(target))
     raise ConfigError(f"{target!r} is not a tool. Use a function, a Strands tool or an Actor.")
 
 
+def _is_function(target: object) -> TypeGuard[Callable[..., Any]]:
+    return callable(target) and not isinstance(target, type)
+
+
 def _from_function(function: Function) -> Tool:
-    name, schema = function.name, function.schema
-
     async def prepare(call: Invocation, ctx: Context) -> Prepared:
-        return Prepared.of(function, msgspec.json.encode(call.use.input), ctx)
+        return Prepared.of(function, msgspec.json.encode(call.use.input), ctx, call.room)
 
-    description = function.description or name
+    name = function.name
     return Tool(
-        name,
-        description,
-        tool_schema(schema),
+        name if name.isascii() else unique_name(name),
+        _titled(name, function.description or name),
+        function.json_schema(),
         prepare,
         function.returns,
         function.pins,
@@ -136,20 +167,34 @@ def _from_function(function: Function) -> Tool:
     )
 
 
+def _titled(name: str, description: str) -> str:
+    """A name that a provider would refuse is how the user, and the instructions, know the tool."""
+    return description if name.isascii() or name in description else f"{name}: {description}"
+
+
+def told_apart(tools: list[Tool]) -> list[Tool]:
+    """If names that have lost letters collide, each of those gets a digest of its real name.
+
+    Otherwise they stay as they are, since stored sessions and `once` keys have them.
+    """
+    names = [made.name for made in tools]
+    if len(set(names)) == len(names):
+        return tools
+    return [replace(made, name=unique_name(made.title)) if made.title else made for made in tools]
+
+
 class Arguments:
     """An actor's request as a tool's arguments. Providers want an object, so a union is in one."""
 
     def __init__(self, actor: Actor[Any, Any]) -> None:
         self.schema = self.request = Schema(actor.boundary.request)
         if len(self.request.classes) != 1 or self.request.nullable:
-            fields = [("request", actor.boundary.request)]
+            fields = [("request", decodable(actor.boundary.request))]
             self.schema = Schema(msgspec.defstruct("Inputs", fields, bases=(Message,)))
         self.pinned = list(self.request.pins)
 
     def of(self, request: Any) -> dict[str, Any]:
-        return (
-            msgspec.structs.asdict(request) if self.schema is self.request else {"request": request}
-        )
+        return fields_of(request) if self.schema is self.request else {"request": request}
 
     def as_request(self, given: dict[str, Any]) -> bytes:
         single = self.schema is self.request
@@ -173,14 +218,14 @@ def _from_actor(callee: Actor[Any, Any] | Edge) -> Tool:
             lambda ctx: ctx.ask(actor, msgspec.Raw(data), to_user=call.to_user),
         )
 
-    name = tool_name(short_name(actor))
-    description = actor.description or f"Ask {actor.name}."
+    name = short_name(actor)
     return Tool(
-        name,
-        description,
+        tool_name(name),
+        _titled(name, actor.description or f"Ask {actor.name}."),
         tool_schema(arguments.schema),
         prepare,
         actor.boundary.reply,
         callee=callee,
+        title="" if name.isascii() else name,
         code=actor,
     )

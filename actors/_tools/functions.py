@@ -1,66 +1,105 @@
-"""A plain typed function, called with the fields of a message."""
+"""A typed function, or any other callable, called with the fields of a message."""
 
 import inspect
-from collections.abc import Callable
-from functools import partial
-from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_type_hints
+from collections.abc import AsyncIterable, Callable, Mapping
+from typing import Any, NamedTuple, get_args
 
 import anyio
 import msgspec
 
 from weir.bus import Context, Message
 from weir.bus.errors import ConfigError
-from weir.bus.lowlevel import Schema
+from weir.bus.lowlevel import Schema, encode
 
-T = TypeVar("T")
+from .._data import MAX_SECONDS, Reader, is_json
+from .parameters import Field, field_for, split_docstring
+from .schemas import tool_schema
+from .signatures import DEP, Signature
 
-_DEP = object()
-Dep: TypeAlias = Annotated[T, _DEP]
-"""A parameter that is filled from `ctx.dep`. No model ever hears of it."""
+
+class Read(NamedTuple):
+    """A result that is not plain data, and the data that was read from it."""
+
+    value: object
+    data: Any
 
 
 class Function:
     """`arguments` is a message with a field for each parameter but the context and dependencies."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.name = name = function.__name__
-        self.description = inspect.getdoc(function) or ""
-        self.plain = function
+        signature = Signature(function)
+        self.name, self.returns, self.plain = signature.name, signature.returns, function
+        self.description, documented = split_docstring(signature.doc, signature.all_names)
+        self._is_async = inspect.iscoroutinefunction(function)
+        self._by_position = [p.name for p in signature.parameters if p.kind is p.POSITIONAL_ONLY]
         self._supplied: dict[str, Any] = {}
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise ConfigError(f"{name} is a generator. Make it return its result.")
+        self._fields: list[Field] = []
         try:
-            hints = get_type_hints(function, include_extras=True)
-        except NameError as error:
-            raise ConfigError(f"{name}: {error}. Define its types at module level.") from None
-        self.returns: Any = hints.get("return", Any)
-        fields: list[Any] = []
-        for key, parameter in inspect.signature(function).parameters.items():
-            by_name = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
-            if key not in hints or not by_name:
-                raise ConfigError(f"{name}: make {key!r} a named parameter with a type annotation.")
-            hint = hints[key]
-            if hint is Context or any(m is _DEP for m in getattr(hint, "__metadata__", ())):
-                self._supplied[key] = hint if hint is Context else get_args(hint)[0]
-            else:
-                required = parameter.default is parameter.empty
-                fields.append((key, hint) if required else (key, hint, parameter.default))
-        try:
+            for parameter in signature.parameters:
+                if (cls := _supplied_class(parameter.annotation)) is not None:
+                    self._supplied[parameter.name] = cls
+                else:
+                    self._fields.append(field_for(parameter, documented.get(parameter.name)))
             self.arguments: Any = msgspec.defstruct(
-                "Inputs", fields, bases=(Message,), kw_only=True
+                "Inputs", [field.spec for field in self._fields], bases=(Message,), kw_only=True
             )
             self.schema: Schema[Any] = Schema(self.arguments)
-            self.pins = {pin: annotations[0] for pin, annotations in self.schema.pins.items()}
-        except (ConfigError, TypeError) as error:
-            raise ConfigError(f"{name}: {error} For a live object, write Dep[ItsClass].") from None
+        except (ConfigError, TypeError, ValueError) as error:
+            live = " For a live object, write Dep[ItsClass]." * ("decoded from" in str(error))
+            raise ConfigError(f"{self.name}: {error}{live}") from None
+        self.pins = {pin: annotations[0] for pin, annotations in self.schema.pins.items()}
 
-    async def __call__(self, arguments: msgspec.Struct, ctx: Context) -> Any:
+    def json_schema(self) -> dict[str, Any]:
+        whole = tool_schema(self.schema)
+        for field in self._fields:
+            for keyword, note in field.notes.items():
+                whole["properties"].get(field.key, {}).setdefault(keyword, note)
+        return whole
+
+    def encode(self, arguments: Mapping[str, Any]) -> bytes:
+        """Those of them that it takes, as a caller would write them."""
+        keys = {field.spec[0]: field.key for field in self._fields}
+        return encode({keys[name]: value for name, value in arguments.items() if name in keys})
+
+    async def __call__(self, arguments: msgspec.Struct, ctx: Context, room: int = 0) -> Any:
+        """Given `room`, it reads that many bytes of a result that is not plain data, as a `Read`.
+
+        That happens where the function ran, since a database cursor can be tied to its thread.
+        """
         own = {key: ctx if cls is Context else ctx.dep(cls) for key, cls in self._supplied.items()}
-        call = partial(self.plain, **msgspec.structs.asdict(arguments), **own)
-        if inspect.iscoroutinefunction(self.plain):
-            result = await call()
+        named = msgspec.structs.asdict(arguments) | own
+        by_position = [named.pop(name) for name in self._by_position]
+        reader = Reader(room, min(MAX_SECONDS, ctx.seconds_left))
+
+        def read(result: object) -> Any:
+            pending = inspect.isawaitable(result) or isinstance(result, AsyncIterable)
+            if pending or not room or isinstance(result, str) or is_json(result):
+                return result
+            return Read(result, reader.read(result))
+
+        def run() -> Any:
+            return read(self.plain(*by_position, **named))
+
+        if self._is_async:
+            result = run()
         else:  # a limiter of its own, so that slow functions hold up no other session, nor the host
-            result = await anyio.to_thread.run_sync(call, limiter=anyio.CapacityLimiter(1))
-            result = await result if inspect.isawaitable(result) else result
-        ctx.note_secrets(result, self.returns, self.name if isinstance(result, str) else "value")
+            result = await anyio.to_thread.run_sync(run, limiter=anyio.CapacityLimiter(1))
+        if inspect.isawaitable(result):
+            result = read(await result)
+        if room and isinstance(result, AsyncIterable):
+            result = Read(result, await reader.drain(result))
+        self._note_secrets(result.value if isinstance(result, Read) else result, reader.seen, ctx)
         return result
+
+    def _note_secrets(self, result: object, items: list[object], ctx: Context) -> None:
+        ctx.note_secrets(result, self.returns, self.name if isinstance(result, str) else "value")
+        if items:
+            item = next(iter(get_args(self.returns)), Any)
+            ctx.note_secrets(items, list[item])  # type: ignore[valid-type]
+
+
+def _supplied_class(hint: Any) -> Any:
+    if any(extra is DEP for extra in getattr(hint, "__metadata__", ())):
+        return get_args(hint)[0]
+    return Context if hint is Context else None

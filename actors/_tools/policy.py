@@ -9,7 +9,7 @@ import msgspec
 
 from weir.bus import Approval, Context
 from weir.bus.errors import ConfigError
-from weir.bus.lowlevel import Effect
+from weir.bus.lowlevel import Effect, encode
 
 from .functions import Function
 
@@ -24,9 +24,11 @@ class Prepared(NamedTuple):
     work: Callable[[Context], Awaitable[Any]]
 
     @classmethod
-    def of(cls, function: Function, data: bytes, ctx: Context) -> "Prepared":
+    def of(cls, function: Function, data: bytes, ctx: Context, room: int = 0) -> "Prepared":
         parsed = ctx.parse(function.schema, data, f"{function.name}: the input")
-        return cls(msgspec.structs.asdict(parsed), function.pins, partial(function, parsed))
+        return cls(
+            msgspec.structs.asdict(parsed), function.pins, partial(function, parsed, room=room)
+        )
 
 
 @dataclass
@@ -90,8 +92,7 @@ class EffectPolicy:
 
         async def reconcile(ctx: Context) -> object:
             assert self.reconcile
-            names = self.reconcile.arguments.__struct_fields__
-            given = msgspec.json.encode({key: arguments[key] for key in arguments.keys() & names})
+            given = self.reconcile.encode(arguments)
             found = await self.reconcile(ctx.parse(self.reconcile.schema, given), ctx)
             return None if found is None or found is False else keep(found, ctx)
 
@@ -111,7 +112,12 @@ class EffectPolicy:
         key = self.once(arguments) if callable(self.once) else arguments.get(self.once or "")
         if key is None:
             return None
-        return msgspec.json.encode(key, enc_hook=str, order="sorted").decode()
+        return msgspec.json.encode(key, enc_hook=_plain_key, order="sorted").decode()
+
+
+def _plain_key(part: object) -> object:
+    """The text of a pydantic model can leave out the very field that makes it another."""
+    return msgspec.json.decode(encode(part)) if hasattr(part, "model_dump") else str(part)
 
 
 def _is_exception_class(value: object) -> bool:

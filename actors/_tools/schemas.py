@@ -6,7 +6,10 @@ from msgspec import inspect as types
 from msgspec import json
 from strands.types.tools import ToolSpec
 
+from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import Schema
+
+from .._replies import tag_of
 
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean", type(None): "null"}
 _FORMATS: dict[type, str] = {types.DateTimeType: "date-time", types.TimeType: "time"}
@@ -30,11 +33,15 @@ def tool_schema(schema: Schema[Any]) -> dict[str, Any]:
     # Providers want an object at the root, and not a $ref.
     name = reference.rpartition("/")[2]
     root = definitions[name] if repr(reference) in repr(definitions) else definitions.pop(name)
-    tag = schema.classes[0].__struct_config__.tag_field
+    if "properties" not in root:
+        raise ConfigError(
+            f"A model fills in fields, and {schema.name} has none. Put it in a field."
+        )
+    tag = tag_of(schema.classes[0])
     root = {
         **root,
-        "properties": {key: value for key, value in root["properties"].items() if key != tag},
-        "required": [key for key in root.get("required", ()) if key != tag],
+        "properties": {key: value for key, value in root["properties"].items() if key not in tag},
+        "required": [key for key in root.get("required", ()) if key not in tag],
     }
     # msgspec gives no format where a time zone is optional, and then any text seems to do.
     for field in getattr(types.type_info(schema.members[0]), "fields", ()):
@@ -47,8 +54,7 @@ def tool_schema(schema: Schema[Any]) -> dict[str, Any]:
 
 def tagged(schema: Schema[Any], arguments: dict[str, Any]) -> dict[str, Any]:
     """Put back the tag that `tool_schema` left out."""
-    config = schema.classes[0].__struct_config__
-    return {**arguments, config.tag_field: config.tag} if config.tag_field else arguments
+    return {**arguments, **tag_of(schema.classes[0])}
 
 
 def spell_out_types(definition: dict[str, Any]) -> None:

@@ -8,12 +8,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from weir.bus import Actor, Context, SchemaViolation
-from weir.bus.lowlevel import Edge
+from weir.bus.lowlevel import Edge, encode
 
 from .._content import ToolUse, printable
+from .._data import MAX_BYTES
 from .._limits import FATAL
-from .._replies import as_data, as_text, succeeded
-from .functions import Function
+from .._replies import WORDED, as_data, as_text, succeeded
+from .functions import Function, Read
 from .policy import EffectPolicy, PendingCall, Prepared
 from .results import Result, annotate_call, first_line, not_run, note_of, text_of_failure
 
@@ -26,6 +27,8 @@ class Invocation(NamedTuple):
     use: ToolUse
     strands_state: dict[str, Any]
     to_user: bool
+    room: int
+    """The bytes of a lazy result that are worth reading."""
 
 
 class ToolOutcome(NamedTuple):
@@ -63,6 +66,8 @@ class Tool:
     final: bool = False
     concurrency: int | None = None
     needs_strands_agent: bool = False
+    title: str = ""
+    """Its name in its own script, if `name` has had to lose letters of that."""
     code: object = None
     """What tells it from another tool of its name, with which it must not share `once` keys."""
 
@@ -99,7 +104,8 @@ class Tool:
         key: str,
         on_repeat: Callable[[str], object],
     ) -> object:
-        prepare = partial(self.prepare, Invocation(use, state, self.final), ctx)
+        room = max(self.max_bytes, MAX_BYTES if self.spill or self.final else 0)
+        prepare = partial(self.prepare, Invocation(use, state, self.final, room), ctx)
         name, span_name = f"tool {key}", f"execute_tool {self.name}"
         try:
             call = PendingCall(prepare, await prepare(), ctx)
@@ -143,11 +149,15 @@ class Tool:
         """As plain data, which is what a journal holds and a person can give in its place."""
         if isinstance(value, Result):
             return value.kept()
-        words = printable(as_text(value))
         if isinstance(value, str):
-            return words
+            return printable(value)
+        if isinstance(value, Read):
+            value, data = value
+        else:
+            data = as_data(value)
+        words = printable(as_text(value)) if isinstance(value, WORDED) else encode(data).decode()
         shown = printable(self.present(value, ctx)) if self.present else ""
-        return Result(words, succeeded(value), as_data(value), type(value).__name__, shown).kept()
+        return Result(words, succeeded(value), data, type(value).__name__, shown).kept()
 
     def _note(self, ctx: Context, use: ToolUse, text: str, irreversible: bool) -> None:
         if irreversible:

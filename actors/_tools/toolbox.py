@@ -8,7 +8,7 @@ from typing import TypeAlias
 from weir.bus import Context
 from weir.bus.errors import ConfigError
 
-from .convert import ToolLike, tool
+from .convert import ToolLike, told_apart, tool
 from .tool import Tool
 
 
@@ -27,7 +27,7 @@ class Toolbox:
     def __init__(self, owner: str, tools: Tools) -> None:
         if not isinstance(tools, Sequence) or isinstance(tools, str):
             raise ConfigError(f"{owner}: its tools must be a list, as in tools=[search].")
-        self.fixed = [tool(target) for target in tools if not isinstance(target, ToolSource)]
+        self.fixed = told_apart([tool(t) for t in tools if not isinstance(t, ToolSource)])
         self.sources = [target for target in tools if isinstance(target, ToolSource)]
         self.callees = [made.callee for made in self.fixed if made.callee]
         self.effects = {made.name: made.code for made in self.fixed if made.code}

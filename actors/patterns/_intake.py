@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any, TypeVar
 
-import msgspec
-
 from weir.bus import Actor, Context
 from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import Schema
+
+from .._replies import fields_of
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
@@ -26,7 +26,7 @@ def with_intake(
         raise ConfigError(f"{intake.name} must reply with one Message of plain, unpinned fields.")
 
     async def run(request: Request, ctx: Context) -> Reply:
-        found = msgspec.structs.asdict(await ctx.ask(intake, request))
+        found = fields_of(await ctx.ask(intake, request))
         ctx.pin_defaults(**{name: value for name, value in found.items() if value is not None})
         return await ctx.ask(actor, request, to_user=True)
 

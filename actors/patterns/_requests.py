@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import msgspec
-
 from weir.bus import Actor, Stateful
-from weir.bus.lowlevel import Edge
+from weir.bus.lowlevel import Edge, encode
 
 from .._agent.llm import _Agent
 from .._tools.convert import actor_of
@@ -13,7 +11,7 @@ from .._tools.convert import actor_of
 
 def size_of(text: str) -> int:
     """The bytes that `text` adds to a message."""
-    return len(msgspec.json.encode(text)) - 2
+    return len(encode(text)) - 2
 
 
 def request_cap_of(callee: Actor[Any, Any] | Edge) -> int:
@@ -23,7 +21,7 @@ def request_cap_of(callee: Actor[Any, Any] | Edge) -> int:
 
 def room_in(request: object, callee: Actor[Any, Any] | Edge) -> int:
     """The bytes of text that can be added to `request` before it is over the callee's cap."""
-    return request_cap_of(callee) - len(msgspec.json.encode(request))
+    return request_cap_of(callee) - len(encode(request))
 
 
 def is_agent(actor: Actor[Any, Any]) -> bool:

@@ -1,5 +1,6 @@
 """One cheap call picks a label, and exactly one specialist gets the request."""
 
+import unicodedata
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from weir.bus.lowlevel import Edge, Schema, clip
 
 from .._agent.llm import AgentOptions, llm
 from .._limits import AgentLimits, AgentStopped, for_one_turn, require_positive
-from .._replies import Outcome, Text, as_text
+from .._replies import Outcome, Text, as_text, tag_of
 from .._tools.convert import actor_of, short_name
 from ._requests import only_a_model_reads, room_in, size_of
 from ._router_brief import brief_of, turn_of, with_brief
@@ -79,8 +80,17 @@ class Router:
                 raise
             route = None if stop.reason in _BLOCKED else self.default
             return route, f"nothing usable ({stop.reason})"
-        label = said.strip().removesuffix(".").strip("\"'`*“”‘’ ").removesuffix(".").casefold()
-        return (label if label in self.routes else self.default), repr(clip(said, 200))
+        labels = {_spelling(label): label for label in self.routes}
+        exact = said.strip().casefold()
+        label = exact if exact in self.routes else labels.get(_spelling(said), self.default)
+        return label, repr(clip(said, 200))
+
+
+def _spelling(label: str) -> str:
+    """Without case, or the spaces, quotes and stops that any script puts around a word."""
+    text = unicodedata.normalize("NFKC", label).casefold().replace("i\u0307", "i")  # Turkish İ
+    around = {char for char in text if unicodedata.category(char)[0] in "PZC" or char == "`"}
+    return text.strip("".join(around))
 
 
 class Desk:
@@ -215,7 +225,8 @@ def router(
         schema = Schema(specialist.boundary.reply)
         replies += [m for m in schema.members if m is not HandBack] + [None] * schema.nullable
         sticky |= {label} if HandBack in schema.classes else set()
-        if untagged := [c.__name__ for c in schema.classes if c.__struct_config__.tag is None]:
+        messages = [cls for cls in schema.classes if issubclass(cls, msgspec.Struct)]
+        if untagged := [cls.__name__ for cls in messages if not tag_of(cls)]:
             raise ConfigError(
                 f"{name} passes on {untagged[0]} among other replies, so it needs a tag: "
                 f"class {untagged[0]}(Message, tag=True)."

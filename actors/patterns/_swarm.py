@@ -8,7 +8,7 @@ import msgspec
 
 from weir.bus import Actor, Boundary, CapExceeded, Context, Message
 from weir.bus.errors import ConfigError, UndeclaredCall
-from weir.bus.lowlevel import clip
+from weir.bus.lowlevel import clip, encode
 
 from .._agent.llm import AgentOptions, llm
 from .._limits import require_positive
@@ -89,7 +89,7 @@ def swarm(
     )
 
     async def too_long(baton: object, reply: object, ctx: Context) -> str | None:
-        size = len(msgspec.json.encode(reply.note)) if isinstance(reply, Handoff) else 0
+        size = len(encode(reply.note)) if isinstance(reply, Handoff) else 0
         over = f"The note is {size:,} bytes, over max_note_bytes={max_note_bytes}. Shorten it."
         return over if size > max_note_bytes else None
 
@@ -130,7 +130,7 @@ def swarm(
             reply = await ctx.ask(actors[holder], baton, to_user=True)
             if not isinstance(reply, Handoff):
                 return end("done" if succeeded(reply) else "gave_up", as_text(reply))
-            edge, said = f"{holder} → {reply.to}", msgspec.json.encode(reply.note)
+            edge, said = f"{holder} → {reply.to}", encode(reply.note)
             if reply.to not in team[holder].hands_to:
                 raise UndeclaredCall(f"{edge}: this handoff is not declared. Add it to hands_to.")
             if problem := await too_long(baton, reply, ctx):

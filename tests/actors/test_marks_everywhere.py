@@ -319,7 +319,7 @@ class Model(pydantic.BaseModel):
         (Pinned[NewType("Key", Secret)], "Keep the secret in a dependency"),
         (dict[Clippable, int], "Make the keys plain str"),
         (Pair, "Make it a plain Message"),
-        (Model, "Use a Message or plain data"),
+        (Model, "Move the field to a Message"),
     ],
 )
 def test_a_mark_that_cannot_be_enforced_is_refused_with_the_remedy(hint, remedy):

@@ -228,7 +228,7 @@ async def test_a_tool_that_exits_or_returns_what_json_cannot_hold_is_reported_tr
         return ["caf\udce9.txt"]
 
     results = await results_of([Call("command"), Call("listing")], command, listing)
-    assert results == ["SystemExit: 2", r"['caf\udce9.txt']"]
+    assert results == ["SystemExit: 2", r'["caf\\udce9.txt"]']
 
 
 async def test_a_refused_call_to_an_irreversible_actor_is_not_on_the_record():

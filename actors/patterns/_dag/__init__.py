@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any, Literal, Unpack
 
 import msgspec
+import pydantic
 from typing_extensions import TypeForm, TypeVar
 
 from weir.bus import Actor, Boundary, Context
@@ -142,6 +143,17 @@ def _describe(target: Tool) -> str:
 @lru_cache(maxsize=256)
 def _result_of(returns: Any) -> str:
     try:
-        return f"\n  result: {as_text(msgspec.json.schema(returns))}"
-    except (TypeError, NameError):  # a function can return what has no schema
+        return f"\n  result: {as_text(_schema_of(returns))}"
+    except (
+        TypeError,
+        NameError,
+        pydantic.PydanticUserError,
+    ):  # a function can return what has no schema
         return ""
+
+
+def _schema_of(returns: Any) -> dict[str, Any]:
+    try:
+        return msgspec.json.schema(returns)
+    except TypeError:  # it has a pydantic model in it, which a result has by its fields' names
+        return pydantic.TypeAdapter(returns).json_schema(mode="serialization", by_alias=False)

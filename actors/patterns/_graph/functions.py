@@ -6,18 +6,20 @@ from typing import Any
 import anyio
 import msgspec
 from anyio.lowlevel import checkpoint_if_cancelled
+from pydantic import BaseModel
 
 from weir.bus import Actor, Boundary, Context, Message
 from weir.bus.errors import ConfigError
+from weir.bus.lowlevel import encode
 
 from ..._content import ToolUse
 from ..._replies import as_text
-from ..._tools.convert import code_of
 from ..._tools.functions import Function
 from ..._tools.policy import EffectPolicy, PendingCall, Prepared
 from ..._tools.results import announce, not_run
+from ..._tools.signatures import code_of
 from .failures import may_pass, pause_after
-from .types import classes_of
+from .types import classes_of, declared
 
 FUNCTION_CAP = 64_000
 
@@ -45,8 +47,8 @@ def actor_for(
 
     async def handle(request: Any, ctx: Context) -> Any:
         async def prepare() -> Prepared:
-            given = {only.name: request} if only else request
-            return Prepared.of(function, msgspec.json.encode(given), ctx)
+            given = function.encode({only.name: request}) if only else encode(request)
+            return Prepared.of(function, given, ctx)
 
         call = PendingCall(prepare, await prepare(), ctx)
         terms = policy.terms(name, call, lambda found, ctx: found)
@@ -68,7 +70,7 @@ def actor_for(
         return result
 
     boundary: Boundary[Any, Any] = Boundary(
-        only.type if only else function.arguments,
+        declared(only.type) if only else function.arguments,
         function.returns,
         max_request_bytes=FUNCTION_CAP,
         max_reply_bytes=FUNCTION_CAP,
@@ -97,6 +99,8 @@ async def _with_retries(prepared: Prepared, retries: int, ctx: Context) -> Any:
 def _only_parameter(node: str, function: Function) -> msgspec.structs.FieldInfo:
     fields = msgspec.structs.fields(function.arguments)
     own = [member for member in fields if member.name not in function.pins]
-    if len(own) != 1 or not all(issubclass(cls, Message) for cls in classes_of(own[0].type)):
+    if len(own) != 1 or not all(
+        issubclass(cls, Message | BaseModel) for cls in classes_of(own[0].type)
+    ):
         raise ConfigError(f"{node} has `each` or `after`, so it must take exactly one Message.")
     return own[0]

@@ -1,6 +1,5 @@
 """A graph's nodes: how each is declared, what it depends on, and how its request is made."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
@@ -20,7 +19,7 @@ from ..._tools.functions import Function
 from ..._tools.policy import EffectPolicy
 from ..._tools.tool import Tool
 from .functions import actor_for
-from .types import classes_of, covers, items_of, members_of, names_of
+from .types import classes_of, covers, field_types, items_of, members_of, names_of
 
 TASK = "task"
 
@@ -95,7 +94,7 @@ def make_vertex(graph: str, node: Node) -> Vertex:
     # A key comes from a step's path, so a function that may rely on one retries inside its step.
     effect = callee.policy.effect if isinstance(callee, Tool) else None
     in_step = node.retries if effect == "idempotent" or callable(effect) else 0
-    if inspect.isroutine(callee):
+    if callable(callee) and not isinstance(callee, Tool | type):
         callee = actor_for(graph, node.name, Function(callee), EffectPolicy(), takes_one=takes_one)
     elif isinstance(callee, Tool) and callee.function:
         name = node.name or callee.name
@@ -172,7 +171,7 @@ class _Wiring:
     def by_field(self) -> None:
         wanted = self.vertex.actor.boundary.request
         schema = Schema(wanted)
-        if len(schema.members) != 1:
+        if len(schema.members) != 1 or not issubclass(schema.classes[0], msgspec.Struct):
             raise ConfigError(f"{self.who} takes {schema.name}. Say from where, with after=[node].")
         absent: dict[str, Any] = {}
         for member in msgspec.structs.fields(schema.members[0]):
@@ -229,13 +228,8 @@ class _Wiring:
     def over_list(self, path: str) -> None:
         source, _, name = path.partition(".")
         gives = classes_of(self.task_type) if source == TASK else self._source(source).gives
-        holders = {
-            cls: member.type
-            for cls in gives
-            if issubclass(cls, msgspec.Struct)
-            for member in msgspec.structs.fields(cls)
-            if member.name == name and items_of(member.type)
-        }
+        lists = {cls: field_types(cls).get(name) for cls in gives}
+        holders = {cls: annotation for cls, annotation in lists.items() if items_of(annotation)}
         if not holders:
             raise ConfigError(f"{self.who}: {path!r} is not a list. Write each='node.list_field'.")
         for annotation in holders.values():

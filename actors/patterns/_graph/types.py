@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
+import msgspec
+from pydantic import BaseModel
+
 
 def classes_of(annotation: Any) -> tuple[type, ...]:
     found = (get_origin(member) or member for member in members_of(annotation))
@@ -14,7 +17,20 @@ def names_of(classes: Sequence[type]) -> str:
     return " | ".join("None" if cls is NoneType else cls.__name__ for cls in classes)
 
 
+def declared(annotation: Any) -> Any:
+    """As the function has it, before `decodable`."""
+    return getattr(annotation, "stands_for", annotation)
+
+
+def field_types(cls: type) -> dict[str, Any]:
+    if issubclass(cls, BaseModel):
+        return {name: field.annotation for name, field in cls.model_fields.items()}
+    fields = msgspec.structs.fields(cls) if issubclass(cls, msgspec.Struct) else ()
+    return {field.name: field.type for field in fields}
+
+
 def members_of(annotation: Any) -> list[Any]:
+    annotation = declared(annotation)
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return members_of(arguments[0])

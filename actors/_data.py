@@ -1,0 +1,241 @@
+"""Any value as the plain data that it holds, without reading a lazy one for ever."""
+
+import inspect
+import re
+import time
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import suppress
+from datetime import date, timedelta
+from functools import partial
+from itertools import chain
+from numbers import Integral, Real
+from types import SimpleNamespace
+from typing import Any
+
+import anyio
+from msgspec.json import decode, encode
+
+MAX_BYTES = 1_000_000
+MAX_SECONDS = 60.0
+
+_MAX_DEPTH = 48
+_BATCH_ROWS = 256
+_CUT = "…[cut: there may be more]"
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+class Reader:
+    """It stops once it has more than `room` bytes, so that a cap of that size sees the overflow.
+
+    `seen` is what it took out of lazy values, which nobody else can now look through for secrets.
+    """
+
+    def __init__(self, room: int = MAX_BYTES, seconds: float = MAX_SECONDS) -> None:
+        self._room, self._seconds = room, seconds
+        self._deadline: float | None = None
+        self._open: list[int] = []
+        self.seen: list[object] = []
+
+    def read(self, value: Any) -> Any:
+        """It raises only if `value` is a generator that does, which is a tool still at work."""
+        if value is None or type(value) in (bool, int):
+            return value
+        if type(value) is str:
+            return _unicode(value)
+        if id(value) in self._open or len(self._open) >= _MAX_DEPTH:
+            return f"[{type(value).__name__}, left out: it contains itself, or is too deep]"
+        self._open.append(id(value))
+        try:
+            if type(value) is dict:
+                return {self._key(key): self.read(item) for key, item in value.items()}
+            if type(value) in (list, tuple):
+                return [self.read(item) for item in value]
+            return decode(encode(value, enc_hook=self._unknown))
+        except Exception:  # a tool that has run must not seem to have failed
+            if self._is_the_tool(value):
+                raise
+            return _text(value)
+        finally:
+            self._open.pop()
+
+    async def drain(self, stream: AsyncIterable[object]) -> list[Any]:
+        data: list[Any] = []
+        try:
+            with anyio.move_on_after(self._seconds):
+                async for item in stream:
+                    data.append(self._take(item))
+                    if self._room < 0:
+                        break
+                else:
+                    return data
+            return [*data, _CUT]
+        finally:
+            if inspect.isasyncgen(stream):
+                await stream.aclose()
+
+    def _unknown(self, value: Any) -> Any:
+        """What msgspec has no JSON for. Libraries are known by their ways, and never imported."""
+        if isinstance(value, type) or inspect.isroutine(value):
+            return _text(value)
+        if (plain := _scalar(value)) is not value:
+            return plain
+        if hasattr(type(value), "model_dump"):
+            return value.model_dump(mode="json", fallback=self.read)
+        if (rows := _rows(value)) is not None:
+            return self._list(rows, value)
+        if (pairs := _pairs(value)) is not None:
+            return self._record(pairs)
+        if isinstance(value, Iterable):
+            return self._list(value, value)
+        return _text(value)
+
+    def _list(self, items: Iterable[object], source: object) -> Any:
+        data: list[Any] = []
+        try:
+            for item in items:
+                data.append(self._take(item))
+                if self._is_spent():
+                    break
+            else:
+                return data
+        except Exception as error:
+            if self._is_the_tool(source):
+                raise
+            return [*data, _unicode(f"[reading on failed: {type(error).__name__}: {error}]")]
+        finally:
+            if inspect.isgenerator(source):
+                source.close()  # so that it lets go of its files and connections now
+        # len() of a lazy collection, such as a query, could load all of it.
+        if not (isinstance(source, Sized) and hasattr(source, "shape")):
+            return [*data, _CUT]
+        return data if len(source) == len(data) else {"count": len(source), "rows": [*data, _CUT]}
+
+    def _record(self, pairs: Iterable[tuple[object, object]]) -> dict[str, Any]:
+        data: dict[str, Any] = {}
+        repeats: dict[str, int] = {}
+        for key, item in pairs:
+            if self._is_spent():
+                return {**data, _CUT: None}
+            name = first = self._key(key)
+            while name in data:  # a join can have two columns of one name
+                repeats[first] = repeats.get(first, 0) + 1
+                name = f"{first}.{repeats[first]}"
+            data[name] = self._take(item)
+        return data
+
+    def _take(self, item: object) -> Any:
+        room = self._room
+        self.seen.append(item)
+        data = self.read(item)
+        self._room = room - len(encode(data)) - 1
+        return data
+
+    def _key(self, key: object) -> str:
+        plain = self.read(key)
+        return plain if isinstance(plain, str) else encode(plain).decode()
+
+    def _is_spent(self) -> bool:
+        self._deadline = self._deadline or time.monotonic() + self._seconds
+        return self._room < 0 or time.monotonic() > self._deadline
+
+    def _is_the_tool(self, value: object) -> bool:
+        return inspect.isgenerator(value) and self._open == [id(value)]
+
+
+def is_json(value: object) -> bool:
+    """Whether msgspec can write it as it is, which is the usual case and the quick one."""
+    try:
+        return bool(encode(value))
+    except Exception:
+        return False
+
+
+class _Row:
+    """Unlike a dict, it can have a name twice."""
+
+    def __init__(self, names: Iterable[object], values: Iterable[object]) -> None:
+        self.pairs = zip(names, values, strict=False)
+
+
+def _scalar(value: Any) -> Any:
+    """The plain form of one value, or else the value itself."""
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
+        return None
+    if getattr(type(value), "ndim", None) is not None and value.ndim == 0:  # NumPy's
+        return str(value) if value.dtype.kind in "mM" else value.item()
+    forms: dict[Any, Callable[[Any], object]] = {
+        str: lambda text: _unicode("".join(text)),
+        Integral: int,
+        float: float,
+        date: lambda moment: moment.isoformat(),
+        timedelta | Real: str,
+        bytes: bytes,
+    }
+    return next((form(value) for kind, form in forms.items() if isinstance(value, kind)), value)
+
+
+def _rows(table: Any) -> Iterator[object] | None:
+    """Those of a data frame or a database cursor, each with the names of its columns."""
+    has = partial(hasattr, type(table))
+    if has("itertuples"):  # pandas, whose index is data unless it only counts the rows
+        index = table.index
+        labelled = type(index).__name__ != "RangeIndex" or index.name is not None
+        labels = [name or "index" for name in index.names] if labelled else []
+        names = [*labels, *table.columns]
+        rows = table.itertuples(index=labelled, name=None)
+        return (_Row(names, (*row[0], *row[1:]) if len(labels) > 1 else row) for row in rows)
+    if has("collect_batches"):  # Polars, before its query is run
+        batches = table.collect_batches(chunk_size=_BATCH_ROWS)
+        return chain.from_iterable(batch.iter_rows(named=True) for batch in batches)
+    if has("iter_rows") and has("schema"):  # Polars
+        return (row for row in table.iter_rows(named=True))
+    if has("to_pylist") and has("slice"):  # Arrow
+        starts = range(0, len(table), _BATCH_ROWS)
+        return chain.from_iterable(table.slice(at, _BATCH_ROWS).to_pylist() for at in starts)
+    if has("fetchone") and (columns := getattr(table, "description", None)):
+        names = [column[0] for column in columns]
+        rows = iter(table.fetchone, None)
+        return (_Row(names, row) if isinstance(row, tuple) else row for row in rows)
+    return None
+
+
+def _pairs(value: Any) -> Iterable[tuple[object, object]] | None:
+    """The names and values of a mapping, a database row or an object."""
+    cls = type(value)
+    if isinstance(value, _Row):
+        return value.pairs
+    if isinstance(value, Mapping) or (hasattr(cls, "items") and hasattr(cls, "keys")):
+        return value.items()  # type: ignore[no-any-return]
+    if hasattr(cls, "_fields") and isinstance(value, Iterable):  # SQLAlchemy's rows
+        return zip(value._fields, value, strict=True)  # type: ignore[attr-defined]
+    if hasattr(cls, "keys") and hasattr(cls, "__len__"):  # those of sqlite3
+        return zip(value.keys(), value, strict=True)
+    if isinstance(value, Iterable):
+        return None
+    if hasattr(cls, "__mapper__"):  # an object that SQLAlchemy maps, without its relationships
+        return [(column.key, getattr(value, column.key)) for column in cls.__mapper__.column_attrs]
+    if hasattr(cls, "raise_for_status") and isinstance(text := getattr(value, "text", None), str):
+        return [("status", value.status_code), ("text", text)]  # its headers can hold credentials
+    # A class that words itself has chosen what to show, and may be hiding a password.
+    if isinstance(value, SimpleNamespace) or _ADDRESS.search(str(value)):
+        public = [(name, part) for name, part in _attributes(value) if not name.startswith("_")]
+        return public or None
+    return None
+
+
+def _attributes(value: object) -> Iterator[tuple[str, object]]:
+    slots = inspect.getmembers(type(value), inspect.ismemberdescriptor)
+    yield from ((name, getattr(value, name)) for name, _ in slots if hasattr(value, name))
+    yield from getattr(value, "__dict__", {}).items()
+
+
+def _text(value: object) -> str:
+    """With no address, which tells a model nothing and differs in every run."""
+    with suppress(Exception):
+        return _ADDRESS.sub("", _unicode(str(value)))
+    return f"<{type(value).__name__}>"
+
+
+def _unicode(text: str) -> str:
+    """A file's name can hold lone surrogates, which no encoder takes."""
+    return text.encode(errors="backslashreplace").decode()
