@@ -16,7 +16,7 @@ from .compat_quirks import QUIRKS, with_signatures
 from .compat_reader import PROVIDER, CompatReader
 from .http import Body, HttpModel
 from .request import Json, Quirk, Request
-from .schemas import inlined, rewritten
+from .schemas import inlined, plain_root, rewritten
 
 
 class CompatModel(HttpModel, OpenAIModel):
@@ -55,7 +55,8 @@ class CompatModel(HttpModel, OpenAIModel):
         **kwargs: Any,
     ) -> Json:
         metadata = kwargs.get("agent_metadata")
-        request = super().format_request([], tool_specs, None, tool_choice, agent_metadata=metadata)
+        tools = rewritten(tool_specs, plain_root)
+        request = super().format_request([], tools, None, tool_choice, agent_metadata=metadata)
         system, marks = content.system_text(system_prompt, kwargs), self.takes_cache_marks
         sent = [{"role": "system", "content": system}] * bool(system)
         if marks:

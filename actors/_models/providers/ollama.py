@@ -18,7 +18,7 @@ from . import content
 from .http import HttpModel
 from .reader import Reader, stream_error, usage_of
 from .request import Json, Quirk, Request
-from .schemas import inlined, rewritten
+from .schemas import inlined, plain_root, rewritten
 from .settings import merged
 
 # Every other setting is one of the model's `options`.
@@ -94,7 +94,8 @@ class OllamaChatModel(HttpModel, OllamaModel):
         system_prompt: str | None = None,
     ) -> Json:
         # The server drops a `$ref` too, along with every keyword that it does not know.
-        request = super().format_request([], rewritten(tool_specs, inlined), system_prompt)
+        tools = rewritten(tool_specs, lambda schema: plain_root(inlined(schema)))
+        request = super().format_request([], tools, system_prompt)
         return request | {"messages": [*request["messages"], *_messages(messages)]}
 
     def request(

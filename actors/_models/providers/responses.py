@@ -13,6 +13,7 @@ from . import content, openai_sdk
 from .http import Body, HttpModel
 from .request import Json, Quirk, Request
 from .responses_reader import PROVIDER, ResponsesReader
+from .schemas import plain_root
 
 _ENCRYPTED = "reasoning.encrypted_content"
 _BREAKPOINT = "prompt_cache_breakpoint"
@@ -100,7 +101,7 @@ def _tool(spec: ToolSpec) -> Json:
         "type": "function",
         "name": spec["name"],
         "description": spec.get("description", ""),
-        "parameters": spec["inputSchema"]["json"],
+        "parameters": plain_root(spec["inputSchema"]["json"]),
         # Unless told so, the API makes the schema strict, and the model fills in every option.
         "strict": False,
     }

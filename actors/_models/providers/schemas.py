@@ -9,6 +9,7 @@ from strands.types.tools import ToolSpec
 from .request import Json
 
 _COMBINATORS = ("anyOf", "oneOf", "allOf")
+_NOT_AT_THE_ROOT = (*_COMBINATORS, "$ref", "not", "enum", "const")
 _DEFINITIONS = ("$defs", "definitions")
 _MAX_INLINED = 1_000  # definitions that share definitions can grow exponentially
 
@@ -34,6 +35,8 @@ def inlined(schema: Json) -> Json:
             if isinstance(definitions.get(name), dict) and name not in inside and budget:
                 budget -= 1
                 beside = {key: value for key, value in node.items() if key != "$ref"}
+                if not beside.get("properties", True):  # which a root has, and would hide the rest
+                    del beside["properties"]
                 return expand(definitions[name] | beside, (*inside, name))
             dangling = True
         return {key: expand(value, inside) for key, value in node.items()}
@@ -48,21 +51,31 @@ def plain_root(schema: Json) -> Json:
     That accepts more than the original, so the model is told the original in words. The tool
     still checks its own arguments.
     """
-    rules = {key: schema[key] for key in _COMBINATORS if key in schema}
+    rules = {key: schema[key] for key in _NOT_AT_THE_ROOT if key in schema}
     if not rules:
         return schema
-    definitions = _definitions(schema)
+    definitions, budget = _definitions(schema), _MAX_INLINED
     forms: dict[str, list[Any]] = {}
-    required = list(schema.get("required", ()))
-    for key, listed in rules.items():
-        branches = [definitions.get(b.get("$ref"), {}) | b for b in listed if isinstance(b, dict)]
-        for branch in branches:
-            for name, form in branch.get("properties", {}).items():
-                if form not in forms.setdefault(name, []):
-                    forms[name].append(form)
-        needs = [branch.get("required", ()) for branch in branches]
-        every = [name for names in needs for name in names]
-        required += (n for n in every if key == "allOf" or all(n in names for names in needs))
+
+    def gather(part: Any, inside: tuple[str, ...]) -> list[str]:
+        """Add its properties to `forms`, and return those that it requires in every branch."""
+        nonlocal budget
+        if not isinstance(part, dict):
+            return []
+        for name, form in part.get("properties", {}).items():
+            if form not in forms.setdefault(name, []):
+                forms[name].append(form)
+        required = list(part.get("required", ()))
+        if (target := part.get("$ref", "")) in definitions and target not in inside and budget:
+            budget -= 1
+            required += gather(definitions[target], (*inside, target))
+        for key in _COMBINATORS:
+            needs = [gather(branch, inside) for branch in part.get(key, ())]
+            every = [name for names in needs for name in names]
+            required += (n for n in every if key == "allOf" or all(n in names for names in needs))
+        return required
+
+    required = gather(schema, ())
     properties = {name: f[0] if len(f) == 1 else {"anyOf": f} for name, f in forms.items()}
     note = f"The arguments must also satisfy: {json.dumps(rules)}"
     return {key: value for key, value in schema.items() if key not in rules} | {

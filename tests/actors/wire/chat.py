@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from .script import Dialect, Thinks, arguments_of, halves, require, sse
+from .script import Dialect, Thinks, arguments_of, halves, require, require_plain_root, sse
 
 DONE = b"data: [DONE]\n\n"
 _SKIP = "skip_thought_signature_validator"
@@ -19,6 +19,8 @@ class Chat(Dialect):
     output_tokens = 10
 
     def check(self, body, headers, path):
+        for tool in body.get("tools", ()):
+            require_plain_root(tool["function"].get("parameters", {}))
         waiting = set()
         for message in [*body["messages"], {"role": "user", "content": ""}]:
             if message["role"] == "tool":

@@ -3,7 +3,17 @@
 import json
 from itertools import pairwise
 
-from .script import Aside, Dialect, Redacted, Thinks, arguments_of, halves, require, sse
+from .script import (
+    Aside,
+    Dialect,
+    Redacted,
+    Thinks,
+    arguments_of,
+    halves,
+    require,
+    require_plain_root,
+    sse,
+)
 
 CREATED = {"type": "response.created", "response": {"id": "r"}}
 ENCRYPTED = "reasoning.encrypted_content"
@@ -11,6 +21,8 @@ ENCRYPTED = "reasoning.encrypted_content"
 
 class OpenAI(Dialect):
     def check(self, body, headers, path):
+        for tool in body.get("tools", ()):
+            require_plain_root(tool.get("parameters", {}))
         items = body["input"]
         require("max_tokens" not in body, "Unknown parameter: 'max_tokens'")
         require("reasoning_effort" not in body, "Unknown parameter: 'reasoning_effort'")

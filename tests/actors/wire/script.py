@@ -98,6 +98,14 @@ def require(condition, message, status=400, code=None):
         raise Fails(status, message, code)
 
 
+def require_plain_root(schema):
+    """As OpenAI does, in both of its APIs."""
+    require(
+        schema.keys().isdisjoint({"oneOf", "anyOf", "allOf", "enum", "const", "not"}),
+        "Invalid schema for function: it must be a plain object at the top level.",
+    )
+
+
 def arguments_of(call):
     return call.arguments if isinstance(call.arguments, str) else json.dumps(call.arguments)
 
