@@ -1,24 +1,19 @@
 """Tools that a JSON Schema describes: those of MCP servers and of Strands."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from copy import deepcopy
 from typing import Any
 
-from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
-from referencing import Registry
 
 from weir.bus import Context, SchemaViolation
 
 from .._content import printable
+from .drafts import in_latest_draft
 from .policy import Prepared
 from .results import Result, ToolFailed, text_of_result
 from .schemas import spell_out_types
 from .tool import Invocation, Tool
-
-
-def validator_for(schema: dict[str, Any]) -> Draft202012Validator:
-    return Draft202012Validator(schema, registry=Registry())  # which fetches no remote $ref
+from .validation import validator_for
 
 
 def outside_tool(
@@ -28,7 +23,7 @@ def outside_tool(
     run: Callable[[Invocation, Context], Awaitable[Mapping[str, Any]]],
 ) -> Tool:
     """One that is described by a JSON Schema, and gives a result as Strands shapes it."""
-    spell_out_types(schema := deepcopy(schema))
+    spell_out_types(schema := in_latest_draft(schema))
     validator = validator_for(schema)
 
     async def prepare(call: Invocation, ctx: Context) -> Prepared:

@@ -11,7 +11,14 @@ from weir.bus.lowlevel import Schema
 
 from .._replies import tag_of
 
-_JSON_TYPES = {str: "string", int: "integer", bool: "boolean", type(None): "null"}
+_JSON_TYPES = {
+    str: "string",
+    int: "integer",
+    bool: "boolean",
+    type(None): "null",
+    list: "array",
+    dict: "object",
+}
 _FORMATS: dict[type, str] = {types.DateTimeType: "date-time", types.TimeType: "time"}
 _TYPING_KEYS = ("type", "$ref", "anyOf", "oneOf", "allOf")
 _ANYTHING = [{"type": t} for t in ("string", "number", "boolean", "object", "array", "null")]

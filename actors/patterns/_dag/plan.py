@@ -9,8 +9,8 @@ from msgspec import Meta, field
 from weir.bus import Message
 
 from ..._replies import Outcome
-from ..._tools.outside import validator_for
 from ..._tools.tool import Tool
+from ..._tools.validation import validator_for
 from .references import INPUT, MissingPath, is_lone, look_up, references
 
 StepStatus = Literal["pending", "done", "failed", "skipped"]
