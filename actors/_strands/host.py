@@ -115,6 +115,9 @@ class Host(ToolHost, Hooks):
         raise agent.stop(f"{MAX_RETRIES} retries of one call to the model")
 
     def add_tool(self, tool: Tool) -> None:
+        """In place of any that has its name, as when a server has changed one."""
+        self._agent.tool_registry.remove(tool.name)
+        self._agent.declared.pop(tool.name, None)
         self._agent.tool_registry.register_tool(ToolAdapter(tool))
 
     def _tools(self) -> list[Tool]:
