@@ -127,16 +127,19 @@ class _Agent:
         return await self.answer_in(Transcript(), request, ctx)
 
     async def answer_in(self, transcript: Transcript, request: object, ctx: Context) -> Any:
-        models, toolset = await self.choice.resolve(ctx), self.toolset
+        models, toolset, listed = await self.choice.resolve(ctx), self.toolset, None
         if self.toolbox.sources:
-            toolset = Toolset(ctx.actor, await self.toolbox.open(ctx), toolset.replies)
+            listed = await self.toolbox.open(ctx, reserved=toolset.replies.tools)
+            toolset = Toolset(ctx.actor, listed.tools, toolset.replies, listed.withdrawn)
         task = ctx.redact(as_request(request)).strip() or "(no text)"
         # Reading takes a turn, which an agent such as a router's cannot spare.
         can_read = self.limits.max_turns > 1 and not isinstance(request, PassedOn)
         transcript.has_references |= can_read and names_artifact(task, ctx)
         assignment = Assignment(
-            await self._instructions(toolset, ctx),
+            await self._instructions(toolset, listed.notes if listed else (), ctx),
             toolset.with_reader if transcript.has_references else toolset,
+            self.toolbox,
+            listed,
             self.choice,
             models,
             self.limits,
@@ -146,11 +149,13 @@ class _Agent:
         )
         return await AgentLoop(assignment, transcript, ctx).answer(task)
 
-    async def _instructions(self, toolset: Toolset, ctx: Context) -> str | None:
+    async def _instructions(
+        self, toolset: Toolset, notes: Sequence[str], ctx: Context
+    ) -> str | None:
         own = self.instructions
         own = own if isinstance(own, str) else await own(ctx)
         rules = f"{toolset.rules} {toolset.replies.rules(ctx.max_reply_bytes)}".strip()
-        return f"{own}\n\n{rules}".strip() or None
+        return "\n\n".join([own, *notes, rules]).strip() or None
 
 
 class _Conversation:

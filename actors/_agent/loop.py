@@ -8,16 +8,17 @@ from typing import Any
 from msgspec.structs import replace
 from strands.models import Model
 
-from weir.bus import Context
+from weir.bus import Context, WeirError
 
 from .._content import ChatMessage, ModelRequest, ModelResponse, Part, Prose, ToolResult, ToolUse
-from .._limits import AgentLimits, AgentStopped, stopped
+from .._limits import FATAL, AgentLimits, AgentStopped, stopped
 from .._models.call import ContextOverflow
 from .._models.choice import ModelChoice, ResolvedModel
 from .._replies import as_text
 from .._strands import Extensions
 from .._tools.read_artifact import names_artifact, read_artifact
 from .._tools.tool import Tool
+from .._tools.toolbox import OpenToolbox, Toolbox
 from ..events import AgentEnded, StopReason
 from .exchange import Action, Exchange, exchanges_of
 from .model_step import ModelSteps
@@ -48,6 +49,9 @@ class Assignment:
 
     instructions: str | None
     toolset: Toolset
+    toolbox: Toolbox
+    listed: OpenToolbox | None
+    """What the toolset was made from, if some of it can change."""
     choice: ModelChoice
     models: Sequence[ResolvedModel]
     limits: AgentLimits
@@ -60,6 +64,7 @@ class AgentLoop:
     def __init__(self, given: Assignment, transcript: Transcript, ctx: Context) -> None:
         self._ctx, self._transcript = ctx, transcript
         self._choice, self._limits, self._toolset = given.choice, given.limits, given.toolset
+        self._toolbox, self._listed = given.toolbox, given.listed
         self._turns, self._model_was_called = 0, False
         limits, replies = given.limits, given.toolset.replies
         self._feed = TokenFeed(ctx, replies.text and ctx.to_user)
@@ -97,6 +102,7 @@ class AgentLoop:
         await self._receive(incoming)
         while not self._gate.taken:
             self._hooks.stop_if_asked()
+            await self._follow_changed_tools()
             await self._add(Exchange(await self._ask_model()))
             # From here on it is read from the transcript, where hooks can change it.
             said = self._transcript.latest_from_model
@@ -123,6 +129,23 @@ class AgentLoop:
     async def _add(self, *exchanges: Exchange) -> None:
         self._transcript.add(exchanges)
         await self._hooks.messages_added(sum(len(each.messages) for each in exchanges))
+
+    async def _follow_changed_tools(self) -> None:
+        """A server can change its tools during a run, often because of a call to one of them."""
+        listed, old = self._listed, self._toolset
+        if not (listed and listed.outdated):
+            return
+        from_hooks = old.tools.keys() - {tool.name for tool in listed.tools} - old.withdrawn
+        try:
+            self._listed = await self._toolbox.open(self._ctx, [*from_hooks, *old.replies.tools])
+        except FATAL:
+            raise
+        except WeirError:  # another server is down, which a call to it will report
+            return
+        self._toolset = old.after(listed, self._listed)
+        for name, tool in self._toolset.tools.items():
+            if old.tools.get(name) is not tool:
+                self._hooks.add_tool(tool)
 
     async def _ask_model(self) -> ChatMessage:
         self._begin_turn()
@@ -206,7 +229,7 @@ class AgentLoop:
 
     def request(self, instructions: str | None, tools: Sequence[Tool] | None) -> ModelRequest:
         if tools is not None and not self._toolset.has_exactly(tools):
-            self._toolset = Toolset(self._ctx.actor, tools, self._toolset.replies)
+            self._toolset = self._toolset.with_tools(tools)
         toolset = self._toolset
         return ModelRequest(instructions, self._steps.view(), toolset.specs, toolset.spec_chars)
 

@@ -13,17 +13,26 @@ from .._replies import tag_of
 from .._tools.read_artifact import read_artifact
 from .._tools.schemas import tool_schema, tool_spec
 from .._tools.tool import Tool
-from .._tools.toolbox import require_distinct
+from .._tools.toolbox import OpenToolbox, require_distinct
 from .replies import Replies
 
 
 class Toolset:
-    def __init__(self, owner: str, tools: Sequence[Tool], replies: Replies) -> None:
+    """The tools that a server has `withdrawn` are not offered, but a replay can still call them."""
+
+    def __init__(
+        self,
+        owner: str,
+        tools: Sequence[Tool],
+        replies: Replies,
+        withdrawn: frozenset[str] = frozenset(),
+    ) -> None:
         if any(t.spill for t in tools) and all(t.name != read_artifact.name for t in tools):
             tools = [*tools, read_artifact]
-        self._owner, self.replies = owner, replies
+        self._owner, self.replies, self.withdrawn = owner, replies, withdrawn
         self.tools = {t.name: t for t in tools}
-        self.specs = [tool_spec(t.name, t.description, t.schema) for t in tools]
+        offered = (t for t in tools if t.name not in withdrawn)
+        self.specs = [tool_spec(t.name, t.description, t.schema) for t in offered]
         for name, reply in replies.tools.items():
             schema = tool_schema(reply)
             meaning = f"End your work with this reply. {schema.pop('description', '')}"
@@ -36,7 +45,21 @@ class Toolset:
     def with_reader(self) -> "Toolset":
         if read_artifact.name in self.tools:
             return self
-        return Toolset(self._owner, [*self.tools.values(), read_artifact], self.replies)
+        return self.with_tools([*self.tools.values(), read_artifact])
+
+    def with_tools(self, tools: Sequence[Tool]) -> "Toolset":
+        return Toolset(self._owner, tools, self.replies, self.withdrawn)
+
+    def after(self, before: OpenToolbox, now: OpenToolbox) -> "Toolset":
+        """With what has changed between two listings. What hooks have added or removed stays so."""
+        old, new = ({tool.name: tool for tool in box.tools} for box in (before, now))
+        changed = {
+            name: tool
+            for name, tool in new.items()
+            if name not in old or (name in self.tools and tool != old[name])
+        }
+        withdrawn = now.withdrawn | (self.withdrawn | old.keys()) - new.keys()
+        return Toolset(self._owner, [*(self.tools | changed).values()], self.replies, withdrawn)
 
     @cached
     def rules(self) -> str:

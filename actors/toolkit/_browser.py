@@ -19,8 +19,7 @@ from weir.bus.lowlevel import clip
 from .._limits import require_positive
 from .._tools.convert import tool
 from .._tools.results import ToolFailed
-from .._tools.tool import Tool
-from .._tools.toolbox import ToolSource
+from .._tools.toolbox import Listed, Listing, ToolSource
 from ._chromium import Tabs, launch, origin_of
 
 if TYPE_CHECKING:
@@ -74,8 +73,8 @@ class WebBrowser(ToolSource):
         ]
         self._tools[: len(reads)] = (tool(t, effect="read_only") for t in self._tools[: len(reads)])
 
-    async def _list(self, ctx: Context) -> Sequence[Tool]:
-        return self._tools
+    async def _list(self, ctx: Context) -> Listing:
+        return Listing([Listed(each) for each in self._tools])
 
     async def where(self, ctx: Context) -> str:
         """Where this lane's tab stands, as a planner's `locate`."""

@@ -79,14 +79,18 @@ def dag(
         _by_name(name, toolbox.fixed)
 
     async def menu(ctx: Context) -> str:
-        described = "\n".join(map(_describe, await toolbox.open(ctx)))
-        return f"{_PLANNER}\n{described}\n\n{instructions}"
+        listed = await toolbox.open(ctx)
+        described = "\n".join(_describe(t) for t in listed.tools if t.name not in listed.withdrawn)
+        return "\n\n".join([f"{_PLANNER}\n{described}", instructions, *listed.notes])
+
+    async def targets_now(ctx: Context) -> dict[str, Tool]:
+        return _by_name(name, (await toolbox.open(ctx)).tools)
 
     async def check(now: Situation, decision: object, ctx: Context) -> str | None:
         if isinstance(decision, Continue) and all(s.status != "pending" for s in now.steps):
             return "No step is pending. Send a plan, or finish."
         if isinstance(decision, Plan) and not limit_reached(now):
-            named = _by_name(name, await toolbox.open(ctx))
+            named = await targets_now(ctx)
             return " ".join(dict.fromkeys(islice(problems(decision, now, named), 8)))
         return None
 
@@ -111,10 +115,9 @@ def dag(
     )
 
     async def run(task: Request, ctx: Context) -> PlanOutcome:
-        tools = await toolbox.open(ctx)
-        hooks = extensions_of(options).for_plan(ctx, tools)
+        hooks = extensions_of(options).for_plan(ctx, (await toolbox.open(ctx)).tools)
         async with hooks.around_plan(ctx.redact(as_request(task))):
-            return await Execution(terms, _by_name(name, tools), hooks, task, ctx).run()
+            return await Execution(terms, targets_now, hooks, task, ctx).run()
 
     results_bytes = max_steps * (max([Tool.max_bytes, *(t.max_bytes for t in toolbox.fixed)]) + 2)
     reply_bytes = _PLAN_BYTES + 2 * history_bytes + results_bytes

@@ -1,6 +1,6 @@
 """One run of a dag: ask the planner, run the steps that are ready, and report on them."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -57,14 +57,15 @@ class Execution:
     def __init__(
         self,
         terms: Terms,
-        targets: Mapping[str, Tool],
+        targets: Callable[[Context], Awaitable[Mapping[str, Tool]]],
         hooks: ToolHooks,
         task: object,
         ctx: Context,
     ) -> None:
         self._terms = terms
         self._slots = Slots()
-        self._targets = {name: self._slots.inside_step(each) for name, each in targets.items()}
+        self._list_targets = targets
+        self._targets: dict[str, Tool] = {}
         self._hooks = hooks
         self._ctx = ctx
         self._task = as_request(task)
@@ -104,6 +105,7 @@ class Execution:
                     return self._outcome(limit, f"Not done within {setting}={bound}.")
                 case Plan():
                     self._adopt(decision)
+                    await self._note_targets()
             problem = ""
             await self._execute()
             self._hooks.stop_if_asked()
@@ -128,6 +130,11 @@ class Execution:
             evicted = whole and whole.id not in self._ctx.artifacts
             cut = where_the_rest_is(ended.report, None if evicted else whole)
         return StepReport(ended.step, ended.status, ended.report, cut, ended.irreversible)
+
+    async def _note_targets(self) -> None:
+        """For each plan anew, since a server may have offered its planner more tools by now."""
+        for name, target in (await self._list_targets(self._ctx)).items():
+            self._targets[name] = self._slots.inside_step(target)
 
     def _adopt(self, plan: Plan) -> None:
         finished = {ended.step.id: ended for ended in self._ended if ended.status == "done"}

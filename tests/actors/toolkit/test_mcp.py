@@ -76,7 +76,7 @@ async def test_a_server_gets_only_its_own_environment_and_a_slow_call_times_out(
     server = McpServer("test", command=COMMAND, env={"WHO": "me"})
 
     def impatiently(prompt):
-        server._timeout = 0.05
+        server._settings.timeout = 0.05
         return Call("hang")
 
     who, slow = await results_of([server], Call("who"), impatiently)

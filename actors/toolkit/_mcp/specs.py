@@ -1,0 +1,64 @@
+"""A server's own descriptions of its tools.
+
+The SDK refuses a whole list for one odd schema, and fails a call that has already taken effect
+if it cannot read the schema of the result. So the schemas go past it, and are judged one by one.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+from mcp import types
+
+from ..._tools.drafts import Json, in_latest_draft
+from ..._tools.validation import flaw_in
+
+_AS_SENT = "weir/schemas"
+
+
+class _WhatTheSdkTakes(msgspec.Struct):
+    type: Literal["object"]
+    properties: dict[str, Json | bool] = {}
+    required: list[str] = []
+
+
+def set_schemas_aside(result: Json) -> None:
+    """In a result that lists tools, before the SDK reads it."""
+    listed = result.get("tools") if "content" not in result else None
+    for spec in listed if isinstance(listed, list) else ():
+        if not isinstance(spec, dict):
+            continue
+        spec["_meta"] = {_AS_SENT: [spec.get("inputSchema"), spec.pop("outputSchema", None)]}
+        try:  # it keeps one that it can take, to find the arguments that belong in HTTP headers
+            msgspec.convert(spec.get("inputSchema"), _WhatTheSdkTakes)
+        except msgspec.ValidationError:
+            spec["inputSchema"] = {"type": "object"}
+
+
+def input_schema(spec: types.Tool) -> Json:
+    """Raises `ValueError` with the reason if it cannot be used."""
+    sent = (spec.meta or {})[_AS_SENT][0]
+    schema = usable({} if sent is None else sent)
+    if schema.setdefault("type", "object") != "object":
+        raise ValueError(f"its type is {schema['type']!r:.80}, and arguments are an object")
+    return schema
+
+
+def output_schema(spec: types.Tool) -> Json | None:
+    """A tool can do without one, so one that cannot be used counts as none."""
+    try:
+        return usable((spec.meta or {})[_AS_SENT][1])
+    except ValueError:
+        return None
+
+
+def usable(sent: Any) -> Json:
+    """In the latest draft. Raises `ValueError` with the reason if it is no schema in any."""
+    if not isinstance(sent, dict):
+        raise ValueError("it is not a JSON object")
+    try:
+        flaw = flaw_in(schema := in_latest_draft(sent))
+    except RecursionError:
+        flaw = "it is nested too deeply"
+    if flaw:
+        raise ValueError(flaw)
+    return schema
