@@ -118,6 +118,8 @@ class Call:
 class Calls:
     def __init__(self) -> None:
         self._open: dict[str, Call] = {}
+        self._abandoned: dict[str, float] = {}
+        """Until when the server may still be at work on a call that a session has given up."""
 
     def start(
         self, tasks: TaskGroup, send: Callable[[Call], Awaitable[Outcome]], ctx: Context
@@ -141,8 +143,11 @@ class Calls:
             outcome = await call.next()
             if isinstance(outcome, Pause) and outcome.held:
                 (await ctx.use(_HELD)).add(call)
-                held, call.scope.deadline = True, anyio.current_time() + MAX_HOLD_S
+                held, call.scope.deadline = True, _end_of_hold()
             return outcome
+        except anyio.get_cancelled_exc_class():
+            self._abandoned = self._still_abandoned() | {call.session: _end_of_hold()}
+            raise
         finally:
             if not held:
                 call.scope.cancel()
@@ -168,10 +173,18 @@ class Calls:
     def _only_possible_asker(self) -> Call | None:
         """Over stdio a question names no call, and a guess could show it to another user."""
         calls = [call for call in self._open.values() if not call.scope.cancel_called]
-        if len({call.session for call in calls}) != 1:
+        if len({call.session for call in calls} | self._still_abandoned().keys()) != 1:
             return None
         candidates = [call for call in calls if not call.questions] or calls
         return candidates[0] if len(candidates) == 1 else None
+
+    def _still_abandoned(self) -> dict[str, float]:
+        now = anyio.current_time()
+        return {session: until for session, until in self._abandoned.items() if until > now}
+
+
+def _end_of_hold() -> float:
+    return anyio.current_time() + MAX_HOLD_S
 
 
 def question_in(params: types.ElicitRequestParams) -> Json:

@@ -111,6 +111,11 @@ async def work(ctx: Context, hang: bool = False) -> str:
 
 
 @server.tool()
+async def hang() -> str:
+    await anyio.sleep_forever()
+
+
+@server.tool()
 async def log_in(ctx: Context) -> str:
     """Takes its own place with `account`, and gives `seat` another parameter."""
     for name in ("log_in", "seat"):

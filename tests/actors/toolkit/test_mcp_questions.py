@@ -117,6 +117,27 @@ async def test_a_question_that_could_be_another_sessions_is_shown_to_nobody(feat
         assert await reply_of(two.answer(question.id, {"row": 2})) == "F2 2 aisle, booking 1"
 
 
+@reached_by("stdio earlier")
+async def test_a_call_that_was_given_up_could_still_be_the_one_that_asks(features):
+    server = features()
+    async with desk(server) as (bus, agent), bus.session() as one, bus.session() as two:
+        await one.ask(agent, Text("work"))
+        server._settings.timeout = 0.05
+        assert (await one.ask(agent, Text("hang"))).text.startswith("No answer")
+        server._settings.timeout = 60
+        assert "per_session=True" in (await two.ask(agent, Text("book F2"))).text
+
+
+@both_eras
+async def test_a_session_with_a_question_replays_with_no_person(features):
+    async with desk(features(), ":memory:") as (bus, agent):
+        async with bus.session() as session:
+            question = await question_of(session.start(agent, Text("book F1")))
+            reply = await reply_of(session.answer(question.id, {"row": 3}))
+        [turn] = await bus.replay(session.id)
+    assert turn.reply.text == reply == "F1 3 aisle, booking 1"
+
+
 @both_eras
 @pytest.mark.parametrize(
     ("request_", "agrees", "reply"),
