@@ -28,13 +28,21 @@ OwnModel: TypeAlias = Model | Resource[Model] | Sequence[Model | Resource[Model]
 EVERY_AGENT = "*"
 
 
+class Alias(Uncalled):
+    """Holds a place among an agent's own models, for whichever model plays this role."""
+
+    def __init__(self, role: str) -> None:
+        self.role = role
+
+
 @dataclass(frozen=True)
 class Models:
     """The models of a bus: `bus.provide(Models(model))`.
 
     An agent gets the model in `roles` under its name, the last part of its name (`planner` for
-    `shop.planner`), the rest of its name, or its `role`. Else it gets `default`, then its own, and
-    last `fallback`. In each place, a list of models fails over from one to the next.
+    `shop.planner`), the rest of its name, its `role`, or an alias that its file gives as its model.
+    Else it gets `default`, then its own, and last `fallback`. In each place, a list of models
+    fails over from one to the next.
 
     `settings` are by the same keys as `roles`, by the id of a model given here, or for `"*"`.
     `prices` are by model id, and replace the list prices. `throttle` is one for all models, or one
@@ -67,12 +75,12 @@ class Models:
 
     def _all(self) -> Iterator[Model]:
         for choice in (*self.roles.values(), self.default, self.fallback):
-            yield from () if choice is None else listed(choice)
+            yield from _each(choice)
 
     def _check_against(self, actors: Iterable[Actor[Any, Any]]) -> None:
         """The bus calls this with all of its actors, when it is given this object."""
         agents = (actor for actor in actors if set(METERS) <= set(actor.meters))
-        keys = {key for agent in agents for key in keys_of(agent.name, _role_of(agent))}
+        keys = {key for agent in agents for key in _choice_of(agent).keys(agent.name)}
         known = f"The agents go by: {', '.join(sorted(keys)) or 'no name, since there are none'}."
         # Only a warning, since one Models may serve several apps.
         for key in self.roles.keys() - keys:
@@ -109,14 +117,42 @@ class ModelChoice:
             return [ResolvedModel(Uncalled(), "(recorded)", "weir", ("",))]
         models = _models_of(ctx)
         by_role = filter(None, map(models.roles.get, keys_of(ctx.actor, self.role)))
-        chosen = next(by_role, None) or models.default or self.own or models.fallback
-        if chosen is None:
-            raise ConfigError(
-                f"{ctx.actor} has no model. Pass model=... to it, call bus.provide(Models(model)), "
-                "or give --model on the command line."
-            )
-        opened = [await ctx.use(m) if isinstance(m, Resource) else m for m in listed(chosen)]
+        chosen = _each(next(by_role, None)) or self._own_or_general(models)
+        if not chosen:
+            raise ConfigError(f"{ctx.actor} has no model. {self._remedy()}")
+        opened = [await ctx.use(m) if isinstance(m, Resource) else m for m in chosen]
         return await self.resolve_each(opened, ctx)
+
+    def keys(self, agent: str) -> list[str]:
+        """The keys by which `Models` knows an agent, the most particular first."""
+        return [*keys_of(agent, self.role), *self._aliases]
+
+    @property
+    def _aliases(self) -> list[str]:
+        return [model.role for model in _each(self.own) if isinstance(model, Alias)]
+
+    def _own_or_general(self, models: Models) -> Sequence[Model | Resource[Model]]:
+        """Its own list, with each alias replaced by the models that play that role."""
+        general = _each(models.default or models.fallback)
+        chain: list[Model | Resource[Model]] = []
+        for model in _each(self.own):
+            if isinstance(model, Alias):
+                playing = _each(models.roles.get(model.role)) or general
+                chain += [each for each in playing if each not in chain]
+            elif not models.default:
+                chain.append(model)
+        return chain or general
+
+    def _remedy(self) -> str:
+        if self._aliases:
+            return (
+                f"Its file names {self._aliases[0]!r}, which has no provider and so is a role. "
+                "Give --model or --role on the command line, or call bus.provide(Models(model))."
+            )
+        return (
+            "Pass model=... to it, call bus.provide(Models(model)), "
+            "or give --model on the command line."
+        )
 
     async def resolve_each(self, chosen: Sequence[Model], ctx: Context) -> list[ResolvedModel]:
         models, resolved, seen = _models_of(ctx), list[ResolvedModel](), Counter[str]()
@@ -142,22 +178,22 @@ class ModelChoice:
     def _settings(self, models: Models, model: str, ctx: Context) -> Mapping[str, Any]:
         """The bus's come before the agent's own, and a narrower key before a wider one."""
         settings = self.settings
-        for key in (EVERY_AGENT, model, *reversed(keys_of(ctx.actor, self.role))):
+        for key in (EVERY_AGENT, model, *reversed(self.keys(ctx.actor))):
             if key in models.settings:
                 settings = merged(settings, models.settings[key])
         return settings
 
 
 def keys_of(agent: str, role: str | None) -> list[str]:
-    """The keys by which `Models` knows an agent, the most particular first."""
     pattern, _, part = agent.rpartition(".")
     return [key for key in (agent, part, pattern, role) if key]
 
 
-def _role_of(agent: Actor[Any, Any]) -> str | None:
-    """`llm` gives its actor a method of an object that knows the role."""
+def _choice_of(agent: Actor[Any, Any]) -> ModelChoice:
+    """`llm` gives its actor a method of an object that holds the choice."""
     method = agent.handler.factory if isinstance(agent.handler, Stateful) else agent.handler
-    return getattr(getattr(method, "__self__", None), "role", None)
+    choice = getattr(getattr(method, "__self__", None), "choice", None)
+    return choice if isinstance(choice, ModelChoice) else ModelChoice()
 
 
 def name_of(model: Model) -> str:
@@ -172,6 +208,10 @@ def listed(choice: Any) -> Sequence[Any]:
     if not choice:
         raise ConfigError("A list of models is empty. Give at least one, or None.")
     return choice
+
+
+def _each(choice: Any) -> Sequence[Any]:
+    return () if choice is None else listed(choice)
 
 
 def require_model(model: object) -> None:
