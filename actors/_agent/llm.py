@@ -41,6 +41,8 @@ class AgentOptions(TypedDict, total=False):
     plugins: Sequence[Plugin]
     meters: Sequence[str]
     settings: Mapping[str, Any]
+    prompt: Callable[[Any], str]
+    """Words a request for the model. By default, `Text` is prose and anything else is JSON."""
 
 
 def llm(
@@ -64,13 +66,22 @@ def llm(
     _check(name, boundary, options)
     toolbox = Toolbox(name, tools)
     replies = Replies.of(Schema(boundary.reply, only_messages=True))
+    prompt = options.get("prompt", as_request)
     choice = ModelChoice(
         options.get("model"), options.get("role"), check_settings(options.get("settings", {}))
     )
     toolset = Toolset(name, toolbox.fixed, replies)
     limits = options.get("limits") or AgentLimits()
     agent = _Agent(
-        instructions, toolbox, toolset, choice, limits, extensions_of(options), check, conversation
+        instructions,
+        prompt,
+        toolbox,
+        toolset,
+        choice,
+        limits,
+        extensions_of(options),
+        check,
+        conversation,
     )
     return Actor(
         name,
@@ -94,6 +105,8 @@ def _check(name: str, boundary: object, options: AgentOptions) -> None:
         raise ConfigError(f"{name}: an agent has no option {option!r}. {remedy}")
     if not isinstance(options.get("limits"), AgentLimits | None):
         raise ConfigError(f"{name}: write limits=AgentLimits(...).")
+    if not callable(options.get("prompt", as_request)):
+        raise ConfigError(f"{name}: prompt is a function from the request to text. Give one.")
     if not isinstance(options.get("meters", ()), list | tuple):
         raise ConfigError(f"{name}: meters is a list, as in meters=['searches'].")
     for model in () if options.get("model") is None else listed(options["model"]):
@@ -108,6 +121,7 @@ def extensions_of(options: AgentOptions) -> Extensions:
 @dataclass(frozen=True)
 class _Agent:
     instructions: Instructions
+    prompt: Callable[[Any], str]
     toolbox: Toolbox
     toolset: Toolset
     choice: ModelChoice
@@ -115,10 +129,6 @@ class _Agent:
     extensions: Extensions
     check: Callable[[Any, Any, Context], Awaitable[str | None]] | None
     in_conversation: bool
-
-    @property
-    def role(self) -> str | None:
-        return self.choice.role
 
     def converse(self) -> "_Conversation":
         return _Conversation(self)
@@ -131,7 +141,7 @@ class _Agent:
         if self.toolbox.sources:
             listed = await self.toolbox.open(ctx, reserved=toolset.replies.tools)
             toolset = Toolset(ctx.actor, listed.tools, toolset.replies, listed.withdrawn)
-        task = ctx.redact(as_request(request)).strip() or "(no text)"
+        task = ctx.redact(self.prompt(request)).strip() or "(no text)"
         # Reading takes a turn, which an agent such as a router's cannot spare.
         can_read = self.limits.max_turns > 1 and not isinstance(request, PassedOn)
         transcript.has_references |= can_read and names_artifact(task, ctx)
