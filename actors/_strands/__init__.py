@@ -10,6 +10,7 @@ from .._tools.tool import Tool
 from .agent import HostAgent
 from .hooks import Hooks, Loop, ToolHooks
 from .host import Host
+from .skills import let_long_skills_spill
 from .tool_host import ToolHost
 from .tools import ToolAdapter
 
@@ -42,4 +43,6 @@ class Extensions:
         if not (self.hooks or self.plugins or any(tool.needs_strands_agent for tool in tools)):
             return None
         adapters = [ToolAdapter(tool) for tool in tools]
-        return HostAgent(ctx, model_id, instructions, adapters, self.hooks, self.plugins)
+        agent = HostAgent(ctx, model_id, instructions, adapters, self.hooks, self.plugins)
+        let_long_skills_spill(agent, self.plugins)
+        return agent

@@ -26,6 +26,7 @@ from .._limits import FATAL, AgentStopped
 from .._models.call import CHARS_PER_TOKEN, ContextOverflow
 from .._models.choice import require_model
 from .._tools.convert import tool
+from .._tools.read_artifact import read_artifact
 from .._tools.tool import Tool
 from .agent import HostAgent
 from .hooks import Hooks, Loop
@@ -132,7 +133,11 @@ class Host(ToolHost, Hooks):
                     )
                 if not isinstance(found, ToolAdapter):
                     tools[name] = ToolAdapter(tool(found))
-        return [tool(each) for each in (registry.registry | registry.dynamic_tools).values()]
+        found_tools = [tool(each) for each in (registry.registry | registry.dynamic_tools).values()]
+        if any(each.spill for each in found_tools) and not self._registered(read_artifact.name):
+            self.add_tool(read_artifact)
+            return self._tools()
+        return found_tools
 
     async def before_tools(self) -> str | None:
         self._sync()
