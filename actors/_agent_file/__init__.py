@@ -1,6 +1,7 @@
 """Agents as Markdown files: YAML front matter, and then the instructions."""
 
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,25 +10,36 @@ from weir.bus import Actor, Bus
 from weir.bus.errors import ConfigError
 
 from .agent import AgentFile
+from .grants import Grants
 from .models import ModelPool
-from .source import Value, suggest
+from .neighbours import agents_named_by, file_beside
+from .values import suggest
 
 MAX_FILES = 100
 
 
 def load_agent(
-    path: str | os.PathLike[str], *, root: str | os.PathLike[str] | None = None
+    path: str | os.PathLike[str],
+    *,
+    root: str | os.PathLike[str] | None = None,
+    allow: Sequence[str] = (),
 ) -> Actor[Any, Any]:
     """The actor that a file describes, with those that it names. A mistake raises `ConfigError`.
 
     File tools work under `root`, the working directory by default, unless a file sets its own.
     A file that names code, commands or servers must be trusted like code.
+
+    A tool that is named in another program's words, such as `Write` or `Bash`, is given only if
+    it reads files or if `allow` has its kind: "read", "edit", "run:COMMAND", "web:ORIGIN" or
+    "mcp:SERVER". Whatever is left out is logged as a warning to `weir.actors`.
     """
-    actor, _ = _Team().load(Path(path), Path(root or ".").resolve(), sticky=False)
+    grants = Grants(allow)
+    actor, _ = _Team(grants).load(Path(path), Path(root or ".").resolve(), sticky=False)
     try:
         Bus(actor)
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
+    grants.report_unused()
     return actor
 
 
@@ -41,7 +53,8 @@ class _Member:
 class _Team:
     """Each file becomes one actor, however many files name it."""
 
-    def __init__(self) -> None:
+    def __init__(self, grants: Grants) -> None:
+        self._grants = grants
         self._members: dict[Path, _Member] = {}
         self._ids: dict[str, Path] = {}
         self._models = ModelPool()
@@ -60,21 +73,33 @@ class _Team:
         if len(self._members) >= MAX_FILES:
             raise ConfigError(f"A team has at most {MAX_FILES} files.")
         self._members[path.resolve()] = member = _Member(root, sticky)
-        file = AgentFile(path, root, sticky=sticky)
-        with file.front.blamed():
-            team, model = self._named_by(file), self._models.named_in(file.given)
-            member.loaded = file.actor(team, model, self._default_of(file)), file.flag("final")
+        file = AgentFile(path, root, self._grants, sticky=sticky)
+        try:
+            with file.front.blamed():
+                team = dict([*self._named_by(file), *self._callable_by(file)])
+                actor = file.actor(team, self._models.named_in(file.given), self._default_of(file))
+        finally:
+            file.omissions.report()  # which may explain a mistake, such as a plan with no tools
+        member.loaded = actor, file.flag("final")
         if (twin := self._ids.setdefault(file.name, path)) != path:
-            raise file.given.get("id", file.front).mistake(f"{twin} has this id too. Change one.")
+            named = file.given.get("id") or file.given.get("name") or file.front
+            raise named.mistake(f"{twin} has this id too. Change one.")
         return member.loaded
 
-    def _named_by(self, file: AgentFile) -> dict[Actor[Any, Any], bool]:
-        entry, team = file.given.get("subagents") or file.given.get("routes"), []
+    def _named_by(self, file: AgentFile) -> Iterator[tuple[Actor[Any, Any], bool]]:
+        entry = file.given.get("subagents") or file.given.get("routes")
         sticky = "routes" in file.given and file.flag("conversation")
         for item in entry.items() if entry else ():
             with item.blamed():
-                team.append(self.load(_file_beside(item), file.root, sticky=sticky))
-        return dict(team)
+                yield self.load(file_beside(item), file.root, sticky=sticky)
+
+    def _callable_by(self, file: AgentFile) -> Iterator[tuple[Actor[Any, Any], bool]]:
+        """The subagents that it names in other programs' words, where they can form a circle."""
+        for name, path in agents_named_by(file):
+            if (known := self._members.get(path.resolve())) and known.loaded is None:
+                file.omissions.add(name, "it would lead back to this agent. Remove it.")
+            else:
+                yield self.load(path, file.root, sticky=False)
 
     def _default_of(self, file: AgentFile) -> Actor[Any, Any] | None:
         """One of its routes, which have been loaded, by the name of its file or by its id."""
@@ -82,7 +107,7 @@ class _Team:
             return None
         by_file: dict[str, Actor[Any, Any]] = {}
         for item in file.given["routes"].items():
-            loaded = self._members[_file_beside(item).resolve()].loaded
+            loaded = self._members[file_beside(item).resolve()].loaded
             assert loaded
             by_file[item.text().casefold().removesuffix(".md")] = loaded[0]
         routes = {actor.name.casefold(): actor for actor in by_file.values()} | by_file
@@ -91,13 +116,3 @@ class _Team:
         if (name := entry.text().casefold().removesuffix(".md")) not in routes:
             raise entry.mistake(f"the default, {name!r}, is not in routes. {suggest(name, routes)}")
         return routes[name]
-
-
-def _file_beside(item: Value) -> Path:
-    name, folder = item.text(), item.path.parent
-    path = folder / (name if name.lower().endswith(".md") else f"{name}.md")
-    if not path.is_file():
-        near = [file.stem for file in folder.glob("*.md") if file != item.path]
-        fix = suggest(path.stem, near) if near else "Create it."
-        raise item.mistake(f"there is no file {path}. {fix}")
-    return path

@@ -1,5 +1,6 @@
 """One agent file's settings, and the actor that they make."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from pathlib import Path
@@ -12,40 +13,76 @@ from .._limits import AgentLimits
 from .._models.choice import OwnModel
 from .._replies import Text
 from .._tools.convert import tool
+from .._tools.names import tool_name
+from .._tools.tool import Tool
 from ..patterns._dag import dag
 from ..patterns._router import HandBack, Routed, router
 from ..patterns._supervisor import supervisor
 from .code import load_behaviour, with_behaviour
-from .equipment import skills_of, tools_of
+from .equipment import Equipment
+from .grants import Grants
+from .keys import is_foreign, keys_of, sidecar_of, without_suffix
 from .messages import message_type
 from .models import settings_of
+from .omissions import Omissions
+from .planning import Planning, planners_prompt
+from .skills import skills_of
 from .source import read_source
+from .template import split
+from .terminal import with_terminal
 
-_KEYS = (
-    *("id", "role", "description", "model", "base_url", "settings", "conversation"),
-    *("parameters", "reply", "caps", "limits", "pins", "meters"),
-    *("tools", "commands", "command_timeout", "root", "mcp", "browser", "skills"),
-    *("subagents", "routes", "default", "planning", "behaviour", "final"),
-)
-_ALIASES = {"name": "id", "behavior": "behaviour"}
-_PLANNING = ("enabled", "parallel_execution", "max_steps", "max_plan_revisions", "reflect")
+_NAME = re.compile(r"\w[\w.-]{0,79}")
 # What has no meaning beside each of these keys.
 _EXCLUDES = {
-    "routes": ("parameters", "reply", "tools", "mcp", "browser", "skills", "subagents", "planning"),
-    "planning": ("reply", "conversation"),
+    "routes": (
+        *("parameters", "reply", "tools", "mcp", "mcp-servers", "browser", "skills"),
+        *("subagents", "agents", "planning", "terminal_tools"),
+    ),
+    "planning": ("reply", "conversation", "terminal_tools"),
+    "reply": ("terminal_tools",),
 }
 
 
 class AgentFile:
     """`sticky` is for a route of a conversation, which gets a brief and can hand back."""
 
-    def __init__(self, path: Path, root: Path, *, sticky: bool) -> None:
-        self.front, self._instructions = read_source(path)
-        self.given = given = self.front.mapping(_KEYS, _ALIASES)
-        self.name = self.text("id") or path.stem
+    def __init__(self, path: Path, root: Path, grants: Grants, *, sticky: bool) -> None:
+        self.front, body = read_source(path)
+        self.omissions = omissions = Omissions(path)
+        self.given = given = keys_of(self.front, omissions)
+        self.name = self._name()
         self.root = (path.parent / self.text("root")).resolve() if "root" in given else root
-        self._sticky = sticky
-        self._planning = self._read_planning()
+        self._grants, self._sticky = grants, sticky
+
+        declared = given.get("parameters")
+        parameters = declared.mapping() if declared and declared.is_mapping else {}
+        self._instructions, self._template = split(body, parameters, omissions)
+        if self._template:  # the mark of agent_framework, in which no parameters means text
+            given |= sidecar_of(path, given, omissions)
+            if not parameters and declared and declared.is_mapping:
+                del given["parameters"]
+        # What is switched off counts as left out.
+        self._planning = (
+            Planning.read(given["planning"], omissions) if "planning" in given else None
+        )
+        if not self._planning:
+            given.pop("planning", None)
+        if "terminal_tools" in given and given["terminal_tools"].is_empty:
+            del given["terminal_tools"]
+        self._check()
+        inherits = "tools" not in given and is_foreign(self.front, given)
+        self.equipment = Equipment(given, self.root, omissions, inherits=inherits)
+
+    def _name(self) -> str:
+        """Copilot's `name` is a title, such as "API Architect", and its id is the file's name."""
+        stem = self.front.path.stem
+        name = self.text("id") or self.text("name") or stem
+        if self.text("id") or _NAME.fullmatch(name):
+            return name
+        return re.sub(r"[^\w.-]+", "-", without_suffix(stem)).strip("-.")[:80]
+
+    def _check(self) -> None:
+        given = self.given
         if "root" in given and not self.root.is_dir():
             raise given["root"].mistake(f"{self.root} is not a folder. Give one, from this file's.")
         if "default" in given and "routes" not in given:
@@ -86,7 +123,9 @@ class AgentFile:
         default: Actor[Any, Any] | None,
     ) -> Actor[Any, Any]:
         caps, words = self._caps(), self._instructions
-        boundary, tools = self._boundary(caps), list(tools_of(self.given, self.root))
+        boundary, tools = self._boundary(caps), self.equipment.tools(self._grants)
+        if terminal := self.given.get("terminal_tools"):
+            tools = with_terminal(tools, terminal)
         options: dict[str, Any] = {**self._options(model), "description": self.text("description")}
         if self._planning is None:
             options["conversation"] = self.flag("conversation")
@@ -96,10 +135,11 @@ class AgentFile:
         if "routes" in self.given:
             agent = router(name, list(team), instructions=words, default=default, **options)
         elif self._planning is not None:
-            options |= self._planning
-            agent = dag(name, words, targets=[*team, *tools], request=boundary.request, **options)
+            options |= self._planning.arguments
+            targets = [self._planning.timed(target) for target in (*map(_handoff, team), *tools)]
+            agent = dag(name, words, targets=targets, request=boundary.request, **options)
         elif team:
-            handoffs = [tool(member, final=final) for member, final in team.items()]
+            handoffs = [_handoff(member, final=final) for member, final in team.items()]
             agent = supervisor(name, boundary, words, specialists=handoffs, tools=tools, **options)
         else:
             agent = llm(name, boundary, words, tools=tools, **options)
@@ -124,27 +164,28 @@ class AgentFile:
     def _options(self, model: OwnModel | None) -> AgentOptions:
         options = AgentOptions(model=model, role=self.text("role") or self.name)
         options["settings"] = settings_of(self.given)
-        if entry := self.given.get("limits"):
-            limits = entry.mapping([field.name for field in fields(AgentLimits)])
-            with entry.blamed():
-                options["limits"] = AgentLimits(**{key: e.number() for key, e in limits.items()})
+        options["limits"] = self._limits()
+        if template := self._template:
+            options["prompt"] = planners_prompt(template) if self._planning else template.fill
         if entry := self.given.get("meters"):
             options["meters"] = [item.text() for item in entry.items()]
         if entry := self.given.get("skills"):
-            options["plugins"] = [skills_of(entry)]
+            options["plugins"] = skills_of(entry, self.omissions)
         return options
 
-    def _read_planning(self) -> dict[str, Any] | None:
-        """The arguments for `dag`. Planning that is switched off counts as left out."""
-        if not (entry := self.given.get("planning")):
+    def _limits(self) -> AgentLimits | None:
+        entry, turns = self.given.get("limits"), self.given.get("maxTurns")
+        given = entry.mapping([field.name for field in fields(AgentLimits)]) if entry else {}
+        if turns and given.setdefault("max_turns", turns) is not turns:
+            raise turns.mistake("max_turns is under limits too. Keep one.")
+        if not (blamed := entry or turns):
             return None
-        settings = entry.mapping(_PLANNING) if entry.is_mapping else {"enabled": entry}
-        arguments = {key: e.number() for key, e in settings.items() if key.startswith("max_")}
-        if "reflect" in settings:
-            arguments["reflect"] = settings["reflect"].choice(("batch", "end"))
-        if "parallel_execution" in settings and not settings["parallel_execution"].flag():
-            arguments["concurrency"] = 1
-        if "enabled" not in settings or settings["enabled"].flag():
-            return arguments
-        del self.given["planning"]
-        return None
+        with blamed.blamed():
+            return AgentLimits(**{key: each.number() for key, each in given.items()})
+
+
+def _handoff(member: Actor[Any, Any], *, final: bool = False) -> Tool:
+    """A tool is named for the last part of its actor's name, which for `qa.agent` says nothing."""
+    if (name := without_suffix(member.name)) != member.name:
+        return tool(member, final=final, name=tool_name(name))
+    return tool(member, final=final)

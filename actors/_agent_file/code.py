@@ -14,7 +14,7 @@ from typing import Any
 from weir.bus import Actor, Context
 from weir.bus.errors import ConfigError
 
-from .source import Value, suggest
+from .values import Value, suggest
 
 _HOOKS = {"before": "request, ctx", "after": "request, reply, ctx", "build": "agent, subagents"}
 

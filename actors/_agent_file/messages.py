@@ -10,7 +10,7 @@ import msgspec
 from weir.bus import Artifact, Message, Pinned, Secret
 
 from .._replies import Text
-from .source import Value, suggest
+from .values import Value, suggest
 
 _TYPES: dict[str, Any] = {
     "string": str,
@@ -19,6 +19,7 @@ _TYPES: dict[str, Any] = {
     "boolean": bool,
     "secret": Secret,
     "artifact": Artifact,
+    "object": dict[str, Any],
 }
 _SPELLINGS = {
     "str": "string",
@@ -26,9 +27,11 @@ _SPELLINGS = {
     "int": "integer",
     "float": "number",
     "bool": "boolean",
+    "dict": "object",
 }
 _PINNED: Any = Pinned
-_KEYS = ("type", "description", "default", "values", "min", "max", "fields", "pinned")
+_KEYS = ("type", "description", "required", "default", "values", "min", "max", "fields", "pinned")
+_LIST = re.compile(r"list\[(.*)\]|(.*)\[\]|array|list")
 
 
 def message_type(name: str, entry: Value | None, *, tagged: bool = False) -> Any:
@@ -46,10 +49,12 @@ def _field(owner: str, entry: Value) -> tuple[Any, ...]:
     name = entry.key
     if not re.fullmatch(r"[A-Za-z]\w*", name) or name == "type" or keyword.iskeyword(name):
         raise entry.mistake(f"{name!r} cannot name a field. Use another, of letters, digits and _.")
+    if entry.is_mapping and (schema := entry.mapping().get("schema")):
+        raise schema.mistake("a schema file would not be enforced. Write its parts under `fields`.")
     given = entry.mapping(_KEYS, {"enum": "values"}) if entry.is_mapping else {"type": entry}
     written = _written(given["type"]) if "type" in given else "string"
-    item = re.fullmatch(r"list\[(.*)\]|(.*)\[\]", written.removesuffix("?"))
-    word = (item[1] or item[2] or "") if item else written.removesuffix("?")
+    item = _LIST.fullmatch(written.removesuffix("?"))
+    word = (item[1] or item[2] or None) if item else written.removesuffix("?")
     annotation = _single(f"{owner}_{name}", word, given, entry)
     bounds = {key: given[key].number() for key in ("min", "max") if key in given}
     counted = item or annotation is str
@@ -62,6 +67,10 @@ def _field(owner: str, entry: Value) -> tuple[Any, ...]:
     except (TypeError, ValueError):
         raise entry.mistake(f"min and max do not suit the type of {name}. Remove them.") from None
     optional = written.endswith("?") or (entry.is_mapping and "default" in entry.mapping())
+    if required := given.get("required"):
+        if required.flag() and written.endswith("?"):
+            raise required.mistake(f"the ? makes {name} optional. Remove that, or this.")
+        optional = not required.flag()
     if "pinned" in given and given["pinned"].flag():
         if "default" in given:
             raise given["default"].mistake("a pinned field has no default. Give it under `pins`.")
@@ -85,10 +94,13 @@ def _written(entry: Value) -> str:
     return entry.text().lower().replace(" ", "")
 
 
-def _single(name: str, word: str, given: dict[str, Value], entry: Value) -> Any:
+def _single(name: str, word: str | None, given: dict[str, Value], entry: Value) -> Any:
+    """`word` is `None` for the items of a list that does not say what it holds."""
     if "fields" in given:
         return message_type(name, given["fields"])
-    word = _SPELLINGS.get(word, word)
+    if word is None and "values" not in given:
+        return Any
+    word = _SPELLINGS.get(word or "string", word or "string")
     if "values" in given:
         if word not in ("string", "integer"):
             raise given["values"].mistake("values go with a string or an integer. Use min and max.")

@@ -1,4 +1,4 @@
-"""The models that a file names: one, or a list that fails over."""
+"""The models that a file names: one, or a list that fails over. Any may be an alias."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -9,16 +9,28 @@ from strands.models import Model
 
 from weir.bus import Resource
 
+from .._models.choice import Alias, OwnModel
 from .._models.providers import check_spec, open_model
 from .._models.providers.settings import check_settings
-from .source import Value
+from .values import Value
 
 
 def settings_of(given: Mapping[str, Value]) -> dict[str, Any]:
-    if not (entry := given.get("settings")):
-        return {}
-    with entry.blamed():
-        return check_settings({key: each.plain() for key, each in entry.mapping().items()})
+    settings: dict[str, Any] = {}
+    if entry := given.get("temperature"):
+        with entry.blamed():
+            settings |= check_settings({"temperature": entry.plain()})
+    if entry := given.get("settings"):
+        if settings.keys() & entry.mapping():
+            raise given["temperature"].mistake("temperature is under settings too. Keep one.")
+        with entry.blamed():
+            settings |= check_settings({key: e.plain() for key, e in entry.mapping().items()})
+    return settings
+
+
+def is_alias(item: Value) -> bool:
+    """Such as `sonnet`, `inherit` or `GPT-5 (copilot)`: a name with no provider."""
+    return item.is_text and ":" not in item.text()
 
 
 class ModelPool:
@@ -27,7 +39,7 @@ class ModelPool:
     def __init__(self) -> None:
         self._models: dict[bytes, Resource[Model]] = {}
 
-    def named_in(self, given: Mapping[str, Value]) -> list[Resource[Model]] | None:
+    def named_in(self, given: Mapping[str, Value]) -> OwnModel | None:
         entry, base_url = given.get("model"), given.get("base_url")
         if not entry:
             if base_url:
@@ -41,7 +53,17 @@ class ModelPool:
                 "base_url could be any of these models'. Give it beside its own, as in "
                 "`- {model: compat:NAME, base_url: URL}`."
             )
-        return [self._resource(item, base_url) for item in items]
+        provider = given["provider"].text() if "provider" in given else None
+        return [self._model(item, provider, base_url) for item in items]
+
+    def _model(
+        self, item: Value, provider: str | None, base_url: Value | None
+    ) -> Alias | Resource[Model]:
+        if provider and item.is_text and not item.text().startswith(f"{provider}:"):
+            item = item.reading(f"{provider}:{item.text()}")
+        if is_alias(item) and item.text() and not base_url:
+            return Alias(item.text())
+        return self._resource(item, base_url)
 
     def _resource(self, item: Value, base_url: Value | None) -> Resource[Model]:
         own = item.mapping(("model", "base_url", "settings")) if item.is_mapping else {}

@@ -1,6 +1,5 @@
 """Tools on the files under one root."""
 
-import codecs
 import hashlib
 import os
 import stat
@@ -25,13 +24,12 @@ from .._tools.results import Result, ToolFailed
 from .._tools.tool import Tool
 from ._commands import command_tool
 from ._lines import around_match, numbered_page, plain_page, without_numbers
-from ._root import MAX_FILE_BYTES, Root, write_whole
+from ._root import MAX_FILE_BYTES, UTF_16, Root, write_whole
 
 _MAX_MATCHES, _MAX_LISTED = 60, 250
 _MAX_WALK_S = 10.0
 _MAX_NAMED = 10
 _READS_AT_ONCE = 8
-_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 PathText: TypeAlias = Annotated[str, Meta(max_length=1_000, description="Relative to the root.")]
 Glob: TypeAlias = Annotated[str, Meta(max_length=100, description="Such as *.py.")]
@@ -82,7 +80,7 @@ class Workspace:
                     if file.stat().st_size > MAX_FILE_BYTES:
                         too_large.append(self._root.name(file))
                         continue
-                    lines = self._text(file, self._root.read(file)).split("\n")
+                    lines = self._root.text(file, self._root.read(file)).split("\n")
                     for number, line in enumerate(lines, 1):
                         if (near := around_match(line, wanted)) is not None:
                             yield f"{self._root.name(file)}:{number}: {near}"
@@ -161,7 +159,7 @@ class Workspace:
             raise ToolFailed(f"Not edited: {name} is read-only.")
         if not (old or data):
             return new.encode(), 1
-        encoding = _UTF_16.get(data[:2], "utf-8")
+        encoding = UTF_16.get(data[:2], "utf-8")
         try:
             text = data.decode(encoding)
         except UnicodeDecodeError:
@@ -183,7 +181,7 @@ class Workspace:
     def _read(self, path: str, first: int) -> tuple[Path, bytes, list[str]]:
         file = self._root.locate(path)
         data = self._root.read(file)
-        lines = self._text(file, data).removesuffix("\n").split("\n")
+        lines = self._root.text(file, data).removesuffix("\n").split("\n")
         if first > len(lines):
             raise ToolFailed(f"{path} has only {len(lines)} lines.")
         return file, data, lines
@@ -196,12 +194,6 @@ class Workspace:
                 raise TimeoutError
             if any(fnmatch(name, pattern) for name in (file.name, self._root.name(file))):
                 yield file
-
-    def _text(self, file: Path, data: bytes) -> str:
-        utf16 = data[:2] in _UTF_16
-        if b"\0" in data[:8_000] and not utf16:
-            raise ToolFailed(f"{self._root.name(file)} is not text.")
-        return data.decode("utf-16" if utf16 else "utf-8-sig", "replace").replace("\r\n", "\n")
 
 
 def _reader(function: Callable[..., object], name: str) -> Tool:

@@ -1,5 +1,6 @@
 """A folder that paths from a model cannot leave."""
 
+import codecs
 import os
 import stat
 import tempfile
@@ -11,6 +12,7 @@ from weir.bus.errors import ConfigError
 from .._tools.results import ToolFailed
 
 MAX_FILE_BYTES = 2_000_000
+UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _NOT_WALKED = {"node_modules", "__pycache__", "site-packages"}
 
 
@@ -67,6 +69,12 @@ class Root:
         if len(data) > MAX_FILE_BYTES:
             raise ToolFailed(f"{self.name(path)} is over {MAX_FILE_BYTES:,} bytes.")
         return data
+
+    def text(self, path: Path, data: bytes) -> str:
+        utf16 = data[:2] in UTF_16
+        if b"\0" in data[:8_000] and not utf16:
+            raise ToolFailed(f"{self.name(path)} is not text.")
+        return data.decode("utf-16" if utf16 else "utf-8-sig", "replace").replace("\r\n", "\n")
 
     def _allows(self, path: Path) -> bool:
         try:

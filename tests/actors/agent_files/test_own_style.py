@@ -1,5 +1,4 @@
 import json
-import sys
 from pathlib import Path
 
 import msgspec
@@ -24,23 +23,6 @@ You answer questions from the documents.
 
 Be brief.
 """
-
-
-@pytest.fixture
-def load(tmp_path, monkeypatch):
-    """Write `main.md` with this front matter, and other files beside it, and load it."""
-    monkeypatch.chdir(tmp_path)
-
-    def load(front, body="Work.", **others):
-        for name, text in others.items():
-            path = Path(name if "." in name else f"{name}.md")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text if "." in name else f"---\n{text}\n---\nI am {name}.")
-        Path("main.md").write_text(f"---\n{front}\n---\n{body}")
-        return load_agent("main.md")
-
-    yield load
-    sys.modules.pop("mine", None)
 
 
 @pytest.mark.parametrize(
@@ -231,7 +213,7 @@ async def test_a_file_gives_settings_and_a_list_of_models_that_fails_over(load):
         ("settings:\n  temprature: 1", 3, "Did you mean 'temperature'"),
         ("settings: hot", 2, "settings must be `key: value` lines"),
         ("model: []", 2, "model names no model"),
-        ("model:\n  - openai:a\n  - gpt", 4, "'gpt' does not name a model"),
+        ("model:\n  - openai:a\n  - opnai:b", 4, "'opnai:b' does not name a model"),
         ("model:\n  - base_url: http://127.0.0.1", 3, "this names no model"),
         ("model: [openai:a, compat:b]\nbase_url: http://127.0.0.1", 3, "beside its own"),
         ("id: a\ntool: [search]", 3, "'tool' is not a known key. Did you mean 'tools'?"),
@@ -239,7 +221,7 @@ async def test_a_file_gives_settings_and_a_list_of_models_that_fails_over(load):
         ("id: a\nname: b", 3, "id is given twice"),
         ("role: a\nid: front desk", 3, "cannot be a name"),
         ("id:a", 2, "each with a space"),
-        ("id: a\ndescription: Does this: and that", 3, "Put quotes around"),
+        ("id: a\nrole: Does this: and that", 3, "Put quotes around"),
         ("caps:\n\treply: 5", 3, "Indent with spaces"),
         ("id: a\ntools: [search\nrole: b", 3, "Check quotes, brackets and indents"),
         ("id: &a [x]\nrole: *a", 2, "needs quotes"),
@@ -247,7 +229,7 @@ async def test_a_file_gives_settings_and_a_list_of_models_that_fails_over(load):
         ("id: " + "[" * 5_000, 2, "nested over 12 levels"),
         ("description: " + "x" * 40_000, 2, "over 32,000 characters"),
         ("id: a\nrole: \x07", 3, "control character"),
-        ("id: a\nmodel: gpt", 3, "does not name a model"),
+        ("base_url: http://127.0.0.1\nmodel: gpt", 3, "does not name a model"),
         ("id: a\nconversation: maybe", 3, "Use true or false"),
         ("limits:\n  max_turn: 5", 3, "Did you mean 'max_turns'?"),
         ("limits:\n  backoff: 1\n  max_turns: 0", 4, "max_turns is 0"),

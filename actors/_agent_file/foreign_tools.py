@@ -1,0 +1,156 @@
+"""Tools that a file names in another program's words, as far as the user has allowed them."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from .._tools.tool import Tool
+from .._tools.toolbox import ToolSource
+from ..toolkit._browser import WebBrowser
+from ..toolkit._files import Workspace
+from .grants import FORMS, Grants
+from .omissions import Omissions
+from .servers import Servers
+from .values import Value
+from .vocabulary import EVERYTHING, READERS, Wish
+
+_RISKS = {"edit": "can change files", "run": "can run commands", "web": "can reach the network"}
+_NO_SUCH_TOOL = "Weir has no such tool. Give your own as module:function, or a server under `mcp`."
+_NO_LIST = (
+    "the file lists none, which elsewhere means all. Allow `read`, `edit`, `run:COMMAND`, "
+    "`web:ORIGIN` or `mcp:SERVER`, or write `tools: []`."
+)
+_NEEDS_KEY = {
+    "agents": "name the agents that it can call, under `subagents`.",
+    "skills": "name the skills that it can use, under `skills`.",
+}
+
+
+class ForeignTools:
+    """`wishes` is `None` for a file that lists no tools and means all of them by that."""
+
+    def __init__(
+        self,
+        wishes: Sequence[Wish] | None,
+        denied: Sequence[Wish],
+        given: Mapping[str, Value],
+        grants: Grants,
+        omissions: Omissions,
+    ) -> None:
+        self._denied, self._given, self._grants, self._omissions = denied, given, grants, omissions
+        self._inherits = wishes is None
+        self._wishes = [wish for wish in wishes or () if wish.written != EVERYTHING]
+        self._wants_all = wishes is None or len(self._wishes) < len(wishes)
+
+    def tools(self, root: Path, servers: Servers, own: Collection[str]) -> list[Tool | ToolSource]:
+        """`own` are the names of the servers under our own key, which need no grant."""
+        declared = self._declared_servers()
+        # Copilot takes a server's bare name for all of its tools.
+        known = {*declared, *own, *self._grants.of("mcp")}
+        self._wishes = [
+            replace(wish, server=wish.written) if wish.written in known else wish
+            for wish in self._wishes
+        ]
+        tools: list[Tool | ToolSource] = [*self._file_tools(root), *self._commands(root)]
+        tools += [*self._browser(), *self._servers(servers, declared, own)]
+        for wish in self._wishes:
+            self._report_if_unknown(wish)
+        if self._inherits and not tools:
+            self._omissions.withhold("tools", _NO_LIST)
+        if (mode := self._given.get("permissionMode")) and mode.text() != "plan":
+            self._omissions.add(mode.key, "only you can allow a tool. It then runs without asking.")
+        return tools
+
+    def _report_if_unknown(self, wish: Wish) -> None:
+        match wish.powers:
+            case () if not wish.server:
+                self._omissions.add(wish.written, _NO_SUCH_TOOL)
+            case ("agents",) if not (wish.scope or self._given.keys() & {"agents", "subagents"}):
+                self._omissions.add(wish.written, _NEEDS_KEY["agents"])
+            case ("skills",) if "skills" not in self._given:
+                self._omissions.add(wish.written, _NEEDS_KEY["skills"])
+
+    def _asking(self, power: str, *, scopes: bool = False) -> list[Wish]:
+        """A tool is left out whole if it is narrowed in a way that we cannot hold it to."""
+        if any(power in wish.powers and not (scopes and wish.scope) for wish in self._denied):
+            for wish in (wish for wish in self._wishes if power in wish.powers):
+                self._omissions.add(
+                    wish.written, "the file itself disallows that, or a part of it."
+                )
+            return []
+        asking = [Wish(EVERYTHING, (power,))] * self._wants_all
+        for wish in (wish for wish in self._wishes if power in wish.powers):
+            if wish.scope and not scopes:
+                reason = (
+                    "the limit in brackets cannot be enforced. Remove it, or narrow the `root`."
+                )
+                self._omissions.add(wish.written, reason)
+            else:
+                asking.append(wish)
+        return asking
+
+    def _granted(self, power: str, asking: Sequence[Wish], subjects: Sequence[str]) -> bool:
+        if asking and subjects:
+            self._grants.use(power, subjects)
+            return True
+        for wish in () if self._inherits else asking:
+            self._omissions.withhold(wish.written, f"{_RISKS[power]}. Allow `{FORMS[power]}`.")
+        return False
+
+    def _file_tools(self, root: Path) -> Iterator[Tool]:
+        edits = self._granted("edit", self._asking("edit"), self._grants.of("edit"))
+        # A file with no list had no tools in release 0.1.0, so even reading must be allowed.
+        reads = not self._inherits or self._grants.of("read")
+        names = [name for name in READERS if self._asking(name) and reads]
+        if names:
+            self._grants.use("read", [""])
+        if edits:  # which refuses a file that has not been read
+            may_read = not any("read_file" in wish.powers for wish in self._denied)
+            names += ["read_file"] * may_read + ["edit_file"]
+        for name in dict.fromkeys(names):
+            yield getattr(Workspace(root), name)
+
+    def _commands(self, root: Path) -> Iterator[Tool]:
+        if "commands" in self._given:  # it has a run_command of its own
+            return
+        asking = self._asking("run", scopes=True)
+        denied = [wish for wish in self._denied if "run" in wish.powers]
+        commands = [
+            command
+            for command in self._grants.of("run")
+            if any(wish.covers(command) for wish in asking)
+            and not any(wish.covers(command) for wish in denied)
+        ]
+        if self._granted("run", asking, commands):
+            yield Workspace(root).run_command(commands)
+
+    def _browser(self) -> Iterator[ToolSource]:
+        if "browser" in self._given:  # it has one of its own
+            return
+        if self._granted("web", self._asking("web"), origins := self._grants.of("web")):
+            yield WebBrowser(origins)
+
+    def _declared_servers(self) -> dict[str, Value | None]:
+        """Claude's list can hold a server's entry, or only its name."""
+        if not (entry := self._given.get("mcp-servers")):
+            return {}
+        declared: dict[str, Value | None] = {}
+        for item in [entry] if entry.is_mapping else entry.items():
+            declared |= item.mapping() if item.is_mapping else {item.text(): None}
+        return declared
+
+    def _servers(
+        self, servers: Servers, declared: Mapping[str, Value | None], own: Collection[str]
+    ) -> Iterator[ToolSource]:
+        allowed = self._grants.of("mcp")
+        named = [*declared, *(wish.server for wish in self._wishes if wish.server)]
+        for name in dict.fromkeys(named + allowed * self._wants_all):
+            if name in own:
+                continue
+            if name not in allowed:
+                self._omissions.withhold(name, "an MCP server. Allow `mcp:SERVER`, by this name.")
+            elif entry := declared.get(name) or servers.of_the_project(name):
+                self._grants.use("mcp", [name])
+                yield from filter(None, [servers.server(name, entry, foreign=True)])
+            elif name in named:
+                self._omissions.add(name, "no such server is declared. Add it to .mcp.json.")
