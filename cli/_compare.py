@@ -24,7 +24,7 @@ async def compare(
     timeout: float,
     as_json: bool,
 ) -> None:
-    if len(parse_models(model, base_url)) > 1:
+    if len(parse_models(model, None, base_url)[None]) > 1:
         raise ConfigError("A comparison is fair only on one model. Give --model one.")
     if not 0 < timeout < float("inf"):
         raise ConfigError(f"--timeout is {timeout}. Use a finite number of seconds, above zero.")

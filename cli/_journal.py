@@ -13,6 +13,7 @@ from weir.journal import Journal, SessionInfo
 from ._options import AppOptions, ResumeOptions
 
 _LABELS = ("pattern", "app", "model", "base_url", "price")
+_LISTS = ("settings", "roles", "allow")
 
 
 def open_journal(where: str | None, *, create: bool = True) -> Journal | None:
@@ -37,8 +38,7 @@ def labels_of(options: AppOptions) -> dict[str, str]:
     labels = {name: value for name in _LABELS if (value := getattr(options, name))}
     if (url := urlsplit(options.base_url or "")).password or url.query:  # either may be a key
         del labels["base_url"]
-    if options.settings:
-        labels["settings"] = json.dumps(options.settings)
+    labels |= {name: json.dumps(value) for name in _LISTS if (value := getattr(options, name))}
     if options.app:
         labels["folder"] = os.getcwd()
     if options.shop:
@@ -48,22 +48,28 @@ def labels_of(options: AppOptions) -> dict[str, str]:
 
 def options_of(session: SessionInfo, given: ResumeOptions) -> AppOptions:
     labels = session.labels
+    lists = {name: json.loads(labels.get(name, "null")) for name in _LISTS}
     model = AppOptions(model=given.model, base_url=given.base_url)
     if given.model is None:
         base_url = given.base_url or labels.get("base_url")
         model = AppOptions(
             model=labels.get("model"),
             base_url=base_url,
-            settings=json.loads(labels.get("settings", "null")),
+            roles=lists["roles"],
+            settings=lists["settings"],
             price=labels.get("price"),
         )
     if given.app:
-        return replace(model, app=given.app)
+        # What was allowed for one file is not allowed for another.
+        first = Path(labels.get("folder", ""), labels.get("app", ""))
+        same = Path(given.app).resolve() == first.resolve()
+        return replace(model, app=given.app, allow=lists["allow"] if same else None)
     _require_its_app(session.id, labels)
     return replace(
         model,
         pattern=labels.get("pattern"),
         app=labels.get("app"),
+        allow=lists["allow"],
         browser="browser" in labels,
         shop=Path(labels["shop"]) if "shop" in labels else None,
     )

@@ -1,8 +1,8 @@
-"""The models that `--model` names, and the settings that `--setting` gives them."""
+"""The models that `--model` and `--role` name, and the settings that `--setting` gives them."""
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from typing import Any
+from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
 import msgspec
@@ -18,26 +18,39 @@ from ._terms import parse_pairs
 SIMULATED = {"sim": "simulated-shopper", "stand-in": "simulated-stand-in"}
 """Each simulated model's name for --model, and its id."""
 
+Served: TypeAlias = tuple[str, str | None]
+"""A model's name, and the address of its server."""
+
 
 def is_on_this_machine(url: str) -> bool:
     return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
-def parse_models(option: str | None, base_url: str | None) -> list[tuple[str, str | None]]:
-    """Each model with its server, in the order of failover."""
-    if base_url is not None and option in (None, *SIMULATED):
+def parse_models(
+    option: str | None, roles: list[str] | None, base_url: str | None
+) -> dict[str | None, list[Served]]:
+    """The models of each role, and under `None` those of `--model`, in the order of failover."""
+    named: dict[str | None, str] = {} if option is None else {None: option}
+    named |= parse_pairs("--role", roles, "haiku=ollama:NAME").items()
+    lists = {who: [spec.strip() for spec in text.split(",")] for who, text in named.items()}
+    specs = [spec for each in lists.values() for spec in each]
+    if base_url is not None and not set(specs) - SIMULATED.keys():
         raise ConfigError("--base-url needs a model to go with it, such as --model compat:NAME.")
-    if option is None or "," not in option:
-        return [] if option is None else [(option, base_url)]
-    specs = [spec.strip() for spec in option.split(",")]
+    if len(specs) < 2 and not roles:
+        return {None: [] if option is None else [(option, base_url)]}
     if simulated := SIMULATED.keys() & specs:
-        raise ConfigError(f"{simulated.pop()} is simulated. Give it alone, and not in a list.")
+        raise ConfigError(
+            f"{simulated.pop()} is simulated. Give it alone as --model, with no list and no --role."
+        )
     if base_url is not None and not any(spec.startswith("compat:") for spec in specs):
         raise ConfigError(
             "With several models, --base-url is for the compat: ones, and there is none. "
             "Set the others' servers in the environment."
         )
-    return [(spec, base_url if spec.startswith("compat:") else None) for spec in specs]
+    return {
+        who: [(spec, base_url if spec.startswith("compat:") else None) for spec in each]
+        for who, each in lists.items()
+    }
 
 
 def is_local(spec: str, base_url: str | None) -> bool:

@@ -23,6 +23,14 @@ App = Annotated[
         "--app", metavar="APP", help="Yours, instead of the shop: agent.md, or module:name."
     ),
 ]
+Allow = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="WHAT",
+        help="What the tools of a Claude or Copilot agent file may do: read, edit, run:COMMAND, "
+        "web:ORIGIN or mcp:SERVER. Repeat it for more.",
+    ),
+]
 ModelSpec = Annotated[
     str | None,
     typer.Option(
@@ -62,6 +70,15 @@ class AppOptions:
     app: App = None
     model: ModelSpec = None
     base_url: BaseUrl = None
+    roles: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--role",
+            metavar="WHO=SPEC",
+            help="A model for one agent, role or alias, as in haiku=ollama:NAME.",
+        ),
+    ] = None
+    allow: Allow = None
     settings: Annotated[
         list[str] | None,
         typer.Option(

@@ -20,7 +20,15 @@ from weir.shopsite import Shop, shop_bus
 
 from ._import import import_app
 from ._journal import labels_of
-from ._models import SIMULATED, is_local, label_of, open_named_model, parse_models, parse_settings
+from ._models import (
+    SIMULATED,
+    Served,
+    is_local,
+    label_of,
+    open_named_model,
+    parse_models,
+    parse_settings,
+)
 from ._options import AppOptions
 from ._record import Record
 from ._terms import parse_budget, parse_pins, parse_price
@@ -45,6 +53,7 @@ class Target:
     simulation: Model | None = None
     """To use in place of the plain simulated model."""
     labels: Mapping[str, str] | None = None
+    roles: list[str] | None = None
 
     @classmethod
     def choose(
@@ -54,19 +63,23 @@ class Target:
         pattern, app, model = options.pattern, options.app, options.model
         if pattern is not None and app is not None:
             raise ConfigError("--pattern picks one of the shop's apps. Leave it out with --app.")
-        parse_models(model, options.base_url)
+        parse_models(model, options.roles, options.base_url)
         settings = parse_settings(options.settings)
         terms = (parse_price(options.price), parse_pins(options.pins), parse_budget(options.budget))
         if options.browser and app is not None:
             raise ConfigError("--browser is for the shop. Give your own app a WebBrowser.")
         if options.shop and app is not None:
             raise ConfigError("--shop is for the shop. Leave it out with --app.")
+        if options.allow and not _is_agent_file(app or ""):
+            raise ConfigError("--allow is for an agent file. Give one with --app, or leave it out.")
+        if options.roles and model is None and not _is_agent_file(app or ""):
+            raise ConfigError("--role needs --model, for the agents that have another role.")
         if app is None:
             pattern = "planner" if pattern is None else pattern
             bus = shop_bus(pattern, browser=options.browser, limits=limits, file=options.shop)
             model = "sim" if model is None else model
         elif _is_agent_file(app):
-            bus = Bus(load_agent(app), limits=limits)
+            bus = Bus(load_agent(app, allow=options.allow or ()), limits=limits)
         else:
             bus = import_app(app, limits)
         keep = _is_agent_file(app or "") and model not in SIMULATED
@@ -78,7 +91,8 @@ class Target:
             bus.with_journal(journal)
         labels = labels_of(replace(options, pattern=pattern, model=model))
         chosen = (model, options.base_url, settings)
-        return cls(bus, app is None, *chosen, *terms, options.timeout, keep, labels=labels)
+        target = cls(bus, app is None, *chosen, *terms, options.timeout, keep)
+        return replace(target, labels=labels, roles=options.roles)
 
     @property
     def actor(self) -> Actor[Any, Any]:
@@ -90,11 +104,18 @@ class Target:
 
     @property
     def model_label(self) -> str | None:
-        return self.model and label_of(self.model)
+        return (
+            ", ".join(filter(None, [self.model and label_of(self.model), *(self.roles or ())]))
+            or None
+        )
 
     @property
     def is_local(self) -> bool:
-        return all(is_local(*each) for each in parse_models(self.model, self.base_url))
+        return all(is_local(*each) for chain in self._chains.values() for each in chain)
+
+    @property
+    def _chains(self) -> dict[str | None, list[Served]]:
+        return parse_models(self.model, self.roles, self.base_url)
 
     def require_max_sessions(self, asked: int | None) -> None:
         if asked not in (None, self.bus.limits.max_sessions):
@@ -124,19 +145,23 @@ class Target:
     @asynccontextmanager
     async def with_models(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            opened = [
-                self.simulation or await stack.enter_async_context(open_named_model(*each))
-                for each in parse_models(self.model, self.base_url)
-            ]
+            chains = self._chains
+            opened = {
+                each: self.simulation or await stack.enter_async_context(open_named_model(*each))
+                for each in dict.fromkeys(each for chain in chains.values() for each in chain)
+            }
             if opened or self.settings:
-                self.bus.provide(self._models(opened), override=True)
+                models = {who: [opened[each] for each in chain] for who, chain in chains.items()}
+                self.bus.provide(self._models(models), override=True)
             yield
 
-    def _models(self, opened: list[Model]) -> Models:
+    def _models(self, models: Mapping[str | None, list[Model]]) -> Models:
+        opened = models.get(None, [])
         prices = {str(dict(opened[0].get_config())["model_id"]): self.price} if self.price else {}
         chosen = opened or None
         return Models(
             None if self.files_keep_models else chosen,
+            roles={who: chain for who, chain in models.items() if who},
             fallback=chosen if self.files_keep_models else None,
             prices=prices,
             timeout=self.model_timeout,

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from .._options import App, AppOptions, Json, Pattern, TraceFiles
+from .._options import Allow, App, AppOptions, Json, Pattern, TraceFiles
 from .base import EXIT_FAILED, app
 
 
@@ -13,6 +13,7 @@ from .base import EXIT_FAILED, app
 def graph(
     pattern: Pattern = None,
     app: App = None,
+    allow: Allow = None,
     format: Annotated[Literal["text", "mermaid"], typer.Option(help="How to print it.")] = "text",
     json: Json = False,
 ) -> None:
@@ -20,7 +21,8 @@ def graph(
     from .._graph import show_graph
     from .._target import Target
 
-    show_graph(Target.choose(AppOptions(pattern, app)).bus, "json" if json else format)
+    target = Target.choose(AppOptions(pattern, app, allow=allow))
+    show_graph(target.bus, "json" if json else format)
 
 
 @app.command()

@@ -83,7 +83,7 @@ def _local(app: AppOptions, plan: LoadPlan, journal: Journal | None) -> Target:
 
 def _remote(app: AppOptions, plan: LoadPlan, recording: object) -> Target:
     trouble = plan.trouble.latency or plan.trouble.faults
-    if app.model or app.settings or trouble or plan.options.max_sessions or recording:
+    if app.model or app.roles or app.settings or trouble or plan.options.max_sessions or recording:
         raise ConfigError(
             "With --url, the model, the journal, limits and tracing are the server's."
         )
