@@ -36,6 +36,9 @@ class Equipment:
         self.denied = denied_in(given)
         for entry in listed_in(given["tools"]) if "tools" in given else ():
             self._sort(entry)
+        # Copilot's `search` also finds files by name. Only other words show that it is meant.
+        if self.wishes and "search" in self._own and given["tools"].path.match("*.agent.md"):
+            self.wishes.append(Wish.of("search/fileSearch"))
 
     def _sort(self, entry: Value) -> None:
         wish = Wish.of(name := entry.text())

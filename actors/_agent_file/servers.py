@@ -106,7 +106,9 @@ class Servers:
 
     def _arguments(self, given: dict[str, Value], foreign: bool) -> dict[str, Any]:
         def text(entry: Value) -> str:
-            return expanded(entry, self.root, bare=foreign)
+            # Some servers fill in their own arguments from their `env`, to keep keys out of `ps`.
+            kept = given["env"].mapping() if entry.key == "args" and "env" in given else ()
+            return expanded(entry, self.root, bare=foreign, kept=kept)
 
         def words(entry: Value) -> list[str]:
             if entry.is_list:

@@ -14,9 +14,9 @@ from weir.bus.lowlevel import read_text
 from .._strands.tools import ToolAdapter
 from .._tools.convert import tool
 from .._tools.results import ToolFailed
-from ..toolkit._root import Root
+from ..toolkit._root import MAX_FILE_BYTES, Root
 from .omissions import Omissions
-from .source import MAX_FILE_BYTES, read_source
+from .source import read_source
 from .values import FileMistake, Value
 
 _FILE_NAMES = ("SKILL.md", "skill.md")
@@ -61,10 +61,17 @@ def _read(file: Path, item: Value, omissions: Omissions) -> Skill:
     try:
         skill = Skill.from_content(text)
     except Exception as error:
-        raise item.mistake(f"{file} is not a skill: {error}.") from None
+        # Ours forgives what pasting adds, such as no-break spaces, and it names a mistake's line.
+        front, instructions = read_source(file, MAX_FILE_BYTES)
+        name, description = map(front.mapping().get, ("name", "description"))
+        if not (name and name.text() and description and description.text()):
+            raise item.mistake(f"{file} is not a skill: {error}.") from None
+        skill = Skill(name.text(), description.text(), instructions)
     skill.path = file.parent.absolute()
     with suppress(FileMistake):  # Strands takes some YAML that we do not, such as anchors
-        for key in (key for key in read_source(file)[0].mapping() if key not in _KEYS):
+        for key in (
+            key for key in read_source(file, MAX_FILE_BYTES)[0].mapping() if key not in _KEYS
+        ):
             reason = "a skill is only text here, and sets no tool or option. Remove the key."
             omissions.add(f"{key} of the skill {skill.name}", reason)
     return skill

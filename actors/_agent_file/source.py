@@ -33,8 +33,8 @@ _HINTS = {
 }
 
 
-def read_source(path: Path) -> tuple[Value, str]:
-    text = read_text(path, MAX_FILE_BYTES)
+def read_source(path: Path, max_bytes: int = MAX_FILE_BYTES) -> tuple[Value, str]:
+    text = read_text(path, max_bytes)
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise FileMistake(f"{path}, line {line}: this holds a NUL character. Save it as UTF-8.")
@@ -64,7 +64,7 @@ def read_json(path: Path) -> Value:
     """It is read as the YAML that it nearly is, which keeps its lines. Editors allow comments."""
     text = _JSON_TEXT_OR_COMMENT.sub(_as_yaml, read_text(path, MAX_FILE_BYTES))
     whole = Value(path, "The file", _compose(path, text.replace("\t", " "), 1, "JSON"), 1)
-    if not whole.is_mapping:
+    if not (whole.is_mapping and text.strip()):
         raise whole.mistake("this is not a JSON object. Put its settings inside { }.")
     return whole
 

@@ -15,7 +15,7 @@ from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import clip
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_COMMA = re.compile(r",(?![^()]*\))")  # but not the one in `Agent(a, b)`
+_BETWEEN_COMMAS = re.compile(r"(?:\([^()]*\)|[^,])+")  # which keeps `Agent(a, b)` whole
 _NEAR = 0.8  # as alike as a word of five letters is to itself with one of them wrong
 
 
@@ -119,7 +119,7 @@ class Value:
             return [self._child(self.key, node) for node in self.node.value]
         if self.is_mapping:
             raise self.mistake(f"{self.key} must be a list, as in [a, b].")
-        parts = map(str.strip, _COMMA.split(self.text()) if commas else [self.text()])
+        parts = map(str.strip, _BETWEEN_COMMAS.findall(self.text()) if commas else [self.text()])
         return [self.reading(part) for part in parts if part]
 
     def reading(self, text: str) -> "Value":

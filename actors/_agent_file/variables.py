@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from .values import Value
@@ -14,8 +15,11 @@ _BRACED = (
 _BARE = r"|\$(?P<bare>[A-Z_][A-Z0-9_]*)"
 
 
-def expanded(entry: Value, root: Path, *, bare: bool = False) -> str:
-    """With `bare`, `$NAME` counts too. Otherwise it is left for a program such as a shell."""
+def expanded(entry: Value, root: Path, *, bare: bool = False, kept: Collection[str] = ()) -> str:
+    """With `bare`, `$NAME` counts too. Otherwise it is left for a program such as a shell.
+
+    A name in `kept` is left as it is written, unless it is set here.
+    """
     folders = {
         **dict.fromkeys(("workspaceFolder", "github.workspace", "CLAUDE_PROJECT_DIR"), root),
         "CLAUDE_PLUGIN_ROOT": entry.path.parent.absolute(),
@@ -29,6 +33,8 @@ def expanded(entry: Value, root: Path, *, bare: bool = False) -> str:
             )
         name = match["name"] or match["stored"] or match["workspace"] or match["bare"]
         found = os.environ.get(name, "").strip() or folders.get(name) or match["default"]
+        if found is None and name in kept:
+            return match[0]
         if found is None:
             raise entry.mistake(f"{name} is not set. Set it in the environment or in .env.")
         return str(found)

@@ -47,6 +47,11 @@ async def test_no_file_can_grant_itself_a_tool_that_acts(load, left_out, name, g
     assert (grant in left_out()[name], "permissionMode" in left_out()) == (True, True)
 
 
+async def test_search_also_lists_files_only_where_it_is_clearly_copilots(load):
+    assert set(await tools_of(load("tools: [search, read]", at="a.agent.md"))) == set(READERS)
+    assert await tools_of(load("tools: [search]", at="a.agent.md")) == ["search"]
+
+
 async def test_granted_tools_work(load, caplog):
     actor = load("tools: Write, Bash", allow=["edit", "run:echo hello"])
     edit = Call("edit_file", {"path": "new.txt", "old": "", "new": "Hi."})

@@ -78,6 +78,11 @@ def test_variables(load, made, monkeypatch, tmp_path, written, meant):
     assert made["a"]["command"] == ["a", meant.replace("ROOT", str(tmp_path))]
 
 
+def test_an_argument_is_left_for_a_server_that_fills_it_in_from_its_env(load, made):
+    load("mcp: {a: {command: a, args: ['Key:${OWN_KEY}'], env: {OWN_KEY: k}}}")
+    assert (made["a"]["command"], made["a"]["env"]) == (["a", "Key:${OWN_KEY}"], {"OWN_KEY": "k"})
+
+
 def test_a_programs_path_can_hold_a_space_and_it_can_have_a_folder(load, made, tmp_path):
     load("mcp: {a: {command: my tools/a.exe, cwd: my tools}}", **{"my tools/a.exe": ""})
     assert (made["a"]["command"], made["a"]["cwd"]) == (["my tools/a.exe"], tmp_path / "my tools")
@@ -107,6 +112,12 @@ def test_a_mistake_names_the_json_file_and_its_line(load, entry, problem):
     with pytest.raises(ConfigError, match=r"^\.mcp\.json, line 3: ") as mistake:
         load("mcp: .mcp.json", **{".mcp.json": f'{{\n"mcpServers": {{\n"a": {entry}\n}}}}'})
     assert problem in str(mistake.value)
+
+
+@pytest.mark.parametrize("text", ["", "[]"])
+def test_a_file_that_holds_no_object_is_a_mistake(load, text):
+    with pytest.raises(ConfigError, match="this is not a JSON object"):
+        load("mcp: .mcp.json", **{".mcp.json": text})
 
 
 @pytest.mark.parametrize(

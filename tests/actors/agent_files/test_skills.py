@@ -10,6 +10,7 @@ from tests.actors.agent_files.support import first_prompt, results_of, tools_of
 from tests.support import TEXTS, ask
 from weir.actors import Text, llm
 from weir.actors.testing import Call, ScriptedModel
+from weir.bus.errors import ConfigError
 
 LONG = "Knead the dough again.\n" * 900 + "Last, turn the oven off."
 ACTIVATE = Call("skills", {"skill_name": "baking"})
@@ -34,6 +35,11 @@ async def test_a_long_skill_is_read_to_its_end_from_a_file_or_from_python(load):
     for actor in (from_file, llm("baker", TEXTS, "Bake.", plugins=[plugin])):
         start, rest = await results_of(actor, ACTIVATE, read_on)
         assert ("oven off" in start, "oven off" in rest) == (False, True)
+
+
+async def test_a_skill_can_be_longer_than_an_agent_file(load):
+    actor = load("skills: [baking]", **{"baking/SKILL.md": skill(LONG * 15)})
+    assert "Read on from start=" in (await results_of(actor, ACTIVATE))[0]
 
 
 async def test_a_short_skill_with_no_files_costs_no_more_tools(load):
@@ -84,6 +90,13 @@ async def test_a_planner_can_read_a_skills_files(load):
 async def test_a_skill_is_found_by_its_name(load, file):
     actor = load("skills: baking", at=".claude/agents/a.md", **{file: skill()})
     assert "Bread." in await first_prompt(actor)
+
+
+async def test_a_pasted_skill_loads_and_a_broken_one_names_its_line(load):
+    pasted = load("skills: [a]", **{"a/SKILL.md": skill().replace(" ", "\xa0")})
+    assert "Bread." in await first_prompt(pasted)
+    with pytest.raises(ConfigError, match=r"SKILL\.md, line 4: remove the control character"):
+        load("skills: [a]", **{"a/SKILL.md": skill(more="license: \x1b\n")})
 
 
 async def test_a_skills_own_settings_grant_nothing_and_are_reported(load, left_out):
