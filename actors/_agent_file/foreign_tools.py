@@ -12,14 +12,11 @@ from .grants import FORMS, Grants
 from .omissions import Omissions
 from .servers import Servers
 from .values import Value
-from .vocabulary import EVERYTHING, READERS, Wish
+from .vocabulary import DISALLOWED, EVERYTHING, READERS, Wish
 
 _RISKS = {"edit": "can change files", "run": "can run commands", "web": "can reach the network"}
 _NO_SUCH_TOOL = "Weir has no such tool. Give your own as module:function, or a server under `mcp`."
-_NO_LIST = (
-    "the file lists none, which elsewhere means all. Allow `read`, `edit`, `run:COMMAND`, "
-    "`web:ORIGIN` or `mcp:SERVER`, or write `tools: []`."
-)
+_NOT_ENFORCED = "the limit in brackets cannot be enforced. Remove it, or narrow the `root`."
 _NEEDS_KEY = {
     "agents": "name the agents that it can call, under `subagents`.",
     "skills": "name the skills that it can use, under `skills`.",
@@ -55,8 +52,8 @@ class ForeignTools:
         tools += [*self._browser(), *self._servers(servers, declared, own)]
         for wish in self._wishes:
             self._report_if_unknown(wish)
-        if self._inherits and not tools:
-            self._omissions.withhold("tools", _NO_LIST)
+        if self._inherits:
+            self._report_inherited()
         if (mode := self._given.get("permissionMode")) and mode.text() != "plan":
             self._omissions.add(mode.key, "only you can allow a tool. It then runs without asking.")
         return tools
@@ -70,41 +67,44 @@ class ForeignTools:
             case ("skills",) if "skills" not in self._given:
                 self._omissions.add(wish.written, _NEEDS_KEY["skills"])
 
+    def _report_inherited(self) -> None:
+        kinds = [kind for kind in ("read", *_RISKS) if not self._grants.of(kind)]
+        if forms := ", ".join(f"`{FORMS[kind]}`" for kind in kinds):
+            reason = (
+                f"it lists none, which elsewhere means all. List them, or allow any of {forms}."
+            )
+            self._omissions.withhold("tools", reason)
+
     def _asking(self, power: str, *, scopes: bool = False) -> list[Wish]:
-        """A tool is left out whole if it is narrowed in a way that we cannot hold it to."""
-        if any(power in wish.powers and not (scopes and wish.scope) for wish in self._denied):
-            for wish in (wish for wish in self._wishes if power in wish.powers):
-                self._omissions.add(
-                    wish.written, "the file itself disallows that, or a part of it."
-                )
-            return []
-        asking = [Wish(EVERYTHING, (power,))] * self._wants_all
+        """Without `scopes`, a tool that is narrowed cannot be held to that, and is left out."""
+        forbidden = any(power in w.powers and not (scopes and w.scope) for w in self._denied)
+        asking = [Wish(EVERYTHING, (power,))] if self._wants_all and not forbidden else []
         for wish in (wish for wish in self._wishes if power in wish.powers):
-            if wish.scope and not scopes:
-                reason = (
-                    "the limit in brackets cannot be enforced. Remove it, or narrow the `root`."
-                )
-                self._omissions.add(wish.written, reason)
+            if forbidden:
+                self._omissions.add(wish.written, DISALLOWED)
+            elif wish.scope and not scopes:
+                self._omissions.add(wish.written, _NOT_ENFORCED)
             else:
                 asking.append(wish)
         return asking
 
-    def _granted(self, power: str, asking: Sequence[Wish], subjects: Sequence[str]) -> bool:
-        if asking and subjects:
-            self._grants.use(power, subjects)
-            return True
+    def _granted(self, power: str, asking: Sequence[Wish], allowed: Sequence[str]) -> list[str]:
+        """Those of the user's grants that the file asks for."""
+        granted = [each for each in allowed if any(wish.covers(each) for wish in asking)]
+        self._grants.use(power, granted)
         for wish in () if self._inherits else asking:
-            self._omissions.withhold(wish.written, f"{_RISKS[power]}. Allow `{FORMS[power]}`.")
-        return False
+            if not any(map(wish.covers, granted)):
+                self._omissions.withhold(wish.written, f"{_RISKS[power]}. Allow `{FORMS[power]}`.")
+        return granted
 
     def _file_tools(self, root: Path) -> Iterator[Tool]:
         edits = self._granted("edit", self._asking("edit"), self._grants.of("edit"))
-        # A file with no list had no tools in release 0.1.0, so even reading must be allowed.
+        # In our own format no list means no tools, so there even reading has to be allowed.
         reads = not self._inherits or self._grants.of("read")
         names = [name for name in READERS if self._asking(name) and reads]
         if names:
             self._grants.use("read", [""])
-        if edits:  # which refuses a file that has not been read
+        if edits:  # edit_file refuses a file that has not been read
             may_read = not any("read_file" in wish.powers for wish in self._denied)
             names += ["read_file"] * may_read + ["edit_file"]
         for name in dict.fromkeys(names):
@@ -113,21 +113,15 @@ class ForeignTools:
     def _commands(self, root: Path) -> Iterator[Tool]:
         if "commands" in self._given:  # it has a run_command of its own
             return
-        asking = self._asking("run", scopes=True)
         denied = [wish for wish in self._denied if "run" in wish.powers]
-        commands = [
-            command
-            for command in self._grants.of("run")
-            if any(wish.covers(command) for wish in asking)
-            and not any(wish.covers(command) for wish in denied)
-        ]
-        if self._granted("run", asking, commands):
+        allowed = [c for c in self._grants.of("run") if not any(w.covers(c) for w in denied)]
+        if commands := self._granted("run", self._asking("run", scopes=True), allowed):
             yield Workspace(root).run_command(commands)
 
     def _browser(self) -> Iterator[ToolSource]:
         if "browser" in self._given:  # it has one of its own
             return
-        if self._granted("web", self._asking("web"), origins := self._grants.of("web")):
+        if origins := self._granted("web", self._asking("web"), self._grants.of("web")):
             yield WebBrowser(origins)
 
     def _declared_servers(self) -> dict[str, Value | None]:

@@ -11,6 +11,7 @@ from weir.bus.errors import ConfigError
 from .agent import AgentFile
 from .source import read_source
 from .values import Value, suggest
+from .vocabulary import DISALLOWED
 
 _MAX_SEARCHED = 1_000
 _NOT_FOUND = "no agent file beside this one has that name. Name each, and put its file there."
@@ -36,7 +37,7 @@ def agents_named_by(file: AgentFile) -> Iterator[tuple[str, Path]]:
     folder = file.front.path.parent
     for name in dict.fromkeys(names):
         if any(wish.covers(name) for wish in denied):
-            file.omissions.add(name, "the file itself disallows that, or a part of it.")
+            file.omissions.add(name, DISALLOWED)
         # Only a name, since a path would let a stranger's file choose any other to be loaded.
         elif Path(name).name == name and (
             path := _by_file_name(name, folder) or _by_name(name, folder)

@@ -57,12 +57,8 @@ def split(
     """The instructions, and the template if there is one."""
     fields = {name: name for name in parameters} or {INSTRUCTION: "text"}
     prose = _without_code(body)
-    # A placeholder in code is usually being spoken of. But no file that was written before there
-    # were templates has `required`, so there it counts too.
-    is_recent = any(
-        each.is_mapping and "required" in each.mapping() for each in parameters.values()
-    )
-    uses = [use for use in _PLACEHOLDER.finditer(body if is_recent else prose) if use[1] in fields]
+    searched = body if any(map(_says_required, parameters.values())) else prose
+    uses = [use for use in _PLACEHOLDER.finditer(searched) if use[1] in fields]
     rules = list(_RULE.finditer(prose))
     template = None
     if use := next((use for use in uses if rules and use.start() > rules[0].start()), None):
@@ -79,6 +75,11 @@ def split(
         last = [name for name in _PLACEHOLDER.findall(prose, rules[-1].end()) if name not in fields]
         _report([n for n in last if near_miss(n, [*fields, INSTRUCTION])], _UNKNOWN, omissions)
     return body, template
+
+
+def _says_required(parameter: Value) -> bool:
+    """A placeholder in code is usually being spoken of, unless the file is agent_framework's."""
+    return parameter.is_mapping and "required" in parameter.mapping()
 
 
 def _without_code(body: str) -> str:

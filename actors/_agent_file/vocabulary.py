@@ -9,6 +9,7 @@ from .values import Value
 
 READERS = ("search", "read_file", "list_files")
 EVERYTHING = "*"
+DISALLOWED = "the file itself disallows that, or a part of it."
 
 # Each is one of our readers, or what must be allowed, or `agents` or `skills`.
 _NAMES = {

@@ -69,11 +69,12 @@ async def test_a_grant_gives_nothing_that_the_file_does_not_ask_for(load, caplog
     assert caplog.messages[0].startswith("Allowing 'edit', 'mcp:git' has changed nothing")
 
 
-async def test_a_command_must_be_both_allowed_and_within_the_files_limits(load):
-    front = "tools: Bash(git:*), Bash(ls)\ndisallowedTools: Bash(git push *)"
+async def test_a_command_must_be_both_allowed_and_within_the_files_limits(load, left_out):
+    front = "tools: Bash(git:*), Bash(ls), Bash(rm *)\ndisallowedTools: Bash(git push *)"
     allowed = ["git", "git diff", "git push", "git push -f", "gitk", "ls", "ls -l"]
     actor = load(front, allow=[f"run:{command}" for command in allowed])
     assert await commands_of(actor) == ["git", "git diff", "ls"]
+    assert list(left_out()) == ["Bash(rm *)"]
 
 
 @pytest.mark.parametrize("name", ["Read(./src/**)", "Edit(docs/*)", "WebFetch(domain:a.example)"])
@@ -109,6 +110,7 @@ async def test_a_foreign_file_with_no_list_gets_exactly_what_is_allowed(load, le
     assert await tools_of(load(front, at=at)) == []
     assert "elsewhere means all" in left_out()["tools"]
     assert await tools_of(load(front, at=at, allow=["read"])) == READERS
+    assert "allow any of `edit`, `run:COMMAND`" in left_out()["tools"]
     assert await tools_of(load(front, at=at, allow=["edit"])) == ["read_file", "edit_file"]
 
 
