@@ -1,6 +1,6 @@
 """The `planning` key, which makes an agent a dag."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from .._replies import as_data, as_text
 from .._tools.convert import Arguments, actor_of
 from .._tools.policy import Prepared
 from .._tools.tool import Invocation, Tool
-from .._tools.toolbox import ToolSource
+from .._tools.toolbox import Listing, ToolSource
 from ..patterns._dag.plan import Situation
 from .omissions import Omissions
 from .template import Template
@@ -68,13 +68,14 @@ def planners_prompt(template: Template) -> Callable[[Situation], str]:
     return lambda now: as_text({"task": template.fill(now.input), **as_data(now)})
 
 
-@dataclass(frozen=True)
 class _TimedSource(ToolSource):
-    source: ToolSource
-    seconds: float
+    def __init__(self, source: ToolSource, seconds: float) -> None:
+        self._source, self._seconds, self._effects = source, seconds, source._effects
 
-    async def _list(self, ctx: Context) -> Sequence[Tool]:
-        return [_timed(tool, self.seconds) for tool in await self.source._list(ctx)]
+    async def _list(self, ctx: Context) -> Listing:
+        listing = await self._source._list(ctx)
+        timed = [each._replace(tool=_timed(each.tool, self._seconds)) for each in listing.tools]
+        return listing._replace(tools=timed)
 
 
 def _timed(tool: Tool, seconds: float) -> Tool:

@@ -1,10 +1,12 @@
 """MCP servers, from entries in the front matter or in a file such as `.mcp.json`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from weir.bus import Approval
 
 from ..toolkit._commands import words_of
 from ..toolkit._mcp.server import McpServer
@@ -18,6 +20,7 @@ from .vocabulary import EVERYTHING, Wish
 _KEYS = (
     *("type", "description", "disabled", "tools", "per_session", "timeout"),
     *("command", "args", "env", "cwd", "url", "headers"),
+    *("prefix", "options", "trust_annotations", "questions"),
 )
 _ALIASES = {"transport": "type", "serverUrl": "url", "httpUrl": "url", "includeTools": "tools"}
 _NEEDED_BY_TYPE = {
@@ -26,6 +29,12 @@ _NEEDED_BY_TYPE = {
     "remote": None,  # which may also be a command that relays to one
 }
 _ONLY_WITH = {"env": "command", "cwd": "command", "headers": "url"}
+# Those of `tool` that need no Python.
+_TOOL_OPTIONS: dict[str, Callable[[Value], Any]] = {
+    **dict.fromkeys(("name", "description", "effect", "once", "supersedes"), Value.text),
+    **dict.fromkeys(("approval", "spill", "final"), Value.flag),
+    **dict.fromkeys(("max_bytes", "concurrency"), Value.number),
+}
 _WRAPPERS = ("mcpServers", "servers")
 _PROJECT_FILES = (".mcp.json", ".vscode/mcp.json")
 
@@ -135,11 +144,23 @@ class Servers:
                 case "tools":
                     names = [item.text() for item in entry.items()]
                     options[key] = None if EVERYTHING in names else names
-                case "per_session":
+                case "options":
+                    options[key] = {tool: _tool_options(e) for tool, e in entry.mapping().items()}
+                case "prefix":
+                    options[key] = entry.text()
+                case "per_session" | "trust_annotations" | "questions":
                     options[key] = entry.flag()
                 case "timeout":
                     options[key] = entry.number()
         return options
+
+
+def _tool_options(entry: Value) -> dict[str, Any]:
+    given = entry.mapping(_TOOL_OPTIONS)
+    options = {key: _TOOL_OPTIONS[key](value) for key, value in given.items()}
+    if options.pop("approval", False):
+        options["approval"] = Approval()
+    return options
 
 
 def _named(value: Value) -> dict[str, Value]:

@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from tests.actors.agent_files.support import results_of, tools_of
-from weir.actors.testing import Call
-from weir.bus.errors import ConfigError
+from tests.support import ask
+from weir.actors import Text
+from weir.actors.testing import Call, ScriptedModel
+from weir.bus.errors import ConfigError, Waiting
 
 SERVER = Path(__file__).parent.parent / "toolkit/mcp_server.py"
 ENTRY = {"type": "stdio", "description": "Tests.", "command": sys.executable, "args": [str(SERVER)]}
@@ -32,6 +34,23 @@ async def test_a_project_file_is_used_as_an_editor_saves_it(load, monkeypatch):
     text = json.dumps({"inputs": [], "servers": {"test": entry}}, indent="\t")
     actor = load("mcp: .mcp.json", **{".mcp.json": f"\ufeff// Ours.\n/* All\nof them. */{text}"})
     assert await results_of(actor, Call("who")) == ["hello a//b 🙂 None"]
+
+
+async def test_an_entry_can_rename_tools_and_ask_for_approval(load):
+    options = {"pid": {"name": "process"}, "who": {"approval": True}}
+    entry = {**ENTRY, "tools": ["pid", "who"], "prefix": "t", "options": options}
+    actor = load(f"mcp: {json.dumps({'test': {**entry, 'trust_annotations': False}})}")
+    model = ScriptedModel(Call("t_who"))
+    with pytest.raises(Waiting):
+        await ask(actor, Text("go"), model)
+    assert list(model.prompts[0].tools) == ["process", "t_who", "read_artifact"]
+
+
+async def test_a_servers_tool_is_held_to_a_plans_step_timeout(load):
+    actor = load(f"mcp: {json.dumps({'test': ENTRY})}\nplanning: {{step_timeout_seconds: 0.01}}")
+    plan = Call("reply_plan", {"steps": [{"id": "a", "target": "hang", "params": {}}]})
+    model = ScriptedModel(plan, Call("reply_give_up", {"reason": "Enough."}))
+    assert "step_timeout_seconds" in (await ask(actor, Text("go"), model)).results[0].report
 
 
 A, B = {"command": "a"}, {"type": "http", "url": "http://127.0.0.1:1/mcp", "args": []}
@@ -101,6 +120,8 @@ def test_what_an_entry_does_not_get_is_reported(load, made, left_out):
         ('{"type": "sse", "url": "http://127.0.0.1/sse"}', "Write `type: http`"),
         ('{"type": "http", "command": "a"}', "type http needs a url"),
         ('{"type": "pigeon", "command": "a"}', "Use stdio or http"),
+        ('{"command": "a", "options": {"x": {"aproval": true}}}', "Did you mean 'approval'?"),
+        ('{"command": "a", "options": {"x": {"effect": "big"}}}', "effect is 'big'"),
         ('{"comand": "a"}', "Did you mean 'command'?"),
         ('{"command": "${input:program}"}', "only an editor can ask"),
         ('{"command": "${UNSET_NAME}"}', "UNSET_NAME is not set"),
