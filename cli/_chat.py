@@ -1,5 +1,6 @@
 """`weir chat`. The bus runs in a thread of its own, so that the terminal's stays free to read."""
 
+import io
 import sys
 from collections.abc import Mapping
 from concurrent.futures import Future
@@ -36,6 +37,8 @@ def chat(
     target: Target, resume: str | None, journal: str | None, tracing: TraceOptions, as_json: bool
 ) -> Literal["done", "failed", "waiting"]:
     """It has failed if the session ended before the user left."""
+    if isinstance(sys.stdin, io.TextIOWrapper) and not sys.stdin.isatty():
+        sys.stdin.reconfigure(encoding="utf-8")  # Windows would read a pipe in its code page
     screen, notes = console(stderr=as_json), console(stderr=True)
     with (
         redirect_stdout(sys.stderr if as_json else sys.stdout),

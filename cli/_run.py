@@ -126,7 +126,9 @@ async def _ask_one(session: Session) -> bool:
 def _read_line(prompt: str) -> str:
     """Not through `sys.stdin`, whose lock an abandoned thread would hold at exit."""
     print(prompt, end="", file=sys.stderr, flush=True)
-    return os.read(sys.stdin.fileno(), _MAX_LINE_BYTES).decode(errors="replace").strip()
+    terminal = sys.stdin.fileno()
+    line = os.read(terminal, _MAX_LINE_BYTES)
+    return line.decode(os.device_encoding(terminal) or "utf-8", "replace").strip()
 
 
 async def _watch(events: AsyncIterable[Event], record: Record) -> None:

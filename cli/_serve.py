@@ -1,10 +1,11 @@
 """`weir serve` and `weir worker`, which run until they are told to stop."""
 
+import asyncio
 import math
 import signal
 import socket
-from collections.abc import AsyncIterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from ipaddress import ip_address
 
@@ -25,6 +26,7 @@ from ._terminal import console, plain
 _DEFAULT_JOURNAL = "weir.db"
 _MAX_SESSIONS = 500
 _LAST_REQUESTS_S = 5
+_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGBREAK")  # the last is Ctrl-Break, which only Windows has
 
 
 def serve(
@@ -62,13 +64,13 @@ def serve(
 
     async def run(listener: socket.socket) -> None:
         server, (host, port, *_) = Server(config), listener.getsockname()
-        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        with _stop_requests() as stop:
             models = nullcontext() if options.temporal else target.with_models()
             async with models, service, anyio.create_task_group() as tasks:
                 tasks.start_soon(server.serve, [listener])
                 url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
                 label = None if options.temporal else target.model_label
-                await _until_stopped(f"Serving {target.actor.name} at {url}", label, signals)
+                await _until_stopped(f"Serving {target.actor.name} at {url}", label, stop)
                 await service.drain()  # while requests can still fetch what it finishes
                 server.should_exit = True
 
@@ -92,11 +94,9 @@ def work(
     working = worker(target.bus, temporal, concurrency=concurrency, labels=target.labels)
 
     async def run() -> None:
-        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        with _stop_requests() as stop:
             async with target.with_models(), working:
-                await _until_stopped(
-                    f"Working for {target.actor.name}", target.model_label, signals
-                )
+                await _until_stopped(f"Working for {target.actor.name}", target.model_label, stop)
 
     with observed(target.bus, tracing):
         anyio.run(run)
@@ -118,10 +118,22 @@ def _target(
     return replace(target, simulation=model)
 
 
-async def _until_stopped(doing: str, model: str | None, signals: AsyncIterator[object]) -> None:
+@contextmanager
+def _stop_requests() -> Iterator[anyio.Event]:
+    """Through `signal.signal`, because the event loop on Windows takes no signal handlers."""
+    loop, stop = asyncio.get_running_loop(), anyio.Event()
+    with ExitStack() as stack:
+        for name in _STOP_SIGNALS:
+            if number := getattr(signal, name, None):
+                before = signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+                stack.callback(signal.signal, number, before)
+        yield stop
+
+
+async def _until_stopped(doing: str, model: str | None, stop: anyio.Event) -> None:
     screen = console(stderr=True)
     screen.print(plain(doing + (f"\nModel: {model}" if model else "")), soft_wrap=True)
-    await anext(signals)
+    await stop.wait()
     screen.print("Draining. What does not finish is carried on later.")
 
 

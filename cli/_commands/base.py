@@ -25,7 +25,7 @@ def stopping_cleanly() -> Iterator[None]:
         if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # as in a script's background job
             signal.signal(signal.SIGINT, signal.default_int_handler)
             stack.callback(signal.signal, signal.SIGINT, signal.SIG_IGN)
-        for number in (getattr(signal, name, None) for name in ("SIGTERM", "SIGHUP")):
+        for number in (getattr(signal, name, None) for name in ("SIGTERM", "SIGHUP", "SIGBREAK")):
             if number and signal.getsignal(number) is signal.SIG_DFL:
                 signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
                 stack.callback(signal.signal, number, signal.SIG_DFL)
