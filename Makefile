@@ -17,6 +17,7 @@ test: .venv/.dev
 
 check: .venv/.dev
 	$(BIN)/ruff check .
+	$(BIN)/ruff check --preview --select unspecified-encoding $(PACKAGES)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports

@@ -112,7 +112,7 @@ def _machine() -> str:
     """Equal for two processes only if a process id means the same to both."""
     names = [socket.gethostname()]
     with suppress(OSError):  # containers can share a host name, and have ids of their own
-        names.append(Path("/proc/sys/kernel/random/boot_id").read_text().strip())
+        names.append(Path("/proc/sys/kernel/random/boot_id").read_text("utf-8").strip())
         names.append(str(Path("/proc/self/ns/pid").stat().st_ino))
     return " ".join(names)
 

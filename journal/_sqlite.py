@@ -77,7 +77,7 @@ class SQLite:
             try:
                 if create and not file.exists():
                     _write_once(file, secrets.token_urlsafe(32))
-                self._key = file.read_text().strip() if file.exists() else None
+                self._key = file.read_text("utf-8").strip() if file.exists() else None
             except (OSError, ValueError) as error:
                 raise JournalError(f"{file} cannot be used ({error}). Check it.") from None
         return self._key
@@ -133,8 +133,8 @@ class SQLite:
 def _write_once(file: Path, text: str) -> None:
     """Whole or not at all, and never over one that another process has just made."""
     draft = file.with_name(f"{file.name}.{secrets.token_hex(4)}")
-    with open(os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "w") as out:
-        out.write(text)
+    with open(os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "wb") as out:
+        out.write(text.encode())
         out.flush()
         os.fsync(out.fileno())
     try:
