@@ -99,11 +99,13 @@ class _ThreadEach(ThreadPoolExecutor):
         def run() -> None:
             if future.set_running_or_notify_cancel():
                 try:
-                    future.set_result(fn(*args, **kwargs))
+                    try:
+                        result = fn(*args, **kwargs)
+                    finally:
+                        call.release()  # before a retry can begin, whose response this would close
+                    future.set_result(result)
                 except BaseException as error:
                     future.set_exception(error)
-                finally:
-                    call.release()
 
         threading.Thread(target=run, name="weir-bedrock-call", daemon=True).start()
         return future

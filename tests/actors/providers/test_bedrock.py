@@ -1,12 +1,16 @@
 """Bedrock's calls block a thread each, which must neither limit them nor outlive them."""
 
 import threading
+from contextvars import copy_context
+from queue import SimpleQueue
+from types import SimpleNamespace
 
 import anyio
 
 from tests.actors.providers.support import call, served, user
 from tests.actors.wire import Breaks, Raw, Says
 from tests.actors.wire.bedrock import frame
+from weir.actors._models.providers.bedrock_threads import _CALL, _ThreadEach
 
 
 def silent_until(over):
@@ -103,3 +107,11 @@ async def test_a_filter_that_breaks_off_the_stream_is_not_taken_for_a_cut():
         reply = await call(model)
     assert reply.stop == "content_filtered"
     assert reply.usage["totalTokens"] > 0
+
+
+def test_a_thread_closes_its_response_before_a_retry_can_begin():
+    order, go, context = SimpleQueue(), threading.Event(), copy_context()
+    context.run(_CALL.set, SimpleNamespace(release=lambda: order.put("closed")))
+    context.run(_ThreadEach().submit, go.wait).add_done_callback(lambda _: order.put("ended"))
+    go.set()
+    assert [order.get(), order.get()] == ["closed", "ended"]
