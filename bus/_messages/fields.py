@@ -25,9 +25,10 @@ class _Constrained(types.Metadata, kw_only=True):
 
 
 class Site(NamedTuple):
-    """A marked or constrained place in a decoded JSON tree: `holder[key]`, or with `is_key` the key itself.
+    """A marked or constrained place in a decoded JSON tree.
 
-    A pinned field may be missing from its holder.
+    It is `holder[key]`, or with `is_key` the key itself. A pinned field may be missing from its
+    holder.
     """
 
     marks: set[Mark]

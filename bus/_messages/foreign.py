@@ -119,7 +119,7 @@ class _StandIn(type):
 def decodable(hint: Any) -> Any:
     """The type to give a field so that it reads as `hint` does, by pydantic's rules if need be.
 
-    A `Message` can do without this, unless it needs what msgspec refuses, such as a union of models.
+    A `Message` needs this only for a type that msgspec refuses, such as a union of models.
     """
     inside = list(hints_in(hint))
     if any(isinstance(part, msgspec.Meta) or hasattr(part, "__struct_fields__") for part in inside):

@@ -180,7 +180,7 @@ async def test_a_tool_cannot_change_its_default_for_the_next_call():
     "section",
     [
         "Args:\n    city (str): Where\n        it rains.\n    ctx: The run.",
-        "Parameters\n----------\ncity : str\n    Where it rains.\nctx\n    The run.\n\nNotes\n-----",
+        "Parameters\n----------\ncity : str\n    Where it rains.\nctx\n    Ours.\n\nNotes\n-----",
         ":param city: Where\n    it rains.\n:type city: str\n:param ctx: The run.",
     ],
     ids=["google", "numpy", "sphinx"],

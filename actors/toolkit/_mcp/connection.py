@@ -39,7 +39,7 @@ _MIN_FRESH_S = 60.0
 @asynccontextmanager
 async def connect(settings: Settings, run: Run) -> AsyncIterator["Connection"]:
     started = False
-    with tempfile.TemporaryFile("a+", errors="replace") as log:
+    with tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as log:
         try:
             with anyio.fail_after(settings.timeout) as starting:
                 async with AsyncExitStack() as stack:
