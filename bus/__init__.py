@@ -9,7 +9,7 @@ from ._api.fan_out import Gathered
 from ._api.session import Session
 from ._app.actor import Actor, Approval, Boundary, Restart, Stateful, Topic
 from ._app.limits import BusLimits
-from ._messages.message import Artifact, Clippable, Message, Pinned, Secret, Spillable
+from ._messages.message import Artifact, Clippable, HiddenPin, Message, Pinned, Secret, Spillable
 from ._replay.resume import Replayed
 from ._runtime.resources import Resource
 from ._runtime.turn import Turn
@@ -27,6 +27,7 @@ __all__ = [
     "Clippable",
     "Context",
     "Gathered",
+    "HiddenPin",
     "Message",
     "Pinned",
     "Question",

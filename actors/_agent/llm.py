@@ -24,6 +24,7 @@ from .replies import Replies
 from .stored import Memory
 from .toolset import Toolset
 from .transcript import Transcript
+from .waiting import RESUMED, note_of_waiting, withdraw_waiting_call
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
@@ -141,10 +142,20 @@ class _Agent:
         if self.toolbox.sources:
             listed = await self.toolbox.open(ctx, reserved=toolset.replies.tools)
             toolset = Toolset(ctx.actor, listed.tools, toolset.replies, listed.withdrawn)
-        task = ctx.redact(self.prompt(request)).strip() or "(no text)"
+        task = ctx.redact(self.prompt(ctx.hide_pins(request))).strip() or "(no text)"
         # Reading takes a turn, which an agent such as a router's cannot spare.
         can_read = self.limits.max_turns > 1 and not isinstance(request, PassedOn)
         transcript.has_references |= can_read and names_artifact(task, ctx)
+        # Only an agent that talks to the user can hear that a call is no longer wanted.
+        if (self.in_conversation or ctx.to_user) and (note := note_of_waiting(self.prompt, ctx)):
+            task = f"{task}\n\n{note}"
+            toolset = (
+                toolset.with_tool(withdraw_waiting_call) if self.limits.max_turns > 1 else toolset
+            )
+        if self.in_conversation:
+            turn = int(ctx.path.partition("/")[0])
+            task = f"{task}\n\n{RESUMED}" if turn < transcript.turn else task
+            transcript.turn = max(turn, transcript.turn)
         assignment = Assignment(
             await self._instructions(toolset, listed.notes if listed else (), ctx),
             toolset.with_reader if transcript.has_references else toolset,

@@ -28,6 +28,7 @@ from .token_feed import TokenFeed
 from .tool_calls import ToolCalls, action_for
 from .toolset import Toolset
 from .transcript import Transcript
+from .waiting import withdraw_waiting_call
 
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _FINISHED = ("end_turn", "tool_use", "stop_sequence")
@@ -121,7 +122,8 @@ class AgentLoop:
         await self._add(*exchanges)
 
     def _with_pins(self, task: ChatMessage) -> ChatMessage:
-        if not (pins := self._ctx.pins):
+        shown = self._ctx.hide_pins(in_force := self._ctx.pins)
+        if not (pins := {name: pin for name, pin in shown.items() if pin == in_force[name]}):
             return task
         fixed = Prose(f"Fixed constraints, which you cannot change: {as_text(pins)}")
         return task.with_parts((*task.parts, fixed))
@@ -176,6 +178,9 @@ class AgentLoop:
             if not transcript.awaits_results:
                 return  # a hook has taken the calls back
             said = transcript.latest_from_model
+        # A replay calls it whether or not anything still waits.
+        if any(use.name == withdraw_waiting_call.name for use in said.uses):
+            self._offer(withdraw_waiting_call)
         calls = ToolCalls(
             self._ctx, self._turns, said.uses, self._toolset, hooks, self._gate, self._feed, veto
         )
@@ -197,8 +202,13 @@ class AgentLoop:
         tools = self._toolset.tools
         replies = (a.result for u, a in exchange.calls if u.name in tools and tools[u.name].callee)
         if read_artifact.name not in tools and any(names_artifact(r, self._ctx) for r in replies):
-            self._transcript.has_references, self._toolset = True, self._toolset.with_reader
-            self._hooks.add_tool(read_artifact)
+            self._transcript.has_references = True
+            self._offer(read_artifact)
+
+    def _offer(self, tool: Tool) -> None:
+        if tool.name not in self._toolset.tools:
+            self._toolset = self._toolset.with_tool(tool)
+            self._hooks.add_tool(tool)
 
     def _action_for(self, use: ToolUse, result: ToolResult, old: Action | None) -> Action:
         return action_for(use, result, old, self._toolset, self._ctx)

@@ -108,6 +108,7 @@ class Memory(msgspec.Struct, omit_defaults=True):
     folded_messages: int = 0
     has_references: bool = False
     after_failure: bool = False
+    turn: int = 0
 
     @classmethod
     def of(cls, transcript: Transcript) -> Self:
@@ -119,6 +120,7 @@ class Memory(msgspec.Struct, omit_defaults=True):
             transcript.folded_messages,
             transcript.has_references,
             transcript.after_failure,
+            transcript.turn,
         )
 
     def transcript(self) -> Transcript:
@@ -129,4 +131,5 @@ class Memory(msgspec.Struct, omit_defaults=True):
             folded_messages=self.folded_messages,
             has_references=self.has_references,
             after_failure=self.after_failure,
+            turn=self.turn,
         )

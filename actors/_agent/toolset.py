@@ -43,9 +43,10 @@ class Toolset:
 
     @cached
     def with_reader(self) -> "Toolset":
-        if read_artifact.name in self.tools:
-            return self
-        return self.with_tools([*self.tools.values(), read_artifact])
+        return self.with_tool(read_artifact)
+
+    def with_tool(self, tool: Tool) -> "Toolset":
+        return self if tool.name in self.tools else self.with_tools([*self.tools.values(), tool])
 
     def with_tools(self, tools: Sequence[Tool]) -> "Toolset":
         return Toolset(self._owner, tools, self.replies, self.withdrawn)

@@ -37,6 +37,8 @@ class Transcript:
     """Whether another actor has handed it an artifact, which it then gets a tool to read."""
     after_failure: bool = False
     """Whether the last task failed after it had acted, which the next one must not overlook."""
+    turn: int = 0
+    """The latest of the session's turns that it holds."""
     cache: PromptCache = field(default_factory=PromptCache)
 
     def for_next_task(self) -> Self:

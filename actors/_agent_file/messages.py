@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from weir.bus import Artifact, Message, Pinned, Secret
+from weir.bus import Artifact, HiddenPin, Message, Pinned, Secret
 
 from .._replies import Text
 from .values import Value, suggest
@@ -30,7 +30,19 @@ _SPELLINGS = {
     "dict": "object",
 }
 _PINNED: Any = Pinned
-_KEYS = ("type", "description", "required", "default", "values", "min", "max", "fields", "pinned")
+_HIDDEN: Any = HiddenPin
+_KEYS = (
+    "type",
+    "description",
+    "required",
+    "default",
+    "values",
+    "min",
+    "max",
+    "fields",
+    "pinned",
+    "hidden",
+)
 _LIST = re.compile(r"list\[(.*)\]|(.*)\[\]|array|list")
 
 
@@ -71,10 +83,11 @@ def _field(owner: str, entry: Value) -> tuple[Any, ...]:
         if required.flag() and written.endswith("?"):
             raise required.mistake(f"the ? makes {name} optional. Remove that, or this.")
         optional = not required.flag()
-    if "pinned" in given and given["pinned"].flag():
+    hidden = "hidden" in given and given["hidden"].flag()
+    if hidden or ("pinned" in given and given["pinned"].flag()):
         if "default" in given:
             raise given["default"].mistake("a pinned field has no default. Give it under `pins`.")
-        return name, _PINNED[annotation | None], None
+        return name, (_HIDDEN if hidden else _PINNED)[annotation | None], None
     if "default" in given:
         try:
             value = (

@@ -68,7 +68,7 @@ def from_strands(
         model, price = (models[0].name, models[0].price) if alike else ("several", None)
         dollars = 0.0 if price else None
         with ctx.reserve(model_calls=1, tokens=1, dollars=dollars) as reservation:
-            task = ctx.redact(as_request(request))
+            task = ctx.redact(as_request(ctx.hide_pins(request)))
             result = await built.invoke_async(task, limits={"turns": max_turns})
             reservation.settle(**_spent(result, model, price, ctx))
         return without_thinking(_last_words(name, result))

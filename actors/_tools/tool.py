@@ -152,9 +152,9 @@ class Tool:
         if isinstance(value, str):
             return printable(value)
         if isinstance(value, Read):
-            value, data = value
+            data, value = ctx.hide_pins(value.data), value.value
         else:
-            data = as_data(value)
+            data = as_data(value := ctx.hide_pins(value))
         words = printable(as_text(value)) if isinstance(value, WORDED) else encode(data).decode()
         shown = printable(self.present(value, ctx)) if self.present else ""
         return Result(words, succeeded(value), data, type(value).__name__, shown).kept()

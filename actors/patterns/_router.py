@@ -14,6 +14,7 @@ from weir.bus.errors import ConfigError, Denied, Expired
 from weir.bus.lowlevel import Edge, Schema, clip
 
 from .._agent.llm import AgentOptions, llm
+from .._agent.waiting import state_of
 from .._limits import AgentLimits, AgentStopped, for_one_turn, require_positive
 from .._replies import Outcome, Text, as_text, tag_of
 from .._tools.convert import actor_of, short_name
@@ -69,7 +70,7 @@ class Router:
     max_brief_bytes: int
 
     async def __call__(self, request: Text, ctx: Context) -> Any:
-        return await Desk(self)(request, ctx)
+        return await Desk(self, remembers=False)(request, ctx)
 
     async def classify(self, request: Text, ctx: Context) -> tuple[str | None, str]:
         """The route that the model named, or else the default if any, and what it said."""
@@ -96,8 +97,8 @@ def _spelling(label: str) -> str:
 class Desk:
     """One conversation: where it stands, and what was last said."""
 
-    def __init__(self, router: Router) -> None:
-        self.router = router
+    def __init__(self, router: Router, *, remembers: bool = True) -> None:
+        self.router, self.remembers = router, remembers
         self._stuck: str | None = None
         self._answered: str | None = None
         self._turns: deque[str] = deque(maxlen=_BRIEF_TURNS)
@@ -106,7 +107,7 @@ class Desk:
         answer = None
         try:
             reply = await self._route(request, ctx)
-            answer = as_text(reply)
+            answer = as_text(ctx.hide_pins(reply))
             return reply
         finally:
             if answer is None and ctx.irreversible_steps:
@@ -124,6 +125,14 @@ class Desk:
         self._answered = saved.answered if saved.answered in self.router.routes else None
         self._turns.extend(saved.turns)
 
+    def _history(self, ctx: Context) -> list[str]:
+        """The turns that wait come last, since they are the likeliest to be meant."""
+        waiting = ctx.waiting[-_BRIEF_TURNS:] if self.remembers else []
+        said = (
+            ctx.redact((each.request.text, f"(none yet: {state_of(each)})")) for each in waiting
+        )
+        return [*self._turns, *(turn_of(*each, self.router.max_brief_bytes) for each in said)]
+
     async def _holder(self, ctx: Context) -> str | None:
         return self._stuck
 
@@ -137,7 +146,7 @@ class Desk:
             return await self._escalate(request, f"{declined} acted, and then handed it back", ctx)
         remark = f"{declined} has just handed this request back." if declined else ""
         last = f"The last reply was from {self._answered}." if self._answered else ""
-        brief = brief_of(self._turns, self.router.max_brief_bytes, remark or last)
+        brief = brief_of(self._history(ctx), self.router.max_brief_bytes, remark or last)
         label, said = await self.router.classify(with_brief(request, brief), ctx)
         if label is None:
             return await self._escalate(request, f"the router answered {said}", ctx)
@@ -148,18 +157,20 @@ class Desk:
         return await self._escalate(request, f"{label} handed it back", ctx)
 
     async def _ask(self, label: str, request: Text, ctx: Context, remark: str = "") -> Any:
-        message = self._message_for(label, request, remark)
+        message = self._message_for(label, request, remark, self._history(ctx))
         reply = await ctx.ask(actor_of(self.router.routes[label]), message, to_user=True)
         self._answered = None if isinstance(reply, HandBack) else label
         self._stuck = self._answered if label in self.router.sticky else None
         return reply
 
-    def _message_for(self, label: str, request: Text, remark: str) -> Text | Routed:
+    def _message_for(
+        self, label: str, request: Text, remark: str, turns: Sequence[str]
+    ) -> Text | Routed:
         """The brief is fitted here, since the boundary would cut off its end."""
         specialist = actor_of(callee := self.router.routes[label])
 
         def brief(room: int) -> str:
-            return brief_of(self._turns, min(room, self.router.max_brief_bytes), remark)
+            return brief_of(turns, min(room, self.router.max_brief_bytes), remark)
 
         if specialist.boundary.request is Routed:
             return Routed(request.text, brief(room_in(Routed(request.text), callee)))

@@ -129,7 +129,7 @@ def swarm(
             trail = (*baton.trail, holder)
             reply = await ctx.ask(actors[holder], baton, to_user=True)
             if not isinstance(reply, Handoff):
-                return end("done" if succeeded(reply) else "gave_up", as_text(reply))
+                return end("done" if succeeded(reply) else "gave_up", as_text(ctx.hide_pins(reply)))
             edge, said = f"{holder} → {reply.to}", encode(reply.note)
             if reply.to not in team[holder].hands_to:
                 raise UndeclaredCall(f"{edge}: this handoff is not declared. Add it to hands_to.")

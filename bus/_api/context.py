@@ -26,7 +26,9 @@ from .._app.checks import exception_classes, require_amount
 from .._effects.ledger import Ledger, digest
 from .._effects.questions import Asking
 from .._effects.step import LINE_BYTES, Effect, StepRun
+from .._effects.waiting import Pending
 from .._messages.artifacts import Artifacts
+from .._messages.masking import without_pins
 from .._messages.schema import Schema
 from .._messages.text import clip
 from .._runtime import detached, tracing
@@ -300,6 +302,32 @@ class Context:
 
         return await self.step("question", work, effect="read_only", returns=returns)
 
+    @property
+    def waiting(self) -> list[Pending]:
+        """What waits for a person at or below this actor, in the session's other turns.
+
+        It is not recorded, so a handler that branches on it should read it inside a step.
+        """
+        return (
+            list(self._ledger.waiting.seen_from(self._frame)) if self._ledger.waiting.steps else []
+        )
+
+    async def withdraw(self, path: str, note: str = "") -> bool:
+        """End the wait of one of those, whose step raises `Denied` with the `note`.
+
+        Returns whether it was still waiting. One that is in doubt cannot be withdrawn.
+        """
+
+        async def work(ctx: Context) -> bool:
+            found = [each for each in self.waiting if each.path == path and not each.in_doubt]
+            for each in found:
+                self._ledger.withdraw(
+                    path, each.turn, self.actor, clip(self.redact(note), LINE_BYTES)
+                )
+            return bool(found)
+
+        return await self.step("withdraw", work, effect="read_only", input=path)
+
     def describe(self, line: str) -> None:
         """Inside an irreversible step, say what it did, for any error above it to pass on."""
         self._frame.note_irreversible({self._frame.path: clip(self.redact(line), LINE_BYTES)})
@@ -317,6 +345,11 @@ class Context:
     def redact(self, value: T) -> T:
         """A copy of text, plain data or a message, with placeholders for the session's secrets."""
         return self._frame.session.secrets.redact(value)
+
+    def hide_pins(self, value: T) -> T:
+        """A copy for a model to read, with a mask wherever a `HiddenPin` stands under its name."""
+        hidden: T = without_pins(value, self._frame.session.bus.topology.hidden_pins)
+        return hidden
 
     def note_secrets(self, value: object, declared: Any = None, name: str = "value") -> None:
         """Have the session hide what the `Secret` fields of `value` hold, as if it had crossed.

@@ -8,6 +8,7 @@ import msgspec
 
 from .._messages.failures import text_of
 from .._messages.foreign import encode, from_plain, to_plain
+from .._messages.marks import mark, options_of
 from .._messages.message import Message
 from .._messages.schema import Cap, Schema
 from .._messages.text import shorten
@@ -80,6 +81,9 @@ class Topology:
             for topic in dict.fromkeys(node.actor.subscribes):
                 self._subscribe(node, topic)
         self._check_groups()
+        self.hidden_pins = {
+            name for name, hints in self.pin_types.items() if any(map(_is_hidden, hints))
+        }
 
     @property
     def actors(self) -> list[Actor[Any, Any]]:
@@ -228,3 +232,7 @@ class Topology:
 
 def _shown(gate: Gate) -> tuple[str, int]:
     return gate.schema.name, gate.cap.bytes
+
+
+def _is_hidden(hint: Any) -> bool:
+    return mark("hide") in options_of(hint)

@@ -15,6 +15,7 @@ from .._runtime.state import SessionState
 from ..errors import Overloaded
 from ..events import Question, Status
 from .idle import IdleDetector, Wait
+from .waiting import WaitingSteps
 
 MAX_EFFECTS = 10_000
 MAX_QUESTIONS = 256
@@ -64,6 +65,7 @@ class Answer(msgspec.Struct, omit_defaults=True):
     by: str = ""
     note: str = ""
     value: msgspec.Raw = msgspec.Raw(b"null")
+    withdrawn: bool = False  # by a later turn, and not refused by a person
 
 
 class SavedLedger(msgspec.Struct, omit_defaults=True):
@@ -72,10 +74,19 @@ class SavedLedger(msgspec.Struct, omit_defaults=True):
     effects: dict[str, EffectRecord] = {}
     asked: dict[str, Question] = {}
     answers: dict[str, Answer] = {}
+    waiting: WaitingSteps | None = None
 
 
 class Ledger:
-    def __init__(self, session: SessionState, idle: IdleDetector) -> None:
+    """`on_withdrawn` is given a withdrawal, and the questions that it has answered."""
+
+    def __init__(
+        self,
+        session: SessionState,
+        idle: IdleDetector,
+        on_withdrawn: Callable[[Answer, list[Question]], None],
+    ) -> None:
+        self.waiting, self._on_withdrawn = WaitingSteps(), on_withdrawn
         self.effects: dict[str, EffectRecord] = {}
         self.asked: dict[str, Question] = {}
         self.answers: dict[str, Answer] = {}
@@ -158,7 +169,7 @@ class Ledger:
             self._changed()
         return self.asked[question.id]
 
-    def withdraw(self, outdated: Callable[[Question], bool]) -> None:
+    def drop_questions(self, outdated: Callable[[Question], bool]) -> None:
         for question in [q for q in self.asked.values() if outdated(q)]:
             del self.asked[question.id]
             self._changed()
@@ -168,13 +179,40 @@ class Ledger:
         self.answers[question.id] = answer
         self._changed()
 
+    def start_waiting(self, step: Frame, call: str, once: str | None, *, in_doubt: bool) -> None:
+        known = self.waiting.steps.get(step.path)
+        if known is None or known.in_doubt != in_doubt:
+            self.waiting.add(step, call, once, in_doubt=in_doubt)
+            self._changed()
+
+    def stop_waiting(self, path: str) -> None:
+        if path in self.waiting.steps:
+            self.waiting.remove(path)
+            self._changed()
+
+    def stop_all_waiting(self, turn: int) -> None:
+        for path in [path for path, step in self.waiting.steps.items() if step.turn == turn]:
+            self.stop_waiting(path)
+
+    def withdraw(self, path: str, turn: int, by: str, note: str) -> None:
+        """Refuse the step at this path, even if it has been approved and has yet to go on."""
+        refusal = Answer(turn, path, False, by, note, withdrawn=True)
+        questions = [question for question in self.asked.values() if question.path == path]
+        for question in questions:
+            self.answer(question, refusal)
+        self.answers[f"withdrawn {path}"] = refusal
+        self.stop_waiting(path)
+        self._changed()
+        self._on_withdrawn(refusal, questions)
+
     def forget_answer(self, id: str) -> None:
         del self.answers[id]
         self._changed()
 
     def close_turn(self, turn: int, unfinished: Collection[int]) -> None:
         """What was asked, or settled, for this turn binds no later one."""
-        self.withdraw(lambda question: question.turn == turn)
+        self.drop_questions(lambda question: question.turn == turn)
+        self.stop_all_waiting(turn)
         for id in [id for id, answer in self.answers.items() if answer.turn == turn]:
             self.forget_answer(id)
         for record in self.in_state("unclaimed"):
@@ -190,11 +228,13 @@ class Ledger:
     def take_unsaved(self) -> tuple[SavedLedger | None, dict[str, EffectRecord | None]]:
         """The questions if they have changed, and each effect that has, with `None` if removed."""
         unsaved, self._unsaved = self._unsaved, {}
-        rest = SavedLedger({}, self.asked, self.answers) if None in unsaved else None
+        waiting = self.waiting if self.waiting.steps else None
+        rest = SavedLedger({}, self.asked, self.answers, waiting) if None in unsaved else None
         return rest, {id: self.effects.get(id) for id in unsaved if id}
 
     def restore(self, saved: SavedLedger, effects: Iterable[EffectRecord], turns: int) -> None:
         self.asked, self.answers, self.turns_taken = saved.asked, saved.answers, turns
+        self.waiting = saved.waiting or WaitingSteps()
         self._unsaved = dict.fromkeys([None, *saved.effects])
         for record in (*saved.effects.values(), *effects):
             record.state = "doubt" if record.state == "running" else record.state  # it has died

@@ -64,6 +64,10 @@ class Asking(NamedTuple):
         for answer in self.ledger.answers.values():
             if answer.path == self.frame.path and not answer.granted:
                 note, subject = answer.note and f" They said: {answer.note}", question.subject[:80]
+                if answer.withdrawn:
+                    raise Denied(
+                        f"It was withdrawn, and not done ({subject}). {answer.note}".strip()
+                    )
                 raise Denied(f"A person refused, so it was not done ({subject}).{note}")
         if (given := self.ledger.answers.get(question.id)) and given.by:
             self.frame.span.set_attribute("weir.answered_by", given.by)
@@ -77,7 +81,7 @@ class Asking(NamedTuple):
                 f"{frame.path} needs a person, but the step around it could not be run again after "
                 "the wait. Ask before that step, or declare it read_only or idempotent."
             )
-        ledger.withdraw(lambda other: other.path == frame.path and other.id != question.id)
+        ledger.drop_questions(lambda other: other.path == frame.path and other.id != question.id)
         frame.emit(question := ledger.ask(question))
         try:
             with anyio.move_on_after((question.expires_at or math.inf) - time.time()) as patience:
@@ -85,7 +89,7 @@ class Asking(NamedTuple):
                     await ledger.wait(frame, "person")
         finally:
             if not frame.recorder.suspended:
-                ledger.withdraw(lambda other: other.id == question.id)
+                ledger.drop_questions(lambda other: other.id == question.id)
         if patience.cancelled_caught and question.id not in ledger.answers:
             raise Expired(f"Nobody answered in time, so it was not done ({question.subject[:80]}).")
 
@@ -104,6 +108,7 @@ class Asking(NamedTuple):
                 except SchemaViolation as error:
                     self.ledger.forget_answer(question.id)
                     question = msgspec.structs.replace(question, problem=str(error))
+            self.ledger.start_waiting(self.frame, "", None, in_doubt=False)
             await self.put(question)
 
 

@@ -55,8 +55,12 @@ class TurnRunner:
         if self.turn._waits:
             self.listen()
 
-    async def answered(self) -> None:
+    def wake(self) -> None:
+        """What it waited for has been decided."""
         self.goes_on()
+
+    async def answered(self) -> None:
+        self.wake()
 
     def stalled(self) -> None:
         """It waits for its place in a replay, which only a journal has."""

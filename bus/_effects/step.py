@@ -14,6 +14,7 @@ from .._app.actor import AnyContext, Approval
 from .._messages.doubt import may_have_acted
 from .._messages.failures import text_of
 from .._messages.marks import if_secret
+from .._messages.masking import without_pins
 from .._messages.text import clip
 from .._runtime.frame import Frame
 from .._runtime.recorder import NO_RECORDER
@@ -28,6 +29,7 @@ Effect = Literal["read_only", "idempotent", "irreversible"]
 
 LINE_BYTES = 400
 _CALL_BYTES = 2_000
+_SUPERSEDED = "A later request has corrected it. Do not make the call again."
 
 
 @dataclass(eq=False, slots=True)
@@ -52,6 +54,7 @@ class StepRun:
     repeats: str = ""
     """The earlier call whose result it got, if it did not run because of its `once`."""
     _shown: str = ""
+    _unpinned: object = None
     _tried: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -64,6 +67,7 @@ class StepRun:
         if frame.recorder.durable or self.effect != "read_only":
             self._show(self.input)
             frame.digest = digest(self.subject, self._shown)
+            self._unpinned = self.input
         if frame.within != "effect":
             frame.within = "effect" if self.guarded else "step"
 
@@ -89,6 +93,15 @@ class StepRun:
             self.on_repeat(first_call)
 
     async def perform(self) -> Any:
+        try:
+            return await self._perform()
+        finally:
+            if self.ledger.waiting.steps and not self.frame.recorder.suspended:
+                self.ledger.stop_waiting(self.frame.path)
+
+    async def _perform(self) -> Any:
+        if self.once is not None:
+            self._supersede()
         asking = Asking(self.frame, self.ledger)
         while self.guarded or self.approval:
             if self.current:
@@ -97,8 +110,10 @@ class StepRun:
                 return self._claim(earlier)
             question = await self._question(asking)
             if question and not asking.answer_to(question):
+                self.ledger.start_waiting(self.frame, self._call, self.once, in_doubt=False)
                 await asking.put(question, moot=self._duplicate)
             elif not (self.guarded and (self.ledger.in_state("doubt") or self._duplicate())):
+                self.ledger.stop_waiting(self.frame.path)  # it is too late to withdraw it
                 break
         if self.guarded:
             return await self._do_guarded()
@@ -112,9 +127,33 @@ class StepRun:
             self.ledger.remove(duplicate)
         return result
 
+    def _supersede(self) -> None:
+        """Of two different calls under one `once` key, only that of the later turn may go on."""
+        frame, topology = self.frame, self.frame.session.bus.topology
+        for path, other in list(self.ledger.waiting.steps.items()):
+            rivals = other.once == self.once and other.turn != frame.turn
+            shared = rivals and topology.share_once_keys(
+                self.subject, other.actor, frame.sender.name
+            )
+            if shared and other.digest != frame.digest:
+                older = (path, other.turn) if other.turn < frame.turn else (frame.path, frame.turn)
+                self.ledger.withdraw(*older, frame.sender.name, _SUPERSEDED)
+
     def _show(self, input: object) -> None:
         self.input, secrets = input, self.frame.session.secrets
         self._shown = "" if input is None else secrets.as_json(input).decode()
+
+    @property
+    def _call(self) -> str:
+        return clip(self._line_for(self._unpinned), LINE_BYTES)
+
+    def _line_for(self, input: object) -> str:
+        """Models are told such lines."""
+        session, hidden = self.frame.session, self.frame.session.bus.topology.hidden_pins
+        if input is self.input and not hidden:
+            return f"{self.subject} {self._shown}".strip()
+        shown = b"" if input is None else session.secrets.as_json(without_pins(input, hidden))
+        return f"{self.subject} {shown.decode()}".strip()
 
     @property
     def _id(self) -> str:
@@ -134,7 +173,7 @@ class StepRun:
         return again
 
     async def _do_guarded(self) -> Any:
-        frame, ledger, call = self.frame, self.ledger, f"{self.subject} {self._shown}".strip()
+        frame, ledger, call = self.frame, self.ledger, self._line_for(self.input)
         for seen in self._unconfirmed():
             ledger.enter(seen, unconfirmed=False)
         record = EffectRecord(
@@ -226,6 +265,8 @@ class StepRun:
                     "taken effect. A person has to settle that first."
                 )
             elif doubts or (duplicate and duplicate.state == "running"):
+                if doubts:
+                    self.ledger.start_waiting(self.frame, self._call, self.once, in_doubt=True)
                 await self.ledger.wait(self.frame, "doubt" if doubts else "other")
             elif duplicate is None or self._fits(duplicate):
                 return duplicate

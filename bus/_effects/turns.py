@@ -1,5 +1,6 @@
 """A session's turns: which are unfinished, which of those wait, and the answers that they get."""
 
+import contextvars
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Literal
@@ -38,7 +39,7 @@ class Turns:
         self.session = session
         self.recorder = NO_RECORDER
         self.idle = IdleDetector(session, self._react)
-        self.ledger = Ledger(session, self.idle)
+        self.ledger = Ledger(session, self.idle, self._withdrawn)
         self.unfinished: dict[int, TurnRunner] = {}
         self.latest: Turn[Any] | None = None
         self._in_doubt: dict[int, Turn[Any]] = {}  # those that have ended so
@@ -107,6 +108,12 @@ class Turns:
             await runner.answered()
         await self.session.owner.recorder.flush()
         return woken[0].turn if woken else ended or self._told(question.turn)
+
+    def _withdrawn(self, refusal: Answer, questions: list[Question]) -> None:
+        for question in questions:
+            self._note_answer(question, refusal)
+        if runner := self.unfinished.get(refusal.turn):
+            contextvars.Context().run(runner.wake)  # or it would seem a part of the calling step
 
     async def _settled(self, number: int) -> Turn[Any] | None:
         """A doubt can outlive its turn, which then ends as it would have without it."""

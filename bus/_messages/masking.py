@@ -7,9 +7,10 @@ from typing import Any, get_args, get_origin
 
 import msgspec
 
-from .marks import SECRET, Either, declared_fields, fields_of, if_secret, options_of
+from .marks import SECRET, Either, declared_fields, fields_of, if_secret, mark, options_of
 
 MASK = "<secret>"
+HIDDEN = "<hidden>"
 
 COLLECTIONS = (list, tuple, set, frozenset)
 LEAVES = (str, bytes, int, float, type(None))
@@ -115,3 +116,17 @@ def _spells_secret(hint: Any) -> bool:
 @lru_cache(maxsize=1_024)
 def _secret_fields(cls: type) -> Mapping[str, Any]:
     return {name: if_secret(hint) for name, hint in fields_of(cls).items()}
+
+
+def without_pins(value: Any, names: Collection[str]) -> Any:
+    """A copy with a mask for each pinned field, and each item of a dict, of these names."""
+    if not names or isinstance(value, LEAVES):
+        return value
+    if isinstance(value, dict):
+        return {k: HIDDEN if k in names else without_pins(v, names) for k, v in value.items()}
+
+    def hide(field: str, part: Any, _: Any) -> Any:
+        pinned = field in names and mark("pin") in options_of(fields_of(type(value))[field])
+        return HIDDEN if pinned else without_pins(part, names)
+
+    return rewritten(value, None, hide)

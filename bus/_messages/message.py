@@ -39,6 +39,9 @@ Pinned: TypeAlias = Annotated[T, mark("pin")]
 A default of `None` means "no limit". Without it, a missing pin refuses the crossing.
 """
 
+HiddenPin: TypeAlias = Annotated[T, mark("pin"), mark("hide")]
+"""As `Pinned`, and no model is shown the pin of that name, wherever else it is declared."""
+
 Secret: TypeAlias = Annotated[str, SECRET]
 """Text that handlers get as it is, and that spans, events, logs, errors and models never do.
 

@@ -98,7 +98,7 @@ class JournalledRunner(TurnRunner):
         if recorder:
             recorder.suspend(reason)
         else:
-            self._wake()
+            self.wake()
 
     def interrupt(self, reason: WeirError | None) -> None:
         if self._alarm:
@@ -116,7 +116,7 @@ class JournalledRunner(TurnRunner):
         """A parked turn goes on only when it is woken."""
 
     async def answered(self, *, restart: bool = False) -> None:
-        self._wake(restart=restart)
+        self.wake(restart=restart)
         if self._loading:
             await asyncio.wait([self._loading])
 
@@ -204,7 +204,7 @@ class JournalledRunner(TurnRunner):
             self._recorder = self._call = None
             self._session.owner.check_idle()
         if self.turn.status == "running":  # it was answered, or given up, while it was being parked
-            self._wake()
+            self.wake()
 
     async def _leave_unfinished(self, recorder: TurnRecorder, reason: WeirError) -> None:
         if recorder.begun:  # it will do all of that again
@@ -233,9 +233,9 @@ class JournalledRunner(TurnRunner):
 
     def _expire(self) -> None:
         if self.turn._waits and self._has_news:
-            self._wake()
+            self.wake()
 
-    def _wake(self, *, restart: bool = False) -> None:
+    def wake(self, *, restart: bool = False) -> None:
         if self.at_rest and self.turn.number in self._turns.unfinished:
             if self.turn.status != "running":
                 self.listen()
@@ -262,7 +262,8 @@ class JournalledRunner(TurnRunner):
     def _keep_effects(self, entries: Sequence[TurnEntry]) -> None:
         """A step of the new run that asks the same gets the result, or if idempotent the key."""
         ledger, number = self._turns.ledger, self.turn.number
-        ledger.withdraw(lambda question: question.turn == number)
+        ledger.drop_questions(lambda question: question.turn == number)
+        ledger.stop_all_waiting(number)
         replayer = TurnRecorder(self._log, number, entries).replayer
         # A step that took an earlier effect's result has no intent, and stands for that effect.
         guarded = (e for e in replayer.all(Ended) if e.effect in ("irreversible", None))

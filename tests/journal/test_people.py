@@ -217,7 +217,11 @@ async def test_a_conversation_goes_on_past_its_own_parked_turn(where):
         assert await session.ask(agent, Text("Weather?")) == Text("Sunny.")
         assert await (await session.approve(question.id)).result() == Text("It is paid.")
         await session.ask(agent, Text("Recap"))
-    assert model.prompts[-1].texts == ["Weather?", "Pay", "Recap"]
+    assert [text.partition("\n")[0] for text in model.prompts[-1].texts] == [
+        "Weather?",
+        "Pay",
+        "Recap",
+    ]
 
 
 async def test_an_expiry_holds_across_a_restart(where):

@@ -116,7 +116,7 @@ def dag(
 
     async def run(task: Request, ctx: Context) -> PlanOutcome:
         hooks = extensions_of(options).for_plan(ctx, (await toolbox.open(ctx)).tools)
-        async with hooks.around_plan(ctx.redact(as_request(task))):
+        async with hooks.around_plan(ctx.redact(as_request(ctx.hide_pins(task)))):
             return await Execution(terms, targets_now, hooks, task, ctx).run()
 
     results_bytes = max_steps * (max([Tool.max_bytes, *(t.max_bytes for t in toolbox.fixed)]) + 2)

@@ -68,10 +68,10 @@ class Execution:
         self._targets: dict[str, Tool] = {}
         self._hooks = hooks
         self._ctx = ctx
-        self._task = as_request(task)
+        self._task = as_request(ctx.hide_pins(task))
         self._plans: list[Plan] = []
         # With placeholders, so that a reference can put a secret only in a secret parameter.
-        self._results: dict[str, Any] = {INPUT: ctx.redact(as_data(task))}
+        self._results: dict[str, Any] = {INPUT: ctx.redact(as_data(ctx.hide_pins(task)))}
         self._pending: dict[str, PlanStep] = {}
         self._ended: list[StepResult] = []
         self._cut: dict[int, Artifact | None] = {}  # the whole text, by its place in `_ended`

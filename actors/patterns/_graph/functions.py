@@ -56,7 +56,7 @@ def actor_for(
         async def work(ctx: Context) -> Any:
             result = await _with_retries(call.prepared, retries, ctx)
             if terms["effect"] == "irreversible":
-                ctx.describe(f"{name}: {as_text(result)}")
+                ctx.describe(f"{name}: {as_text(ctx.hide_pins(result))}")
             return result
 
         def repeated(first_call: str) -> None:

@@ -47,6 +47,8 @@ def size_functions(vertices: Mapping[str, Vertex], graph: Boundary[Any, Any]) ->
 
 def request_for(vertex: Vertex, task: object, inputs: Mapping[str, object], ctx: Context) -> Any:
     """Only an agent is given cut text, since code would take the part for the whole."""
+    if vertex.actor.boundary.request is Text:  # in text, a pin could no longer be found
+        task, inputs = ctx.hide_pins(task), {name: ctx.hide_pins(v) for name, v in inputs.items()}
     request = vertex.request(task, inputs)
     reads_sections = bool(inputs) and not vertex.node.each and isinstance(request, Text)
     if not (reads_sections and is_agent(vertex.actor) and room_in(request, vertex.callee) < 0):

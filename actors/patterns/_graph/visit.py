@@ -118,7 +118,8 @@ class Visit:
             raise error from None
         subject, redact = ask.subject, self.ctx.redact
         if self.vertex.node.each:
-            subject += f" ({clip(redact(as_request(ask.request)), _ITEM_BYTES)}),"
+            item = redact(as_request(self.ctx.hide_pins(ask.request)))
+            subject += f" ({clip(item, _ITEM_BYTES)}),"
         attempts = f" after {self._attempt} attempts" if self._attempt > 1 else ""
         reason = clip(redact(f"{subject} failed{attempts}: {error}"), FAILURE_BYTES)
         ask.output, ask.error = GiveUp(reason), None
