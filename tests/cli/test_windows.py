@@ -65,6 +65,7 @@ def test_a_server_drains_when_it_is_stopped(processes, key):
 
 
 @pytest.mark.external
+@pytest.mark.timeout(400)
 def test_a_worker_drains_when_it_is_stopped(processes, postgres, monkeypatch):
     monkeypatch.setenv("WEIR_JOURNAL_KEY", KEY)
     processes.temporal(port := free_port())
