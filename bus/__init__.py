@@ -9,6 +9,7 @@ from ._api.fan_out import Gathered
 from ._api.session import Session
 from ._app.actor import Actor, Approval, Boundary, Restart, Stateful, Topic
 from ._app.limits import BusLimits
+from ._messages.attachments import Attachment, File
 from ._messages.message import Artifact, Clippable, HiddenPin, Message, Pinned, Secret, Spillable
 from ._replay.resume import Replayed
 from ._runtime.resources import Resource
@@ -20,12 +21,14 @@ __all__ = [
     "Actor",
     "Approval",
     "Artifact",
+    "Attachment",
     "Boundary",
     "Bus",
     "BusLimits",
     "CapExceeded",
     "Clippable",
     "Context",
+    "File",
     "Gathered",
     "HiddenPin",
     "Message",

@@ -105,7 +105,7 @@ def check_request(
 ) -> None:
     """Raise what a new session with these pins would refuse it with. The bus can be closed."""
     gate = bus._state.topology.host.routes[actor].request
-    spill = Artifacts("", bus.limits.max_artifact_bytes, None).put
+    spill = Artifacts("", bus.limits, None).put
     gate.schema._cross(request, gate.cap, check_pins(bus, pins), Secrets(), spill, "The request")
 
 

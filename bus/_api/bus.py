@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import secrets
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -18,6 +18,7 @@ from .._app.checks import require_labels, require_loop, require_session_id
 from .._app.limits import BusLimits
 from .._app.topology import Topology
 from .._effects.turns import Turns
+from .._messages.attachments import File
 from .._messages.text import shorten
 from .._replay.format import Parts
 from .._replay.resume import JournalledTurns, Replayed, read_unfinished
@@ -186,12 +187,13 @@ class Bus:
         timeout: float | None = None,
         pins: Mapping[str, Any] | None = None,
         budget: Mapping[str, float] | None = None,
+        attachments: Sequence[File] = (),
     ) -> Reply:
         """A session of one question. What it told other actors drains, within its deadline."""
         session, limits = self._open(None, pins, budget, lasting=False), self._state.limits
         began, drain = session._state.loop.time(), limits.drain_timeout
         try:
-            return await session.ask(actor, request, timeout=timeout)
+            return await session.ask(actor, request, timeout=timeout, attachments=attachments)
         except asyncio.CancelledError:
             drain = 0
             raise

@@ -28,12 +28,14 @@ from .._effects.questions import Asking
 from .._effects.step import LINE_BYTES, Effect, StepRun
 from .._effects.waiting import Pending
 from .._messages.artifacts import Artifacts
+from .._messages.attachments import Attachment, File
 from .._messages.masking import without_pins
 from .._messages.schema import Schema
 from .._messages.text import clip
 from .._runtime import detached, tracing
 from .._runtime.budget import Reservation
 from .._runtime.call import ActorCall
+from .._runtime.crossing import attach
 from .._runtime.frame import Frame
 from .._runtime.resources import Resource
 from .._runtime.tracing import Recording
@@ -114,6 +116,11 @@ class Context:
         return self._frame.session.artifacts
 
     @property
+    def attachments(self) -> tuple[Attachment, ...]:
+        """The files that came with the request. `artifacts.read` gives the bytes of one."""
+        return self._frame.attachments
+
+    @property
     def recording(self) -> Recording | None:
         """What this place's span takes, or `None` if it is not recorded."""
         frame = self._frame
@@ -143,6 +150,7 @@ class Context:
         timeout: float | None = None,
         pins: Mapping[str, Any] | None = None,
         to_user: bool = False,
+        attachments: Sequence[File | Attachment] | None = None,
     ) -> Reply:
         """Send `request` and wait for the reply.
 
@@ -152,12 +160,16 @@ class Context:
 
         `pins` hold for the whole subtree. `to_user` says that the reply goes on to the user
         unchanged. A `msgspec.Raw` request is JSON from someone untrusted, such as a model.
+        This handler's own attachments go with the request, unless it gives other `attachments`.
         """
         frame = self._frame
         try:
             to_user = self._call.to_user and to_user
             checked = frame.session.bus.topology.checked_pins(pins) if pins else None
-            call = ActorCall(frame, actor, timeout=timeout, pins=checked, to_user=to_user)
+            files = None if attachments is None else attach(self.artifacts, actor, attachments)
+            call = ActorCall(
+                frame, actor, timeout=timeout, pins=checked, to_user=to_user, attachments=files
+            )
             await frame.recorder.send(call, request)
         except WeirError:
             await checkpoint()  # or a loop that retries a refusal could never be cancelled

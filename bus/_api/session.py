@@ -1,7 +1,8 @@
 """One user's work: turns in order, with state that lasts until the session closes."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 import anyio
@@ -11,8 +12,10 @@ from .._app.actor import Actor, Topic
 from .._app.checks import require_loop
 from .._effects.turns import Decision
 from .._messages.artifacts import Artifacts
+from .._messages.attachments import Attachment, File
 from .._runtime import detached
 from .._runtime.call import running_call
+from .._runtime.crossing import attach
 from .._runtime.frame import Frame
 from .._runtime.readers import EventStream
 from .._runtime.tasks import GRACE_S
@@ -82,13 +85,16 @@ class Session:
         timeout: float | None = None,
         pins: Mapping[str, Any] | None = None,
         budget: Mapping[str, float] | None = None,
+        attachments: Sequence[File | Attachment] = (),
     ) -> Reply:
         """Take a turn, after those sent before it. Cancelling the caller cancels the turn.
 
-        Raises `Waiting` if the turn can go no further without a person.
+        Raises `Waiting` if the turn can go no further without a person. The `attachments` are
+        stored as artifacts, and their references go with the request.
         """
-        runner = self._turns.runner(self._next_frame(pins, budget))
-        runner.start(actor, request, timeout, running_call())
+        runner = self._turns.runner(frame := self._next_frame(pins, budget))
+        with self._attached(frame, actor, attachments):
+            runner.start(actor, request, timeout, running_call())
         turn: Turn[Reply] = runner.turn
         try:
             await turn._ended.wait()
@@ -109,12 +115,14 @@ class Session:
         pins: Mapping[str, Any] | None = None,
         budget: Mapping[str, float] | None = None,
         buffer: int = 1_000,
+        attachments: Sequence[File | Attachment] = (),
     ) -> Turn[Reply]:
         """Like `ask`, in the background. A refused request is raised here, before any work."""
-        runner = self._turns.runner(self._next_frame(pins, budget), buffer)
+        runner = self._turns.runner(frame := self._next_frame(pins, budget), buffer)
         runner.listen()
         try:
-            runner.start(actor, request, timeout, None)
+            with self._attached(frame, actor, attachments):
+                runner.start(actor, request, timeout, None)
         except WeirError:
             runner.turn.events.close()
             raise
@@ -189,6 +197,22 @@ class Session:
     ) -> Frame:
         self._opened.require_open()
         return self._turns.next_frame(pins, budget)
+
+    @contextmanager
+    def _attached(
+        self, frame: Frame, actor: Actor[Any, Any], files: Sequence[File | Attachment]
+    ) -> Iterator[None]:
+        """If the request is refused, the files that came with it give their room back."""
+        store = self._state.artifacts
+        held = store._ids() if files else ()
+        frame.attachments = attach(store, actor, files) if files else ()
+        try:
+            yield
+        except WeirError:
+            for attachment in frame.attachments:
+                if attachment.id not in held:
+                    store.drop(attachment)
+            raise
 
     async def _answer(
         self, id: str, decision: Decision, value: object, note: str, by: str

@@ -50,7 +50,8 @@ def require_approval(approval: object) -> None:
 class Boundary(Generic[Request, Reply]):
     """What may cross to an actor and back. A size is the length of compact UTF-8 JSON.
 
-    With an `approval`, a request is delivered only once a person has agreed to it.
+    With an `approval`, a request is delivered only once a person has agreed to it. Without
+    `attachments`, the files that came with its sender's request stop here.
     """
 
     request: TypeForm[Request]
@@ -59,9 +60,12 @@ class Boundary(Generic[Request, Reply]):
     max_request_bytes: int = DEFAULT_CAP
     max_reply_bytes: int = DEFAULT_CAP
     approval: Approval | None = None
+    attachments: bool = field(default=True, repr=False)
 
     def __post_init__(self) -> None:
         require_approval(self.approval)
+        if not isinstance(self.attachments, bool):
+            raise ConfigError("A Boundary's attachments is True or False. BusLimits has the rest.")
         require_count("max_request_bytes", self.max_request_bytes)
         require_count("max_reply_bytes", self.max_reply_bytes)
 

@@ -1,8 +1,13 @@
 """The bounds of a bus."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from .._messages.attachments import MEDIA_TYPES
+from ..errors import ConfigError
 from .checks import require_amount, require_count
+
+_MAY_BE_ZERO = ("max_queued_turns", "max_attachments")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,10 +28,22 @@ class BusLimits:
     max_dead_letters: int = 1_000
     reconcile_delay: float = 5.0
     """How long a call in doubt is given to land, before "it did not happen" is believed."""
+    max_attachment_bytes: int = 3_750_000
+    """The size of one image or PDF. The default is the most that every provider takes."""
+    max_attachments: int = 5
+    """How many files one request can have."""
+    attachment_types: Sequence[str] = MEDIA_TYPES
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if name.endswith(("timeout", "delay")):
+            if name == "attachment_types":
+                _require_types(value)
+            elif name.endswith(("timeout", "delay")):
                 require_amount(name, value, zero=name in ("drain_timeout", "reconcile_delay"))
             else:
-                require_count(name, value, least=0 if name == "max_queued_turns" else 1)
+                require_count(name, value, least=int(name not in _MAY_BE_ZERO))
+
+
+def _require_types(types: object) -> None:
+    if not (isinstance(types, list | tuple) and all(kind in MEDIA_TYPES for kind in types)):
+        raise ConfigError(f"attachment_types is {types!r}. List some of: {', '.join(MEDIA_TYPES)}.")

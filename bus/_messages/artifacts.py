@@ -1,49 +1,86 @@
-"""A session's bounded store for text that is too bulky to cross."""
+"""A session's bounded store for what is too bulky to cross: long text, images and documents."""
 
 import hashlib
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from typing import Protocol, overload
 
-from ..errors import CapExceeded, NotFound
+import msgspec
+
+from ..errors import CapExceeded, NotFound, SchemaViolation
+from .attachments import Attachment, File, plain_name, reference_to
 from .message import Artifact
 from .text import shorten
 
 _ENTRY_BYTES = 200  # bookkeeping, counted so that many tiny artifacts are bounded too
+_FILE = b"\xff"  # No UTF-8 text begins so. A line with the reference follows, and then the bytes.
+
+
+class Limits(Protocol):
+    """The part of `BusLimits` that concerns the store."""
+
+    @property
+    def max_artifact_bytes(self) -> int: ...
+    @property
+    def max_attachment_bytes(self) -> int: ...
+    @property
+    def max_attachments(self) -> int: ...
+    @property
+    def attachment_types(self) -> Sequence[str]: ...
 
 
 class Artifacts:
-    """Text by id. An id comes from the session and the content, so it means nothing elsewhere."""
+    """Text and files by id. An id comes from the session and the content, so it works only here."""
 
     def __init__(
-        self, session_id: str, max_bytes: int, on_put: Callable[[str, bytes, bool], None] | None
+        self, session_id: str, limits: Limits, on_put: Callable[[str, bytes, bool], None] | None
     ) -> None:
-        self._salt = session_id.encode()
-        self._max_bytes = max_bytes
+        self._session_id, self._limits = session_id, limits
+        self._max_bytes = limits.max_artifact_bytes
         self._kept: dict[str, bytes] = {}
         self._evictable: dict[str, bytes] = {}
         self._kept_bytes = 0
         self._evictable_bytes = 0
         self._on_put = on_put
 
-    def put(self, text: str, *, evictable: bool = False) -> Artifact:
-        """Store `text` until the session ends, or raise `CapExceeded` if the store is full.
+    @overload
+    def put(self, text: str, *, evictable: bool = False) -> Artifact: ...
+    @overload
+    def put(self, text: File, *, evictable: bool = False) -> Attachment: ...
+    def put(self, text: str | File, *, evictable: bool = False) -> Artifact | Attachment:
+        """Store text or a `File` until the session ends. Raises `CapExceeded` if there is no room.
 
-        An `evictable` artifact gives way when room is needed, the oldest first.
+        An `evictable` artifact gives way when room is needed, the oldest first. A file must be
+        within the bus's limits of size and type.
         """
+        if isinstance(text, File):
+            attachment = self._admit(text)
+            self._put(attachment.id, pack(attachment, text.data), evictable)
+            return attachment
         data = text.encode(errors="surrogatepass")
-        key = hashlib.sha256(self._salt + data).hexdigest()[:12]
-        if key not in self._kept:
-            self._store(key, data, evictable)
-            if self._on_put:
-                self._on_put(key, data, evictable)
+        key = hashlib.sha256(self._session_id.encode() + data).hexdigest()[:12]
+        self._put(key, data, evictable)
         return Artifact(key, len(text))
 
-    def read(self, source: Artifact | str) -> str:
-        """The text behind a reference. Plain text is returned as it is, as `Spillable` needs."""
-        return source if isinstance(source, str) else self[source.id]
+    @overload
+    def read(self, source: Artifact | str) -> str: ...
+    @overload
+    def read(self, source: Attachment) -> bytes: ...
+    def read(self, source: Artifact | Attachment | str) -> str | bytes:
+        """What is behind a reference. Plain text is returned as it is, as `Spillable` needs."""
+        if not isinstance(source, Attachment):
+            return source if isinstance(source, str) else self[source.id]
+        if not (data := self._data(source.id)).startswith(_FILE):
+            raise NotFound(f"Artifact {source.id} is text, and no file. Read it as an Artifact.")
+        return unpack(data)[1]
 
-    def drop(self, artifact: Artifact) -> None:
+    def attachment(self, id: str) -> Attachment | None:
+        """The reference to the file with this id, if the store holds one."""
+        data = self._kept.get(id) or self._evictable.get(id, b"")
+        return _reference_in(data) if data.startswith(_FILE) else None
+
+    def drop(self, artifact: Artifact | Attachment) -> None:
         """Free its room. Dropping one that is already gone does nothing."""
         if artifact.id in self._kept:
             self._kept_bytes -= len(self._kept.pop(artifact.id)) + _ENTRY_BYTES
@@ -54,13 +91,72 @@ class Artifacts:
         return id in self._kept or id in self._evictable
 
     def __getitem__(self, id: str) -> str:
-        data = self._kept.get(id, self._evictable.get(id))
-        if data is None:
-            raise NotFound(
-                f"This session has no artifact {shorten(id, 40)!r}. It belongs to another "
-                "session, or was dropped to make room. Fetch the content again."
-            )
+        if (data := self._data(id)).startswith(_FILE):
+            raise NotFound(f"Artifact {id} is a file, and no text. Read it by its Attachment.")
         return data.decode(errors="surrogatepass")
+
+    def _attach(self, files: Sequence[File | Attachment]) -> tuple[Attachment, ...]:
+        """Store the files of one request: all of them, or none."""
+        if not isinstance(files, list | tuple):
+            raise SchemaViolation("attachments is a list, as in attachments=[File(data, name)].")
+        if len(files) > (limit := self._limits.max_attachments):
+            raise CapExceeded(
+                f"The request has {len(files):,} attachments, over max_attachments={limit}. "
+                "Send fewer at a time, or raise the limit.",
+                len(files),
+                limit,
+            )
+        attachments, new = {}, {}
+        for file in files:
+            attachment = self._admit(file) if isinstance(file, File) else self._known(file)
+            attachments[attachment.id] = attachment
+            if isinstance(file, File) and attachment.id not in self._kept:
+                new[attachment.id] = pack(attachment, file.data)
+        self._require_room(sum(len(data) + _ENTRY_BYTES for data in new.values()))
+        for id, data in new.items():
+            self._put(id, data, False)
+        return tuple(attachments.values())
+
+    def _admit(self, file: File) -> Attachment:
+        limits, size = self._limits, len(file.data)
+        name = repr(plain_name(file.name)) if file.name else "The file"
+        if size > (limit := limits.max_attachment_bytes):
+            raise CapExceeded(
+                f"{name} is {size:,} bytes, over max_attachment_bytes={limit}. "
+                "Send a smaller file, or raise the limit.",
+                size,
+                limit,
+            )
+        if (kind := file.media_type) not in limits.attachment_types:
+            found = f"is {kind}" if kind else "is no image or PDF" if size else "is empty"
+            allowed = ", ".join(limits.attachment_types) or "none"
+            raise SchemaViolation(f"{name} {found}. The attachment_types are: {allowed}.")
+        return reference_to(file, self._session_id)
+
+    def _known(self, given: object) -> Attachment:
+        """Only the name is taken on trust, since a model or a client can write a reference."""
+        if not isinstance(given, Attachment):
+            raise SchemaViolation(
+                f"An attachment is a File or an Attachment, and not {type(given).__name__}. "
+                "Write File(path.read_bytes(), path.name)."
+            )
+        if (stored := self.attachment(given.id)) is None:
+            raise _missing(given.id)
+        return msgspec.structs.replace(stored, name=plain_name(given.name) or stored.name)
+
+    def _ids(self) -> set[str]:
+        return {*self._kept, *self._evictable}
+
+    def _data(self, id: str) -> bytes:
+        if (data := self._kept.get(id, self._evictable.get(id))) is None:
+            raise _missing(id)
+        return data
+
+    def _put(self, key: str, data: bytes, evictable: bool) -> None:
+        if key not in self._kept:
+            self._store(key, data, evictable)
+            if self._on_put:
+                self._on_put(key, data, evictable)
 
     def _restore(self, stored: Iterable[tuple[str, bytes, bool]], *, all_fit: bool) -> None:
         self._max_bytes = sys.maxsize if all_fit else self._max_bytes
@@ -74,19 +170,20 @@ class Artifacts:
         self._evictable.clear()
         self._kept_bytes = self._evictable_bytes = 0
 
-    def _store(self, key: str, data: bytes, evictable: bool) -> None:
-        size = len(data) + _ENTRY_BYTES
-        needed = self._kept_bytes + size
-        if needed > self._max_bytes:
+    def _require_room(self, size: int) -> None:
+        if (needed := self._kept_bytes + size) > self._max_bytes:
             raise CapExceeded(
                 f"The session's artifacts would take {needed:,} bytes, over "
                 f"max_artifact_bytes={self._max_bytes}. Drop some, or raise it on the bus.",
                 needed,
                 self._max_bytes,
             )
+
+    def _store(self, key: str, data: bytes, evictable: bool) -> None:
+        self._require_room(size := len(data) + _ENTRY_BYTES)
         if key in self._evictable:
             self._evict(key)
-        while needed + self._evictable_bytes > self._max_bytes:
+        while self._kept_bytes + size + self._evictable_bytes > self._max_bytes:
             self._evict(next(iter(self._evictable)))
         if evictable:
             self._evictable[key] = data
@@ -97,3 +194,23 @@ class Artifacts:
 
     def _evict(self, key: str) -> None:
         self._evictable_bytes -= len(self._evictable.pop(key)) + _ENTRY_BYTES
+
+
+def pack(attachment: Attachment, data: bytes) -> bytes:
+    """A file as the store and a journal hold it."""
+    return b"".join([_FILE, msgspec.json.encode(attachment), b"\n", data])
+
+
+def unpack(stored: bytes) -> tuple[Attachment, bytes]:
+    return _reference_in(stored), stored[stored.index(b"\n") + 1 :]
+
+
+def _reference_in(stored: bytes) -> Attachment:
+    return msgspec.json.decode(stored[len(_FILE) : stored.index(b"\n")], type=Attachment)
+
+
+def _missing(id: str) -> NotFound:
+    return NotFound(
+        f"This session has no artifact {shorten(id, 40)!r}. It belongs to another "
+        "session, or was dropped to make room. Fetch the content again."
+    )

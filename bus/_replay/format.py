@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Raw
 
 from .._effects.ledger import Answer
+from .._messages.attachments import Attachment
 from ..errors import JournalError
 from ..events import Question, Status
 from .failures import StoredFailure
@@ -36,6 +37,7 @@ class Began(Entry, tag="began"):
     pins: dict[str, Any] = {}
     budget: dict[str, float] = {}
     traceparent: str = ""
+    attachments: tuple[Attachment, ...] = ()
 
 
 class Restarted(Entry, tag="restarted"):

@@ -73,7 +73,8 @@ class JournalledRunner(TurnRunner):
             self._keep_effects(entries)
             entries = [*entries, Restarted()]
             self._log.append(number, len(entries), entries[-1])
-        meters, self._frame = self._frame.meters[-1], replace(self._frame, pins=began.pins)
+        meters = self._frame.meters[-1]
+        self._frame = replace(self._frame, pins=began.pins, attachments=began.attachments)
         meters.restore(began.budget, meters.spent)
         with under("" if self._log.offline else began.traceparent):
             call = self._new_call(route.node.actor, began.timeout, began.told, entries)
@@ -167,6 +168,7 @@ class JournalledRunner(TurnRunner):
         pins, budget = dict(self._frame.pins), self._frame.meters[-1].limits
         payload, trace = msgspec.Raw(call.payload), traceparent(otherwise=call.frame.span)
         began = Began(call.actor.name, payload, call.detached, topic, timeout, pins, budget, trace)
+        began.attachments = self._frame.attachments
         self._log.append(self.turn.number, 0, began)
         self._log.note_request(call.payload)
         self._enter(call)

@@ -15,6 +15,7 @@ from opentelemetry.trace import INVALID_SPAN, SpanKind, set_span_in_context
 from .._app.actor import Actor, Stateful
 from .._app.checks import require_amount
 from .._app.topology import Gate, Route, Sender
+from .._messages.attachments import Attachment
 from .._messages.doubt import unsure
 from .._messages.failures import is_crash
 from .._messages.schema import Delivery
@@ -53,6 +54,7 @@ class ActorCall:
         detached: bool = False,
         to_user: bool = False,
         asker: ActorCall | None = None,
+        attachments: tuple[Attachment, ...] | None = None,
     ) -> None:
         """`asker` is a handler that has started a turn, and waits for it."""
         if not isinstance(actor, Actor):
@@ -73,6 +75,8 @@ class ActorCall:
         frame.call, frame.sender = self, Sender(actor.name)
         frame.parent = None if detached else frame.parent
         frame.pins = {**frame.pins, **pins} if pins else frame.pins
+        if attachments is not None or not actor.boundary.attachments:
+            frame.attachments = attachments or ()
         self._verb: Literal["ask", "tell"] = "tell" if detached else "ask"
         frame.span = tracing.start_span(frame, f"{self._verb} {actor.name}", SpanKind.CONSUMER)
         self.type = ""

@@ -1,16 +1,20 @@
 """One message at one gate, and the event, metrics and span that tell of it."""
 
 import hashlib
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 from opentelemetry.trace import Span
 
+from .._app.actor import Actor
 from .._app.topology import Gate
+from .._messages.artifacts import Artifacts
+from .._messages.attachments import Attachment, File
 from .._messages.doubt import may_have_acted, unsure
 from .._messages.failures import capped_copy, first_cause, text_of
 from .._messages.schema import Delivery
 from .._messages.text import size_of
-from ..errors import ActorFailed, CapExceeded, UndeclaredCall, WeirError
+from ..errors import ActorFailed, CapExceeded, SchemaViolation, UndeclaredCall, WeirError
 from ..events import Crossing
 from . import tracing
 from .frame import Frame
@@ -35,6 +39,17 @@ def cross(
     pins = frame.all_pins() if gate.schema.pins else {}
     spill = session.artifacts.put if may_spill else None
     return gate.schema._cross(message, gate.cap, pins, session.secrets, spill, subject)
+
+
+def attach(
+    store: Artifacts, actor: Actor[Any, Any], files: Sequence[File | Attachment]
+) -> tuple[Attachment, ...]:
+    """Store the files of a request to `actor`, and give the references that go with it."""
+    if files and isinstance(actor, Actor) and not actor.boundary.attachments:
+        raise SchemaViolation(
+            f"{actor.name} takes no attachments. Leave them out, or change its boundary."
+        )
+    return store._attach(files)
 
 
 def cross_failure(frame: Frame, gate: Gate, raised: BaseException) -> Delivery:
@@ -104,6 +119,8 @@ def report(
             "weir.queued_s": queued_s,
         }
     )
+    if kind == "request" and frame.attachments:
+        span.set_attribute("weir.attachments", [each.sha256 for each in frame.attachments])
     if not isinstance(outcome, Delivery):
         span.set_attribute("weir.reason", tracing.text_for_span(frame, outcome))
         tracing.mark_failed(frame, span, outcome)

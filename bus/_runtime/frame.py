@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from opentelemetry.trace import INVALID_SPAN, Span
 
 from .._app.topology import Sender
+from .._messages.attachments import Attachment
 from ..events import DeadLetter, Event
 from .budget import Meters
 from .recorder import NO_RECORDER, Recorder
@@ -37,6 +38,7 @@ class Frame:
     span: Span = INVALID_SPAN
     inner: bool = False  # whether it was made within a step
     within: Literal["", "step", "effect"] = ""  # an effect is a step that cannot be run again
+    attachments: tuple[Attachment, ...] = ()  # those that came with the handler's request
     digest: str = ""  # of a step's input
     origin: str = ""  # where a step first ran, if its turn has been restarted
     irreversible: dict[str, str] | None = None  # a line for each such step here or below, by path
@@ -80,6 +82,7 @@ class Frame:
             self.span,
             bool(self.within),
             self.within,
+            self.attachments,
         )
 
     @property

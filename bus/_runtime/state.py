@@ -107,9 +107,7 @@ class SessionState:
         self.secrets = Secrets()
         self.pins = SessionPins(bus.topology.checked_pins(pins or {}), {})
         self.meters = Meters("session", bus.topology.checked_budget(budget))
-        self.artifacts = Artifacts(
-            id, bus.limits.max_artifact_bytes, lambda *put: owner.recorder.note_artifact(*put)
-        )
+        self.artifacts = Artifacts(id, bus.limits, lambda *put: owner.recorder.note_artifact(*put))
         self.instances = Instances(self.secrets)
         deps = Resource("The session's dependencies", partial(bus.deps, id)) if bus.deps else None
         self.deps = deps and ResourceHandle(deps, Tasks(self.secrets))
