@@ -1,16 +1,22 @@
 """Any value as the plain data that it holds, without reading a lazy one for ever."""
 
 import inspect
+import io
+import os
 import re
 import time
+from collections import UserString
 from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import suppress
 from datetime import date, timedelta
+from email.message import Message as Email
 from functools import partial
+from ipaddress import IPv4Network, IPv6Network
 from itertools import chain
 from numbers import Integral, Real
 from types import SimpleNamespace
 from typing import Any
+from xml.etree import ElementTree
 
 import anyio
 from msgspec.json import decode, encode
@@ -20,6 +26,7 @@ MAX_SECONDS = 60.0
 
 _MAX_DEPTH = 48
 _BATCH_ROWS = 256
+_CHUNK_BYTES = 4_096
 _CUT = "…[cut: there may be more]"
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
@@ -50,6 +57,8 @@ class Reader:
                 return {self._key(key): self.read(item) for key, item in value.items()}
             if type(value) in (list, tuple):
                 return [self.read(item) for item in value]
+            if _is_named_tuple(value):
+                return self.read(dict(zip(value._fields, value, strict=True)))
             return decode(encode(value, enc_hook=self._unknown))
         except Exception:  # a tool that has run must not seem to have failed
             if self._is_the_tool(value):
@@ -81,6 +90,10 @@ class Reader:
             return plain
         if hasattr(type(value), "model_dump"):
             return value.model_dump(mode="json", fallback=self.read)
+        if hasattr(type(value), "raise_for_status"):  # its headers can hold credentials
+            return {"status": value.status_code, "text": self._body(value)}
+        if isinstance(value, io.BufferedIOBase):
+            return self._decoded(iter(partial(value.read, _CHUNK_BYTES), b""))
         if (rows := _rows(value)) is not None:
             return self._list(rows, value)
         if (pairs := _pairs(value)) is not None:
@@ -88,6 +101,21 @@ class Reader:
         if isinstance(value, Iterable):
             return self._list(value, value)
         return _text(value)
+
+    def _body(self, response: Any) -> Any:
+        if hasattr(response, "iter_content"):  # that of requests, which may be an endless stream
+            return self._decoded(response.iter_content(_CHUNK_BYTES), response.encoding)
+        return response.text
+
+    def _decoded(self, chunks: Iterable[bytes], encoding: str | None = None) -> str:
+        data, end = bytearray(), ""
+        for chunk in chunks:
+            data += chunk
+            self._room -= len(chunk)
+            if self._is_spent():
+                end = _CUT
+                break
+        return data.decode(encoding or "utf-8", "backslashreplace") + end
 
     def _list(self, items: Iterable[object], source: object) -> Any:
         data: list[Any] = []
@@ -143,11 +171,22 @@ class Reader:
 
 
 def is_json(value: object) -> bool:
-    """Whether msgspec can write it as it is, which is the usual case and the quick one."""
+    """Whether msgspec can write all that it holds, which is the usual case and the quick one."""
     try:
-        return bool(encode(value))
+        return bool(encode(value)) and not _has_named_tuple(value)
     except Exception:
         return False
+
+
+def _is_named_tuple(value: object) -> bool:
+    return isinstance(value, tuple) and hasattr(value, "_fields")
+
+
+def _has_named_tuple(value: Any) -> bool:
+    """msgspec would write it without its names."""
+    if type(value) not in (dict, list, tuple):
+        return _is_named_tuple(value)
+    return any(map(_has_named_tuple, value.values() if type(value) is dict else value))
 
 
 class _Row:
@@ -163,6 +202,10 @@ def _scalar(value: Any) -> Any:
         return None
     if getattr(type(value), "ndim", None) is not None and value.ndim == 0:  # NumPy's
         return str(value) if value.dtype.kind in "mM" else value.item()
+    if hasattr(type(value), "itertext"):  # an XML element, whose items are only its attributes
+        return ElementTree.tostring(value, encoding="unicode")
+    if hasattr(type(value), "prettify"):  # Beautiful Soup's
+        return _unicode(str(value))
     forms: dict[Any, Callable[[Any], object]] = {
         str: lambda text: _unicode("".join(text)),
         Integral: int,
@@ -170,6 +213,9 @@ def _scalar(value: Any) -> Any:
         date: lambda moment: moment.isoformat(),
         timedelta | Real: str,
         bytes: bytes,
+        os.PathLike: lambda path: _unicode(os.fsdecode(path)),
+        # Each of these can be iterated, but its items are not what it says.
+        UserString | Email | IPv4Network | IPv6Network: lambda whole: _unicode(str(whole)),
     }
     return next((form(value) for kind, form in forms.items() if isinstance(value, kind)), value)
 
@@ -192,6 +238,8 @@ def _rows(table: Any) -> Iterator[object] | None:
     if has("to_pylist") and has("slice"):  # Arrow
         starts = range(0, len(table), _BATCH_ROWS)
         return chain.from_iterable(table.slice(at, _BATCH_ROWS).to_pylist() for at in starts)
+    if has("dtype") and (fields := getattr(table.dtype, "names", None)):  # NumPy's records
+        return (_Row(fields, row) for row in table)
     if has("fetchone") and (columns := getattr(table, "description", None)):
         names = [column[0] for column in columns]
         rows = iter(table.fetchone, None)
@@ -210,23 +258,27 @@ def _pairs(value: Any) -> Iterable[tuple[object, object]] | None:
         return zip(value._fields, value, strict=True)  # type: ignore[attr-defined]
     if hasattr(cls, "keys") and hasattr(cls, "__len__"):  # those of sqlite3
         return zip(value.keys(), value, strict=True)
+    if hasattr(cls, "__fields_set__"):  # a model of pydantic 1
+        return list(value)
     if isinstance(value, Iterable):
         return None
     if hasattr(cls, "__mapper__"):  # an object that SQLAlchemy maps, without its relationships
         return [(column.key, getattr(value, column.key)) for column in cls.__mapper__.column_attrs]
-    if hasattr(cls, "raise_for_status") and isinstance(text := getattr(value, "text", None), str):
-        return [("status", value.status_code), ("text", text)]  # its headers can hold credentials
     # A class that words itself has chosen what to show, and may be hiding a password.
-    if isinstance(value, SimpleNamespace) or _ADDRESS.search(str(value)):
-        public = [(name, part) for name, part in _attributes(value) if not name.startswith("_")]
-        return public or None
+    if isinstance(value, SimpleNamespace) or str(value) == object.__repr__(value):
+        return _attributes(value) or None
     return None
 
 
-def _attributes(value: object) -> Iterator[tuple[str, object]]:
-    slots = inspect.getmembers(type(value), inspect.ismemberdescriptor)
-    yield from ((name, getattr(value, name)) for name, _ in slots if hasattr(value, name))
-    yield from getattr(value, "__dict__", {}).items()
+def _attributes(value: object) -> list[tuple[str, object]]:
+    """The public ones. A property can do anything, so those are read only if there is no other."""
+
+    def public(names: Iterable[str]) -> list[tuple[str, object]]:
+        return [(n, getattr(value, n)) for n in names if n[0] != "_" and hasattr(value, n)]
+
+    slots = dict(inspect.getmembers(type(value), inspect.ismemberdescriptor))
+    properties = dict(inspect.getmembers(type(value), lambda part: isinstance(part, property)))
+    return public([*slots, *getattr(value, "__dict__", ())]) or public(properties)
 
 
 def _text(value: object) -> str:

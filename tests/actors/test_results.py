@@ -1,14 +1,18 @@
 """What a model reads of a tool's result, with the real libraries that results come from."""
 
+import email
 import gc
+import io
+import ipaddress
 import itertools
 import json
 import sqlite3
-from collections import deque
+from collections import UserString, deque, namedtuple
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from types import MappingProxyType, SimpleNamespace
+from xml.etree import ElementTree
 
 import anyio
 import httpx
@@ -16,7 +20,9 @@ import numpy
 import pandas
 import polars
 import pyarrow
+import pydantic.v1
 import pytest
+import requests
 import sqlalchemy
 from pydantic import BaseModel, ConfigDict
 from sqlalchemy import orm
@@ -70,7 +76,24 @@ class Slotted:
         self.id, self.name = id, name
 
 
+class Encapsulated:
+    def __init__(self, id, name):
+        self._id, self._name = id, name
+
+    id = property(lambda self: self._id)
+    name = property(lambda self: self._name)
+
+
+class OldModel(pydantic.v1.BaseModel):
+    id: int
+    name: str | None
+
+
 TABLES = {
+    "named tuples": lambda: [namedtuple("Row", row)(**row) for row in ROWS],
+    "numpy records": lambda: numpy.array([(1, "Tern"), (2, None)], [("id", int), ("name", "O")]),
+    "properties": lambda: [Encapsulated(**row) for row in ROWS],
+    "pydantic 1": lambda: [OldModel(**row) for row in ROWS],
     "pandas": lambda: pandas.DataFrame(ROWS),
     "pandas index": lambda: pandas.DataFrame(ROWS).set_index("id"),
     "pandas two-level index": lambda: pandas.DataFrame(ROWS).set_index(["id", "name"]),
@@ -162,6 +185,45 @@ def failing():
 )
 async def test_other_values_arrive_as_their_data(value, expected):
     assert json.loads(await shown(lambda: value)) == expected
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (ipaddress.ip_network("10.0.0.0/8"), "10.0.0.0/8"),
+        (UserString("abc"), "abc"),
+        (email.message_from_string("Subject: Hi\n\nThe body"), "Subject: Hi\n\nThe body"),
+        (ElementTree.fromstring('<a x="1"><b>Hi</b></a>'), '<a x="1"><b>Hi</b></a>'),
+        (io.BytesIO("é\nb".encode()), "é\nb"),
+    ],
+)
+async def test_text_that_can_be_iterated_is_still_text(value, text):
+    assert json.loads(await shown(lambda: value)) == text
+
+
+async def test_a_response_of_requests_gives_its_text_as_far_as_the_cap():
+    class Endless(io.RawIOBase):
+        def read(self, size):
+            return b"a" * size
+
+    def respond(body):
+        response = requests.Response()
+        response.status_code, response.raw = 200, body
+        return response
+
+    assert await shown(lambda: respond(io.BytesIO(b"Hi"))) == '{"status":200,"text":"Hi"}'
+    assert (await shown(lambda: respond(Endless()))).endswith("aaa…[cut]")
+
+
+async def test_a_class_that_hides_a_password_is_trusted_even_if_its_text_has_an_address():
+    class Client:
+        def __init__(self):
+            self.password, self.socket = "hunter2", object()
+
+        def __repr__(self):
+            return f"Client({self.socket})"
+
+    assert await shown(lambda: Client()) == '"Client(<object object>)"'
 
 
 def test_as_text_reads_a_value_in_the_same_way():
