@@ -12,7 +12,7 @@ from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import Schema, encode
 
 from .._data import MAX_SECONDS, Reader, is_json
-from .parameters import Field, field_for, split_docstring
+from .parameters import Field, documented_in, field_for, without_sections
 from .schemas import tool_schema
 from .signatures import DEP, Signature
 
@@ -30,7 +30,7 @@ class Function:
     def __init__(self, function: Callable[..., Any]) -> None:
         signature = Signature(function)
         self.name, self.returns, self.plain = signature.name, signature.returns, function
-        self.description, documented = split_docstring(signature.doc, signature.all_names)
+        documented = documented_in(signature.doc)
         self._is_async = inspect.iscoroutinefunction(function)
         self._by_position = [p.name for p in signature.parameters if p.kind is p.POSITIONAL_ONLY]
         self._supplied: dict[str, Any] = {}
@@ -48,6 +48,9 @@ class Function:
         except (ConfigError, TypeError, ValueError) as error:
             live = " For a live object, write Dep[ItsClass]." * ("decoded from" in str(error))
             raise ConfigError(f"{self.name}: {error}{live}") from None
+        shown = {field.spec[0]: field.notes.get("description") for field in self._fields}
+        overruled = {name for name, text in shown.items() if text and text != documented.get(name)}
+        self.description = without_sections(signature.doc, {*signature.all_names} - overruled)
         self.pins = {pin: annotations[0] for pin, annotations in self.schema.pins.items()}
 
     def json_schema(self) -> dict[str, Any]:
@@ -100,6 +103,14 @@ class Function:
 
 
 def _supplied_class(hint: Any) -> Any:
-    if any(extra is DEP for extra in getattr(hint, "__metadata__", ())):
+    if _is_dep(hint):
         return get_args(hint)[0]
-    return Context if hint is Context else None
+    if any(map(_is_dep, get_args(hint))):  # a model would be asked for it
+        raise ConfigError(
+            "Dep marks a whole parameter. Write Dep[ItsClass], with nothing around it."
+        )
+    return Context if hint in (Context, Context | None) else None
+
+
+def _is_dep(hint: Any) -> bool:
+    return any(extra is DEP for extra in getattr(hint, "__metadata__", ()))

@@ -2,11 +2,11 @@
 
 import inspect
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Set
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 import docstring_parser
 import msgspec
@@ -17,11 +17,12 @@ from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import decodable, encode, marks_in
 
 _INJECTED = re.compile("Injected|RunContext|RunnableConfig|Runtime")
-_SHOWN = ("title", "examples", "json_schema_extra", "discriminator", "deprecated")
+_NOTES = ("title", "description", "examples", "deprecated")
+_RULES = ("discriminator", "json_schema_extra")
 _ARGUMENT_SECTIONS = re.compile(
     r"""^(Args|Arguments|Parameters|Params):\n(\n*[ \t]+\S.*(\n|\Z))+     # Google
       | ^Parameters\n-{3,}\n(?:(?!.+\n-{3,}\n).*(\n|\Z))+                 # NumPy
-      | ^[:@](param|type)\ .*(\n|\Z)([ \t]+\S.*(\n|\Z))*                  # Sphinx and Epydoc
+      | (^[:@](param|type)\ .*(\n|\Z)([ \t]+\S.*(\n|\Z))*)+               # Sphinx and Epydoc
     """,
     re.MULTILINE | re.VERBOSE,
 )
@@ -39,16 +40,14 @@ def field_for(parameter: inspect.Parameter, documented: str | None) -> Field:
     name, hint, default = parameter.name, parameter.annotation, parameter.default
     extras = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
     _refuse_injection(name, hint, *get_args(hint))
-    texts = (getattr(extra, "documentation", extra) for extra in extras)
-    description = next((text for text in texts if isinstance(text, str)), documented)
+    description = _description_in(hint) or documented
+    notes: dict[str, Any] = {"description": description} if description else {}
     key, factory = name, None
     if any(isinstance(part, FieldInfo) for part in (default, *extras)):
         info = _merged(name, hint, default)
-        key, description = _key_of(name, info), info.description or description
-        shown = {option: value for option in _SHOWN if (value := getattr(info, option))}
-        hint = Annotated[info.annotation, *info.metadata, pydantic.Field(**shown)]
+        key, hint = _key_of(name, info), _with_rules(info)
+        notes |= _notes_of(info)
         default, factory = _default_of(name, info, hint)
-    notes: dict[str, Any] = {"description": description} if description else {}
     if factory:
         field = msgspec.field(name=key, default_factory=factory)
     elif default is parameter.empty:
@@ -64,17 +63,33 @@ def field_for(parameter: inspect.Parameter, documented: str | None) -> Field:
     return Field((name, decodable(hint), field), key, notes)
 
 
-def split_docstring(doc: str, parameters: Collection[str]) -> tuple[str, dict[str, str]]:
-    """What it says of the tool, and of each parameter. A model need not read the latter twice."""
-    entries = docstring_parser.parse(doc).params if _ARGUMENT_SECTIONS.search(doc) else []
-    found = {
-        entry.arg_name: " ".join((entry.description or "").split())
-        for entry in entries
-        if "attribute" not in entry.args
-    }
-    if found and found.keys() <= set(parameters):  # or the section holds something more
-        doc = re.sub(r"\n{3,}", "\n\n", _ARGUMENT_SECTIONS.sub("", doc)).strip()
-    return doc, found
+def documented_in(doc: str) -> dict[str, str]:
+    """What a docstring says of each parameter."""
+    found = {}
+    for section in _ARGUMENT_SECTIONS.finditer(doc):
+        for entry in docstring_parser.parse(f"Summary.\n\n{section[0]}").params:
+            found[entry.arg_name] = " ".join((entry.description or "").split())
+    return found
+
+
+def without_sections(doc: str, described: Set[str]) -> str:
+    """A model need not read twice what the schema has. A section that says more than that stays."""
+
+    def unless_repeated(section: re.Match[str]) -> str:
+        names = documented_in(section[0]).keys()
+        return "" if names and names <= described else section[0]
+
+    shorter = _ARGUMENT_SECTIONS.sub(unless_repeated, doc)
+    return doc if shorter == doc else re.sub(r"\n{3,}", "\n\n", shorter).strip()
+
+
+def _description_in(hint: Any) -> str | None:
+    """That of `Annotated[int, "..."]` or `Doc(...)`, which can be inside an `Optional`."""
+    for option in get_args(hint) if get_origin(hint) is Union else [hint]:
+        for extra in getattr(option, "__metadata__", ()):
+            if isinstance(text := getattr(extra, "documentation", extra), str):
+                return text
+    return None
 
 
 def _merged(name: str, hint: Any, default: object) -> FieldInfo:
@@ -82,6 +97,20 @@ def _merged(name: str, hint: Any, default: object) -> FieldInfo:
     spec: Any = hint if default is inspect.Parameter.empty else (hint, default)
     config = pydantic.ConfigDict(defer_build=True)
     return pydantic.create_model(name, __config__=config, it=spec).model_fields["it"]
+
+
+def _with_rules(info: FieldInfo) -> Any:
+    """A `Field` that only describes its parameter leaves the type, and how it is read, alone."""
+    rules = {option: value for option in _RULES if (value := getattr(info, option))}
+    extras = [*info.metadata, pydantic.Field(**rules)] if rules else info.metadata
+    return Annotated[info.annotation, *extras] if extras else info.annotation
+
+
+def _notes_of(info: FieldInfo) -> dict[str, Any]:
+    notes = {option: value for option in _NOTES if (value := getattr(info, option))}
+    if "deprecated" in notes:  # pydantic takes a message too, and JSON Schema only a boolean
+        notes["deprecated"] = True
+    return dict(msgspec.json.decode(encode(notes)))
 
 
 def _key_of(name: str, info: FieldInfo) -> str:

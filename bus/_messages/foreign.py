@@ -8,9 +8,11 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import cache, lru_cache
-from typing import Any, get_origin
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import msgspec
+from typing_extensions import is_typeddict
 
 from ..errors import ConfigError
 from .failures import text_of
@@ -86,7 +88,7 @@ class Constraints:
             _require_understood(name, part)
         self._name, self._decoder = name, msgspec.json.Decoder(hint, dec_hook=from_plain)
         # In a list, since a class that could have settings of its own is refused these.
-        self._adapter = _adapter(name, list[hint], arbitrary_types_allowed=True)
+        self._adapter = _adapter(name, list[_without_records(hint)], arbitrary_types_allowed=True)
 
     def apply(self, tree: Any) -> Any:
         """The tree as the validators leave it."""
@@ -105,6 +107,17 @@ class Constraints:
         whole = self._adapter.json_schema(schema_generator=_generator(lenient=True))
         items: dict[str, Any] = whole["items"]
         return items
+
+
+def _without_records(hint: Any) -> Any:
+    """Their fields are checked one by one, and pydantic refuses the TypedDict of Python 3.11."""
+    origin, args = get_origin(hint), get_args(hint)
+    if is_typeddict(origin or hint) or (is_dataclass(origin or hint) and not is_model(hint)):
+        return Any
+    if origin is Annotated:
+        return Annotated[_without_records(args[0]), *args[1:]]
+    inner = tuple(map(_without_records, args))
+    return hint if inner == args else (Union if origin is UnionType else origin)[inner]
 
 
 class _StandIn(type):
@@ -173,7 +186,8 @@ def describe(classes: Iterable[Any], suffix: str) -> tuple[dict[Any, Any], dict[
         inputs, ref_template="#/$defs/{model}" + suffix, schema_generator=_generator(lenient=False)
     )
     definitions = {name + suffix: schema for name, schema in shared.get("$defs", {}).items()}
-    return {cls: schema for (cls, _), schema in schemas.items()}, definitions
+    # msgspec takes an empty schema, as that of Any is, to mean that there is none.
+    return {cls: schema or {"title": "Any"} for (cls, _), schema in schemas.items()}, definitions
 
 
 def _adapter(name: str, hint: Any, **config: bool) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
 import annotated_types as at
 import msgspec
@@ -22,7 +22,7 @@ from typing_extensions import Doc
 
 from tests.actors import postponed
 from tests.support import TEXTS, Note, results_of
-from weir.actors import Models, Text, llm, tool
+from weir.actors import Dep, Models, Text, llm, tool
 from weir.actors.testing import Call, ScriptedModel
 from weir.bus import Approval, Bus, Context, Pinned, Secret
 from weir.bus.errors import ConfigError, Waiting
@@ -117,6 +117,14 @@ def even(number):
         (Cat | Dog, {"kind": "dog"}, "Dog(kind='dog')", {"kind": "eel"}, '"const":"dog"'),
         (Box, {"side": 9}, "Box(side=9)", {"side": 10}, '"maximum":9'),
         (Crate, {"side": 9}, "Crate(side=9)", {"side": 10}, '"maximum":9'),
+        (
+            Annotated[list[Slot], Field(min_length=1)],
+            [{"side": 9}],
+            "[{'side': 9}]",
+            [],
+            "minItems",
+        ),
+        (Annotated[Any, AfterValidator(even)], 2, "2", 3, '"anyOf"'),
         (Slot, {"side": 9}, "{'side': 9}", {"side": 10}, '"maximum":9'),
         (Annotated[list[Note], Field(max_length=1)], [{}], "[Note(text='')]", [{}, {}], "maxItems"),
         (Annotated[int, Field(le=5), msgspec.Meta(ge=2)], 3, "3", 6, '"minimum":2,"maximum":5'),
@@ -224,6 +232,36 @@ def test_an_annotation_describes_a_parameter_ahead_of_the_docstring(hint):
         "type": "integer",
         "description": "How many.",
     }
+
+
+@pytest.mark.parametrize(("hint", "value"), [(bytes, "aGk="), (Slot, {"side": 1}), (Any, [1])])
+async def test_a_description_does_not_change_how_a_parameter_is_read(hint, value):
+    described = taking(Annotated[hint, Field(description="It.")])
+    assert await given(described, {"it": value}) == await given(taking(hint), {"it": value})
+    assert tool(described).schema["properties"]["it"]["description"] == "It."
+
+
+def test_no_description_is_lost():
+    def pay(to: str, note: Annotated[str, "A note."] | None, sum: int = Field(description="Sum.")):
+        """Pay.
+
+        Args:
+            sum: In cents.
+
+        :param to: The payee.
+        """
+
+    made = tool(pay)
+    assert made.description == "Pay.\n\nArgs:\n    sum: In cents."
+    described = [each["description"] for each in made.schema["properties"].values()]
+    assert described == ["The payee.", "A note.", "Sum."]
+
+
+async def test_a_context_that_is_optional_is_supplied():
+    def where(ctx: Context | None = None):
+        return type(ctx).__name__
+
+    assert await given(where, {}) == ["Context"]
 
 
 async def test_constraints_hold_beside_pins_and_secrets():
@@ -372,6 +410,7 @@ class Limited(BaseModel):
         (taking(pydantic.RootModel[Secret]), "Move the field to a Message"),
         (taking(Limited), "Use pydantic's Field there"),
         (taking(Iterable[int]), "Use a list"),
+        (taking(Dep[list] | None, None), "Dep marks a whole parameter"),
         (taking(Annotated[datetime, at.Timezone(...)]), "AwareDatetime"),
         (taking(Annotated[str, Field(pattern="(")]), "pydantic cannot use"),
         (taking(int, Field(default_factory=lambda data: 1)), "Default to None"),
