@@ -57,8 +57,8 @@ class Reader:
                 return {self._key(key): self.read(item) for key, item in value.items()}
             if type(value) in (list, tuple):
                 return [self.read(item) for item in value]
-            if _is_named_tuple(value):
-                return self.read(dict(zip(value._fields, value, strict=True)))
+            if isinstance(value, tuple) and (names := getattr(value, "_fields", None)):
+                return self.read(dict(zip(names, value, strict=True)))
             return decode(encode(value, enc_hook=self._unknown))
         except Exception:  # a tool that has run must not seem to have failed
             if self._is_the_tool(value):
@@ -171,22 +171,11 @@ class Reader:
 
 
 def is_json(value: object) -> bool:
-    """Whether msgspec can write all that it holds, which is the usual case and the quick one."""
+    """Whether msgspec can write it as it is, which is the usual case and the quick one."""
     try:
-        return bool(encode(value)) and not _has_named_tuple(value)
+        return bool(encode(value))
     except Exception:
         return False
-
-
-def _is_named_tuple(value: object) -> bool:
-    return isinstance(value, tuple) and hasattr(value, "_fields")
-
-
-def _has_named_tuple(value: Any) -> bool:
-    """msgspec would write it without its names."""
-    if type(value) not in (dict, list, tuple):
-        return _is_named_tuple(value)
-    return any(map(_has_named_tuple, value.values() if type(value) is dict else value))
 
 
 class _Row:
@@ -202,6 +191,8 @@ def _scalar(value: Any) -> Any:
         return None
     if getattr(type(value), "ndim", None) is not None and value.ndim == 0:  # NumPy's
         return str(value) if value.dtype.kind in "mM" else value.item()
+    if hasattr(type(value), "as_py"):  # Arrow's
+        return value.as_py()
     if hasattr(type(value), "itertext"):  # an XML element, whose items are only its attributes
         return ElementTree.tostring(value, encoding="unicode")
     if hasattr(type(value), "prettify"):  # Beautiful Soup's

@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import cache, lru_cache
-from types import UnionType
+from types import GenericAlias, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 import msgspec
@@ -87,8 +87,9 @@ class Constraints:
         for part in hints_in(hint):
             _require_understood(name, part)
         self._name, self._decoder = name, msgspec.json.Decoder(hint, dec_hook=from_plain)
+        checked = _without_records(hint)
         # In a list, since a class that could have settings of its own is refused these.
-        self._adapter = _adapter(name, list[_without_records(hint)], arbitrary_types_allowed=True)
+        self._adapter = _adapter(name, GenericAlias(list, checked), arbitrary_types_allowed=True)
 
     def apply(self, tree: Any) -> Any:
         """The tree as the validators leave it."""

@@ -90,7 +90,7 @@ class OldModel(pydantic.v1.BaseModel):
 
 
 TABLES = {
-    "named tuples": lambda: [namedtuple("Row", row)(**row) for row in ROWS],
+    "named tuples": lambda: (namedtuple("Row", row)(**row) for row in ROWS),
     "numpy records": lambda: numpy.array([(1, "Tern"), (2, None)], [("id", int), ("name", "O")]),
     "properties": lambda: [Encapsulated(**row) for row in ROWS],
     "pydantic 1": lambda: [OldModel(**row) for row in ROWS],
@@ -160,6 +160,8 @@ def failing():
         (numpy.datetime64("2020-01-02T03:04:05", "ns"), "2020-01-02T03:04:05.000000000"),
         (pandas.Series({"a": 1, "b": 2}), {"a": 1, "b": 2}),
         (polars.Series([1, 2]), [1, 2]),
+        (pyarrow.scalar(3), 3),
+        ([namedtuple("Point", "x y")(1, 2)], [[1, 2]]),  # plans refer to its items by position
         ([pandas.Timestamp("2020-01-02"), pandas.NaT], ["2020-01-02T00:00:00", None]),
         (pandas.DataFrame([[1, 2]], columns=["id", "id"]), [{"id": 1, "id.1": 2}]),
         ({(1, 2): range(2), None: {}.keys()}, {"[1,2]": [0, 1], "null": []}),
