@@ -3,7 +3,8 @@
 None of it is promised to users. `weir.actors` does without it, as their own code has to.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -12,15 +13,19 @@ import msgspec
 from ._api.bus import Bus
 from ._api.session import Session
 from ._app.actor import Actor
-from ._app.checks import is_session_id, require_amount, require_count
+from ._app.checks import is_session_id, require_amount, require_count, takes
 from ._app.topology import EdgeInfo
 from ._effects.turns import DECISIONS, Decision
 from ._messages.artifacts import Artifacts
 from ._messages.failures import first_cause
 from ._messages.foreign import encode
+from ._messages.masking import MASK
 from ._messages.schema import Schema
 from ._messages.secrets import Secrets
 from ._messages.values import check_values, problem_and_path
+from ._replay.format import Answered
+from ._replay.reading import has_unsettled_effect, stored_answers, stored_secrets
+from ._replay.runner import JournalledRunner
 from ._replay.session_log import SessionLog
 from ._replay.store import UNFINISHED, Journal, SessionInfo, SessionStatus, Update
 from ._runtime.tracing import Recording, traceparent, under
@@ -29,9 +34,12 @@ from .errors import NotFound
 
 __all__ = [
     "DECISIONS",
+    "MASK",
     "UNFINISHED",
+    "Answered",
     "Decision",
     "EdgeInfo",
+    "Secrets",
     "SessionInfo",
     "SessionStatus",
     "Update",
@@ -42,9 +50,12 @@ __all__ = [
     "check_values",
     "edges_of",
     "first_cause",
+    "has_unsettled_effect",
+    "hidden_request",
     "is_session_id",
     "journal_of",
     "note",
+    "pin_names",
     "problem_and_path",
     "recording_of",
     "reply_schema",
@@ -52,7 +63,11 @@ __all__ = [
     "require_count",
     "require_open",
     "require_pin",
+    "run_again",
+    "stored_answers",
+    "stored_secrets",
     "take_over",
+    "takes",
     "traceparent",
     "turn_of",
     "typed_reply",
@@ -81,11 +96,27 @@ def typed_reply(actor: Actor[Any, Any], plain: object) -> object:
         return plain
 
 
+def hidden_request(actor: Actor[Any, Any], request: msgspec.Raw, secrets: Secrets) -> object:
+    """As plain data with placeholders, also for secrets that its session has yet to meet."""
+    schema, boxed = _schema_of(actor.boundary.request), [msgspec.json.decode(request)]
+    for site in schema._part_for(request)._plan.sites(boxed):
+        if "secret" in site.marks and isinstance(site.value, str) and site.value:
+            secret = MASK
+            with suppress(ValueError):  # the session has all the secrets that it can hold
+                secret = secrets.admit(site.field.name if site.field else "value", site.value)
+            site.put(secret)
+    return secrets.redact(boxed[0])
+
+
 _schema_of: Callable[[Any], Schema[Any]] = lru_cache(maxsize=64)(Schema[Any])
 
 
 def recording_of(bus: Bus) -> Recording:
     return bus._state.observer.record
+
+
+def pin_names(bus: Bus) -> Collection[str]:
+    return bus._state.topology.pin_types.keys()
 
 
 def require_pin(bus: Bus, name: str) -> None:
@@ -123,6 +154,12 @@ async def answer(
     session: Session, id: str, decision: Decision, value: object, note: str, by: str
 ) -> Turn[Any]:
     return await session._answer(id, decision, value, note, by)
+
+
+async def run_again(session: Session, turn: Turn[Any], *, restart: bool) -> None:
+    """Wake a turn that is parked or stalled. With `restart`, as `Bus.resume` does it."""
+    if isinstance(runner := session._turns.unfinished.get(turn.number), JournalledRunner):
+        await runner.answered(restart=restart)
 
 
 async def turn_of(session: Session, number: int) -> Turn[Any]:

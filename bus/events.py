@@ -77,7 +77,8 @@ class Question(Event):
     """What waits for a person: an approval, an actor's own question, or an effect in doubt.
 
     `schema` is that of the answer, which may hold a `secret`, and `problem` says what was wrong
-    with the last one. Times are in seconds since the epoch.
+    with the last one. Times are in seconds since the epoch. One that is `to_user` is for the
+    session's own user to answer, and not for staff.
     """
 
     id: str
@@ -92,3 +93,4 @@ class Question(Event):
     problem: str = ""
     expires_at: float | None = None
     secret: bool = False
+    to_user: bool = False

@@ -47,6 +47,9 @@ class Database(Protocol):
     def migration(self) -> AbstractContextManager[Transaction]:
         """A transaction that may take minutes, and that only one process is in at a time."""
 
+    def forget_deleted(self) -> None:
+        """Drop the engine's own copies of deleted rows, as far as a client can."""
+
     def key(self, *, create: bool) -> str | None:
         """The key for secrets, where the engine has a place of its own for one."""
 

@@ -9,7 +9,7 @@ from weir.bus import Question
 from weir.bus._internal import UNFINISHED, SessionInfo, SessionStatus, is_session_id, require_amount
 from weir.bus.errors import ConfigError, NotFound
 
-from . import _tables
+from . import _erasing, _tables
 from ._database import Database
 from ._postgres import Postgres
 from ._sqlite import SQLite
@@ -75,8 +75,8 @@ class Journal:
         """Delete the sessions that are done or failed, and unchanged for this many seconds."""
         require_amount("older_than", older_than, zero=True)
         before, total = time.time() - older_than, 0
-        while count := await self._store.query(_tables.prune_some, before):
-            total += count
+        while pruned := await self._store.query(_erasing.prune_some, before):
+            total += sum(pruned)
         return total
 
 

@@ -111,6 +111,9 @@ class Postgres:
             tx.run(f"SET LOCAL lock_timeout = '{_CONNECT_S}s'")
             yield tx
 
+    def forget_deleted(self) -> None:
+        """That is up to the server's vacuum, and to how long it keeps its log."""
+
     def key(self, *, create: bool) -> None:
         return None
 

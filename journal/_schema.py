@@ -27,6 +27,8 @@ _FORMAT_2 = (
     "CREATE INDEX weir_sessions_by_due ON weir_sessions (due) WHERE due IS NOT NULL",
     # How often notes have been added from outside, which the session's owner watches.
     "ALTER TABLE weir_sessions ADD COLUMN additions BIGINT NOT NULL DEFAULT 0",
+    # The ids of one caller's sessions share their start.
+    "CREATE INDEX weir_sessions_by_caller ON weir_sessions (substr(id, 1, 24))",
     # A server opens each of its waiting sessions once, which records when its questions expire.
     "UPDATE weir_sessions SET due = 0 WHERE status = 'waiting' AND EXISTS "
     "(SELECT 1 FROM weir_rows WHERE session = id AND part = 'note letter 1')",

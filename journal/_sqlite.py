@@ -16,6 +16,7 @@ from ._schema import format_of
 
 MEMORY = ":memory:"
 _BUSY_S = 20.0
+_CHECKPOINT_S = 1.0  # other writers wait meanwhile
 _SMALLEST_PAGE = 512
 
 
@@ -71,6 +72,15 @@ class SQLite:
     def run(self, sql: str, *parameters: object) -> list[Any]:
         return self._connection.execute(sql, parameters).fetchall()
 
+    def forget_deleted(self) -> None:
+        """The write-ahead log holds earlier copies of pages. A long reader can keep it in use."""
+        with self._explained():
+            self.run(f"PRAGMA busy_timeout = {_CHECKPOINT_S * 1_000:.0f}")
+            try:
+                self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                self.run(f"PRAGMA busy_timeout = {_BUSY_S * 1_000:.0f}")
+
     def key(self, *, create: bool) -> str | None:
         if self._key is None and self._path:
             file = Path(f"{self._path}.key")
@@ -113,7 +123,7 @@ class SQLite:
                         raise
                     time.sleep(0.01)
             self.run("PRAGMA synchronous = FULL")
-            self.run("PRAGMA secure_delete = FAST")
+            self.run("PRAGMA secure_delete = ON")  # FAST would leave long values in free pages
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

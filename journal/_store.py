@@ -14,7 +14,7 @@ import anyio
 from weir.bus._internal import SessionInfo, Update
 from weir.bus.errors import Fenced, JournalError, NotFound, WeirError
 
-from . import _leases, _schema, _tables
+from . import _erasing, _leases, _schema, _tables
 from ._database import Database
 from ._leases import Leases
 from ._seal import Seal
@@ -154,13 +154,25 @@ class Store:
         return {part.removeprefix("note "): data for part, (data,) in rows.items()}
 
     async def add_notes(self, id: str, notes: Mapping[str, bytes], *, secret: bool = False) -> bool:
-        """Leave notes for a session's owner: all of them, or none if any name is taken."""
+        """Leave notes for a session's owner: all of them, or none if a name is taken.
+
+        A session that has been erased takes none.
+        """
         parts = {f"note {name}": data for name, data in notes.items()}
         return await self._change(_tables.add, self._seal, id, parts, secret)
 
     async def put_note(self, id: str, name: str, data: bytes) -> None:
         """Keep or replace a note that holds no secret, without owning the session."""
         await self._change(_tables.put, self._seal, id, f"note {name}", data)
+
+    async def page(
+        self, prefix: str, before: tuple[float, str] | None, limit: int
+    ) -> list[tuple[float, SessionInfo]]:
+        return await self.query(_tables.page, prefix, before, limit)
+
+    async def erase(self, id: str, seen: float | None) -> bool:
+        """Returns false, and does nothing, if `updated` no longer gives `seen` for it."""
+        return await self._change(_erasing.erase, id, seen)
 
     async def _change(self, query: Callable[..., T], *arguments: object) -> T:
         try:

@@ -14,7 +14,6 @@ from weir.bus.errors import Fenced, JournalError, NotFound
 
 from . import _leases
 from ._database import (
-    PER_STATEMENT,
     Database,
     Transaction,
     Unstorable,
@@ -29,6 +28,10 @@ from ._seal import Seal
 _SESSIONS = "weir_sessions (id, owned_by, status, updated, info, holder, due)"
 _ROWS = "weir_rows (session, part, position, sealed, checksum, data)"
 _PROBE_BYTES = 16_384
+
+ERASED = "erased"
+"""The status of the row that an erased session leaves, which holds only its id and a time."""
+_EXISTS = f"status <> '{ERASED}'"
 
 
 class _Encoded(NamedTuple):
@@ -101,7 +104,7 @@ def claim(
     with database.transaction(writing=True) as tx:
         rows = tx.run(
             f"SELECT info, attempt, holder, due, {database.now} FROM weir_sessions "
-            f"WHERE id = ? {database.locking}",
+            f"WHERE id = ? AND {_EXISTS} {database.locking}",
             session,
         )
         if not rows:
@@ -131,8 +134,8 @@ def add(
 ) -> bool:
     rows = seal.rows(session, [(part, 0, parts[part]) for part in sorted(parts)], secret)
     with suppress(_Taken), database.transaction(writing=True) as tx:
-        update = "UPDATE weir_sessions SET updated = ?, additions = additions + 1 WHERE id = ?"
-        tx.run(update, time.time(), session)
+        if not _touch(tx, database, session, additions=1):
+            return False
         for row in rows:
             sql = f"INSERT INTO {_ROWS} VALUES {marks(row)} ON CONFLICT DO NOTHING RETURNING 1"
             if not tx.run(sql, *row):
@@ -144,8 +147,23 @@ def add(
 def put(database: Database, seal: Seal, session: str, part: str, data: bytes) -> None:
     rows = seal.rows(session, [(part, 0, data)], secret=False)
     with database.transaction(writing=True) as tx:
-        tx.run("UPDATE weir_sessions SET updated = ? WHERE id = ?", time.time(), session)
-        _replace_rows(tx, rows)
+        if _touch(tx, database, session, additions=0):
+            _replace_rows(tx, rows)
+
+
+def _touch(tx: Transaction, database: Database, session: str, additions: int) -> bool:
+    """Lock the session against being erased. Returns false if it has been."""
+    update = "UPDATE weir_sessions SET updated = ?, additions = additions + ?"
+    if tx.run(f"{update} WHERE id = ? AND {_EXISTS} RETURNING 1", time.time(), additions, session):
+        return True
+    lock_rows(tx, database, session)  # one that nobody has begun has only its notes
+    erased = f"SELECT 1 FROM weir_sessions WHERE id = ? AND NOT {_EXISTS}"
+    return not tx.run(erased, session)
+
+
+def lock_rows(tx: Transaction, database: Database, session: str) -> None:
+    select = "SELECT 1 FROM weir_rows WHERE session = ? ORDER BY part, position"
+    tx.run(f"{select} {database.locking}", session)
 
 
 def probe(database: Database) -> None:
@@ -160,9 +178,8 @@ def column(database: Database, name: str, sessions: Sequence[str]) -> dict[str, 
     found: dict[str, float] = {}
     with database.transaction(writing=False) as tx:
         for ids in chunks(sessions):
-            found.update(
-                tx.run(f"SELECT id, {name} FROM weir_sessions WHERE id IN {marks(ids)}", *ids)
-            )
+            select = f"SELECT id, {name} FROM weir_sessions WHERE id IN {marks(ids)}"
+            found.update(tx.run(select, *ids))
     return found
 
 
@@ -193,25 +210,24 @@ def read(
 def sessions(
     database: Database, status: Sequence[str], prefix: str, limit: int
 ) -> list[SessionInfo]:
-    where = "WHERE substr(id, 1, ?) = ?" + (f" AND status IN {marks(status)}" if status else "")
+    return [info for _, info in page(database, prefix, None, limit, status)]
+
+
+def page(
+    database: Database,
+    prefix: str,
+    before: tuple[float, str] | None,
+    limit: int,
+    status: Sequence[str] = (),
+) -> list[tuple[float, SessionInfo]]:
+    """Each after the time of its last change, the latest first. `before` is a time and an id."""
+    where = f"substr(id, 1, {len(prefix)}) = ? AND {_EXISTS}"  # a literal, to match the index
+    where += f" AND status IN {marks(status)}" if status else ""
+    where += " AND (updated, id) < (?, ?)" if before else ""
+    select = f"SELECT updated, info FROM weir_sessions WHERE {where} ORDER BY updated DESC, id DESC"
     with database.transaction(writing=False) as tx:
-        select = f"SELECT info FROM weir_sessions {where} ORDER BY updated DESC LIMIT ?"
-        rows = tx.run(select, len(prefix), prefix, *status, limit)
-    return [_decoded(database, text) for (text,) in rows]
-
-
-def prune_some(database: Database, before: float) -> int:
-    """A few at a time, so that no live session waits long for its write."""
-    with database.transaction(writing=True) as tx:
-        rows = tx.run(
-            "SELECT id FROM weir_sessions WHERE status IN ('done', 'failed') AND updated < ? "
-            f"ORDER BY id LIMIT {PER_STATEMENT} {database.locking}",
-            before,
-        )
-        if ids := [id for (id,) in rows]:
-            tx.run(f"DELETE FROM weir_rows WHERE session IN {marks(ids)}", *ids)
-            tx.run(f"DELETE FROM weir_sessions WHERE id IN {marks(ids)}", *ids)
-    return len(ids)
+        rows = tx.run(f"{select} LIMIT ?", prefix, *status, *before or (), limit)
+    return [(updated, _decoded(database, text)) for updated, text in rows]
 
 
 def _replace_rows(tx: Transaction, rows: Sequence[Sequence[object]]) -> None:
@@ -236,13 +252,13 @@ def _not_the_owner(update: Update) -> JournalError:
             f"The journal has a session {id} already. Resume it, or use another id."
         )
     return Fenced(
-        f"Session {id} has been resumed elsewhere, or pruned, so it stops here. "
+        f"Session {id} has been resumed elsewhere, or deleted, so it stops here. "
         "Resume it to take it back."
     )
 
 
 def _info(tx: Transaction, database: Database, session: str) -> SessionInfo:
-    for (text,) in tx.run("SELECT info FROM weir_sessions WHERE id = ?", session):
+    for (text,) in tx.run(f"SELECT info FROM weir_sessions WHERE id = ? AND {_EXISTS}", session):
         return _decoded(database, text)
     raise _no_session(database, session)
 

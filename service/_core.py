@@ -2,42 +2,44 @@
 
 import math
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
-from contextlib import AsyncExitStack, nullcontext
+import time
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager, nullcontext, suppress
 from typing import Any, Self
 
 import anyio
 import msgspec
+from anyio.lowlevel import checkpoint
 from msgspec.json import decode
 
 from weir.bus import Bus, Question, _internal
-from weir.bus._internal import Decision
-from weir.bus.errors import Closed, ConfigError, MissingExtra, Overloaded
+from weir.bus._internal import UNFINISHED, Decision
+from weir.bus.errors import Closed, ConfigError, MissingExtra, NotFound, Overloaded
 from weir.bus.lowlevel import Schema, encode
 
-from ._commands.changes import Changes
 from ._commands.notes import Notes, journal_of
 from ._commands.records import (
     BATCH,
     FIRST_COMMAND,
     Ask,
-    Cancel,
     Command,
     Decide,
+    Pin,
+    Restart,
     State,
     command_note,
     events_note,
     key_note,
 )
 from ._commands.snapshot import Snapshot, no_session
-from ._commands.terms import Caller, Conflict, Forbidden, Terms, digest
+from ._commands.terms import Caller, Conflict, Terms, digest
+from ._dispatch import Dispatch
+from ._history import Exchange, History, Page, SessionSummary
+from ._privacy import Screen, Show, refusals_for, request_refusals_for
 from ._runners.local import LocalRunner
 from ._runners.protocol import Runner
 
-_MAX_RACES = 64
 _MAX_LISTED = 1_000
-_MAX_WAITING = 10_000
-_QUIET_S = 15.0
 _READY_S = 5.0
 _ANYONE = Caller()
 
@@ -56,6 +58,7 @@ class Core:
         open_pins: Collection[str] = (),
         timeout: float | None = None,
         labels: Mapping[str, str] | None = None,
+        show: Show | None = None,
     ) -> None:
         self._journal = journal_of(bus)
         self._actor = bus.actors[0]
@@ -70,7 +73,10 @@ class Core:
         self._bus = bus
         self._terms = Terms(self._actor.name, pins or {}, budget or {}, open_pins)
         self._timeout = timeout
-        self._secret = Schema(self._actor.boundary.request).secret
+        self._screen = Screen(self._actor, _internal.pin_names(bus), show)
+        self._history = History(self._journal, self._actor, self._screen)
+        request = Schema(self._actor.boundary.request)
+        self._secret, self._pinned = request.secret, bool(request.pins)
         if self._secret and not self._journal._store.has_key:
             raise ConfigError(
                 f"{self._actor.name} takes a secret, and the journal has no key to seal it with. "
@@ -80,8 +86,7 @@ class Core:
         self._labels = labels or {}
         self._opened: AsyncExitStack | None = None
         self._draining = False
-        self._runner: Runner
-        self._changes: Changes
+        self._dispatch: Dispatch
 
     async def start(
         self,
@@ -93,22 +98,18 @@ class Core:
         budget: Mapping[str, float] | None = None,
     ) -> State:
         """Begin a session with its first message. The same key gives the same session."""
-        terms = self._terms
-        id, allowed = terms.new_id(caller, idempotency_key), terms.pins_for(caller, pins or {})
-        command = self._command(request, allowed)
-        command.pins = decode(encode(allowed))
-        command.budget = terms.budget_for(_internal.check_budget(self._bus, budget))
-        notes = self._notes(id, caller, writing=True)
-        earlier = await notes.one(FIRST_COMMAND, Ask) if idempotency_key is not None else None
-        async with nullcontext() if earlier else self._runner.admit(id):
-            first = {FIRST_COMMAND: encode(command)}
-            if not (
-                earlier or await self._journal._store.add_notes(id, first, secret=self._secret)
-            ):
-                earlier = await notes.one(FIRST_COMMAND, Ask)
-            _require_same(earlier, command, pins or (), budget or ())
-            await self._runner.notify(id)
-        return await self._taken(notes, 1, 1)
+        terms, id = self._terms, self._terms.new_id(caller, idempotency_key)
+        with self._reach(id, caller, writing=True) as notes:
+            allowed = terms.pins_for(caller, pins or {})
+            command = self._ask(request, allowed, caller)
+            command.pins = decode(encode(allowed))
+            command.budget = terms.budget_for(caller, _internal.check_budget(self._bus, budget))
+            earlier = await notes.one(FIRST_COMMAND, Ask) if idempotency_key is not None else None
+            async with nullcontext() if earlier else self._dispatch.runner.admit(id):
+                earlier = earlier or await notes.begin(command, secret=self._secret)
+                _require_same(earlier, command, pins or (), budget or ())
+                await self._dispatch.runner.notify(id)
+            return self._screen.state(await self._dispatch.taken(notes, 1, 1), caller)
 
     async def send(
         self,
@@ -119,11 +120,12 @@ class Core:
         idempotency_key: str | None = None,
     ) -> State:
         """Another message, which is handled after those before it."""
-        notes = self._notes(id, caller, writing=True)
-        name = idempotency_key and key_note(digest(idempotency_key))
+        name = key_note(digest(idempotency_key)) if idempotency_key else None
 
         async def compose(snapshot: Snapshot) -> Command | int:
-            command = self._command(request, snapshot.first.pins)
+            pins = self._pins_from(caller, id)
+            command = self._ask(request, snapshot.pins | pins, caller)
+            command.pins, command.by_staff = pins, not self._terms.owns(caller, id)
             if name and (number := await notes.one(name, int)):
                 _require_same(await notes.one(command_note(number), Ask), command, (), ())
                 return number
@@ -132,9 +134,10 @@ class Core:
                 raise Overloaded(f"The session has {limit} messages in line. Wait for a reply.")
             return command
 
-        async with self._runner.admit(id):
-            number = await self._post(notes, compose, name or None, lambda: self._secret)
-        return await self._taken(notes, number, number)
+        with self._reach(id, caller, writing=True) as notes:
+            async with self._dispatch.runner.admit(id):
+                number = await self._dispatch.post(notes, compose, name, lambda: self._secret)
+            return self._screen.state(await self._dispatch.taken(notes, number, number), caller)
 
     async def answer(
         self,
@@ -147,41 +150,66 @@ class Core:
         caller: Caller = _ANYONE,
     ) -> State:
         """Give a person's answer. Returns the state of the message that asked."""
-        notes = self._notes(id, caller, writing=True)
-        if caller.access == "talk":
-            raise Forbidden("This caller cannot answer questions. Wait for someone who can.")
         command, message, secret = Decide(question, decision, value, note, caller.name), 1, False
-        command.check()
 
         async def compose(snapshot: Snapshot) -> Command:
             nonlocal message, secret
-            asked = snapshot.pending(command)
+            asked = snapshot.pending(question)
+            self._terms.require_say(caller, asked, decision)
             message, secret = snapshot.message_of(asked), asked.secret
             return command
 
-        number = await self._post(notes, compose, None, lambda: secret)
-        return await self._taken(notes, number, message)
+        with self._reach(id, caller, writing=True) as notes:
+            command.check()
+            command.pins = self._pins_from(caller, id)
+            number = await self._dispatch.post(notes, compose, None, lambda: secret)
+            return self._screen.state(await self._dispatch.taken(notes, number, message), caller)
 
     async def cancel(self, id: str, *, caller: Caller = _ANYONE) -> State:
         """Stop every message that has not ended. The session can still be sent others."""
+        with self._reach(id, caller, writing=True) as notes:
+            number = await self._dispatch.cancel(notes)
+            return self._screen.state(await self._dispatch.taken(notes, number, None), caller)
 
-        async def compose(snapshot: Snapshot) -> Command:
-            return Cancel()
+    async def restart(self, id: str, message: int, *, caller: Caller = _ANYONE) -> State:
+        """Begin a stalled message anew. It keeps only the effects that it finished."""
 
-        notes = self._notes(id, caller, writing=True)
-        number = await self._post(notes, compose, None, bool)
-        return await self._taken(notes, number, None)
+        async def compose(_: Snapshot) -> Command:
+            (await Snapshot.at(notes, message)).require_stalled(message)
+            return Restart(message, self._pins_from(caller, id))
+
+        with self._reach(id, caller, writing=True) as notes:
+            async with self._dispatch.runner.admit(id):
+                number = await self._dispatch.post(notes, compose)
+            return self._screen.state(await self._dispatch.taken(notes, number, message), caller)
+
+    async def repin(self, caller: Caller) -> None:
+        """Apply a caller's pins to its unfinished sessions now, and not at its next message."""
+        self._require_open(writing=True)
+        pins, own = _internal.check_pins(self._bus, caller.pins), Caller(caller.name)
+
+        async def compose(snapshot: Snapshot) -> Command | int:
+            return Pin(pins) if snapshot.pins | pins != snapshot.pins else snapshot.last_command
+
+        for info in await self._journal.sessions(*UNFINISHED, prefix=self._terms.prefix(own)):
+            with suppress(NotFound), self._reach(info.id, own, writing=True) as notes:
+                await self._dispatch.taken(notes, await self._dispatch.post(notes, compose), 1)
+
+    async def delete(self, id: str, *, caller: Caller = _ANYONE) -> None:
+        """Cancel what runs, and erase the session. Raises `Conflict` if an effect is in doubt."""
+        with self._reach(id, caller, writing=True) as notes:
+            await self._dispatch.erase(notes)
 
     async def state(
         self, id: str, message: int | None = None, *, caller: Caller = _ANYONE, wait: float = 0.0
     ) -> State:
         """By default the latest message's, after up to `wait` seconds for it to end or to wait."""
-        notes = self._notes(id, caller)
-        number = message or (await Snapshot.at(notes)).latest
-        async for snapshot in self._snapshots(notes, number, wait):
-            if (state := snapshot.state(number)).status not in ("queued", "running"):
-                break
-        return self._typed(state)
+        with self._reach(id, caller) as notes:
+            number = message or (await Snapshot.at(notes)).latest
+            async for snapshot in self._dispatch.snapshots(notes, number, wait):
+                if (state := snapshot.state(number)).status not in ("queued", "running"):
+                    break
+            return self._screen.state(state, caller)
 
     async def events(
         self, id: str, *, caller: Caller = _ANYONE, after: int = 0
@@ -191,32 +219,40 @@ class Core:
         It gives `None` when it has caught up or been quiet for a while, and nothing at all
         `after` the state.
         """
-        notes, unread = self._notes(id, caller), max(after // BATCH, 1)
-        async for snapshot in self._snapshots(notes, 1, math.inf):
-            last = snapshot.view.batches
-            for batch in range(unread, last + 1):
-                events = await notes.one(events_note(batch), list[dict[str, Any]])
-                for number, event in enumerate(events or (), batch * BATCH):
-                    if number > after:
-                        yield number, event
-            unread = max(unread, last + 1)
-            if snapshot.resting or snapshot.stall:
-                if after != (end := last * BATCH + BATCH - 1):
-                    yield end, await self.state(id, snapshot.latest, caller=caller)
-                return
-            yield after, None
+        async for batch in self._batches(id, caller, after):
+            for item in batch:
+                await checkpoint()  # or a long replay would hold the loop, and could not be left
+                yield item
 
     async def questions(self, *, caller: Caller = _ANYONE) -> list[Question]:
-        """What waits for a person in the caller's sessions: the oldest 1,000."""
+        """What this caller can answer, in any session that it reaches: the oldest 1,000."""
         self._require_open()
-        return (await self._journal.questions(prefix=self._terms.prefix(caller)))[:_MAX_LISTED]
+        with refusals_for(caller):
+            pending = await self._journal.questions(prefix=self._terms.prefix(caller))
+        theirs = (q for q in pending if not q.to_user or self._terms.owns(caller, q.session))
+        return self._screen.questions(theirs, caller)[:_MAX_LISTED]
+
+    async def sessions(
+        self, *, caller: Caller = _ANYONE, cursor: str | None = None, limit: int = 20
+    ) -> Page[SessionSummary]:
+        """A page of the sessions that the caller reaches. The last to change is first."""
+        self._require_open()
+        with refusals_for(caller):
+            return await self._history.sessions(self._terms.prefix(caller), cursor, limit)
+
+    async def messages(
+        self, id: str, *, caller: Caller = _ANYONE, cursor: str | None = None, limit: int = 100
+    ) -> Page[Exchange]:
+        """A page of the conversation, from its start."""
+        with self._reach(id, caller) as notes:
+            return await self._history.messages(notes, caller, cursor, limit)
 
     async def _check(self) -> None:
         """Raise what keeps it from taking work, if anything does."""
         self._require_open(writing=True)
         with anyio.move_on_after(_READY_S):
             await self._journal._store.check()
-            await self._runner.check()
+            await self._dispatch.runner.check()
             return
         raise Closed(f"The journal or Temporal gave no answer in {_READY_S:g} s. Check them.")
 
@@ -224,10 +260,7 @@ class Core:
         """Take no more work, let that in hand finish for a while, and end every wait."""
         if self._opened and not self._draining:
             self._draining = True
-            try:
-                await self._runner.stop()
-            finally:
-                await self._changes.close()
+            await self._dispatch.stop()
 
     async def __aenter__(self) -> Self:
         if self._opened:
@@ -237,10 +270,9 @@ class Core:
             await self._journal._store.upgrade()
             if self._temporal is None:
                 await stack.enter_async_context(self._bus)
-            self._runner = self._new_runner()
-            await self._runner.start()
-            self._changes, self._draining = Changes(self._journal._store.updated), False
-            self._opened = stack.pop_all()
+            await (runner := self._new_runner()).start()
+            self._dispatch = Dispatch(self._journal, runner, remembers=self._temporal is not None)
+            self._opened, self._draining = stack.pop_all(), False
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
@@ -267,71 +299,45 @@ class Core:
         if writing and self._draining:
             raise Closed("The service is stopping. Try again in a moment.")
 
-    def _notes(self, id: str, caller: Caller, *, writing: bool = False) -> Notes:
+    @contextmanager
+    def _reach(self, id: str, caller: Caller, *, writing: bool = False) -> Iterator[Notes]:
+        """The session, if the caller may reach it. What the block raises is worded for them."""
         self._require_open(writing=writing)
         if not (re.fullmatch("[0-9a-f]{40}", id) and id.startswith(self._terms.prefix(caller))):
             raise no_session(id)
-        return Notes(self._journal, id)
+        with refusals_for(caller):
+            yield Notes(self._journal, id)
 
-    def _command(self, request: Any, pins: Mapping[str, Any]) -> Ask:
-        _internal.check_request(self._bus, self._actor, request, pins)
-        return Ask(msgspec.Raw(encode(request)), _internal.traceparent(), self._timeout)
+    def _pins_from(self, caller: Caller, id: str) -> dict[str, Any]:
+        """Staff act in a customer's session under the customer's pins, and never their own."""
+        return _internal.check_pins(self._bus, caller.pins if self._terms.owns(caller, id) else {})
 
-    async def _post(
-        self,
-        notes: Notes,
-        compose: Callable[[Snapshot], Awaitable[Command | int]],
-        key: str | None,
-        secret: Callable[[], bool],
-    ) -> int:
-        """`compose` gives the command for the session as it stands, or the number that it has."""
-        for _ in range(_MAX_RACES):
-            command = await compose(snapshot := await Snapshot.at(notes))
-            number = (
-                command if isinstance(command, int) else await snapshot.post(command, key, secret())
-            )
-            if number:
-                await self._runner.notify(notes.session)
-                return number
-        raise Overloaded("Too many requests are writing to this session at once. Try again.")
+    def _ask(self, request: Any, pins: Mapping[str, Any], caller: Caller) -> Ask:
+        with request_refusals_for(caller, pinned=self._pinned):
+            _internal.check_request(self._bus, self._actor, request, pins)
+        sent = msgspec.Raw(encode(request))
+        return Ask(sent, _internal.traceparent(), self._timeout, at=time.time())
 
-    async def _taken(self, notes: Notes, command: int, message: int | None) -> State:
-        # Temporal remembers a notification. Without it, only a taken command survives a crash.
-        async for snapshot in self._snapshots(notes, 1, 0 if self._temporal else _QUIET_S):
-            if self._temporal or snapshot.view.taken >= command or snapshot.stall:
-                break
-        else:
-            raise Closed("The request is kept, but was not begun. Send it again with the same key.")
-        message = message or snapshot.latest
-        snapshot = snapshot if message == 1 else await Snapshot.at(notes, message)
-        return self._typed(snapshot.state(message))
-
-    def _typed(self, state: State) -> State:
-        state.reply = _internal.typed_reply(self._actor, state.reply)
-        return state
-
-    async def _snapshots(
-        self, notes: Notes, message: int, seconds: float
-    ) -> AsyncIterator[Snapshot]:
-        """One now, and another after each change or quiet spell."""
-        id, deadline, seen = notes.session, anyio.current_time() + seconds, None
-        snapshot = await Snapshot.at(notes, message)
-        if caught_up := snapshot.stale:
-            await self._runner.notify(id)
-        elif snapshot.stall or not snapshot.resting:
-            await self._runner.revive(id)
-        yield snapshot
-        while (left := deadline - anyio.current_time()) > 0 and not self._changes.closed:
-            if self._changes.waiting >= _MAX_WAITING:
-                raise Overloaded(f"{_MAX_WAITING:,} requests are waiting for sessions. Try again.")
-            before, seen = seen, await self._changes.after(id, seen, min(left, _QUIET_S))
-            snapshot = await Snapshot.at(notes, message)
-            if snapshot.stale and not caught_up:
-                caught_up = True
-                await self._runner.notify(id)
-            elif seen == before and left > _QUIET_S:
-                await self._runner.revive(id)
-            yield snapshot
+    async def _batches(
+        self, id: str, caller: Caller, after: int
+    ) -> AsyncIterator[list[tuple[int, dict[str, Any] | State | None]]]:
+        """What `events` gives, in lists of those that are ready at once."""
+        unread = max(after // BATCH, 1)
+        with self._reach(id, caller) as notes:
+            async for snapshot in self._dispatch.snapshots(notes, 1, math.inf):
+                last = snapshot.view.batches
+                for batch in range(unread, last + 1):
+                    events = await notes.one(events_note(batch), list[dict[str, Any]])
+                    new = (e for e in enumerate(events or (), batch * BATCH) if e[0] > after)
+                    screened = ((n, self._screen.event(event, caller)) for n, event in new)
+                    if shown := [(number, event) for number, event in screened if event]:
+                        yield [*shown]
+                unread = max(unread, last + 1)
+                if snapshot.resting or snapshot.stall:
+                    if after != (end := last * BATCH + BATCH - 1):
+                        yield [(end, await self.state(id, snapshot.latest, caller=caller))]
+                    return
+                yield [(after, None)]
 
 
 def _require_same(

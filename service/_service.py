@@ -20,6 +20,9 @@ class Service(Core):
     Servers can share a journal. A server or a worker takes over from another that has been silent
     for `takeover` seconds. A session begins with `pins` and `budget`, and each message gets
     `timeout`. A caller can lower the budget, and set `open_pins`.
+
+    `show(item, usual, caller)` decides what a caller gets of each event, `Question` and `State`.
+    `usual` is what they would get without it, and `None` withholds the item.
     """
 
     def asgi(

@@ -27,6 +27,7 @@ from weir.cli._commands import app
 from weir.journal import Journal
 from weir.service import Service
 from weir.service._commands.records import Problem
+from weir.service._history import AnsweredQuestion, Exchange, Page, SessionSummary
 
 PROMISED = Path(__file__).with_name("public_api.txt")
 REFERENCE = Path(__file__).parents[1] / "docs" / "reference.md"
@@ -34,6 +35,7 @@ PACKAGES = ("bus", "actors", "journal", "service", "telemetry", "shopsite", "cli
 
 # Weir makes these, so users meet their members and never their constructors.
 RETURNED = (Artifacts, EventStream, Reservation, Problem)
+RETURNED += (Page, SessionSummary, Exchange, AnsweredQuestion)
 RETURNED += (Plan, PlanStep, StepResult, Finding, RouterScore, Misroute)
 HANDLES = (Context, Session, Turn, *RETURNED)
 PROTOCOLS = ("__aenter__", "__enter__", "__aiter__", "__contains__", "__getitem__")

@@ -296,12 +296,18 @@ class Context:
             yield Context(frame, self._ledger)
 
     async def question(
-        self, text: str, returns: TypeForm[T], *, about: object = None, expires: float | None = None
+        self,
+        text: str,
+        returns: TypeForm[T],
+        *,
+        about: object = None,
+        expires: float | None = None,
+        to_user: bool = False,
     ) -> T:
         """Ask a person for a value of the type `returns`. `about` is data to show with it.
 
         The deadline stands still meanwhile. Raises `Denied` if they decline, and `Expired` after
-        `expires` seconds.
+        `expires` seconds. With `to_user`, it is for the session's own user, and not for staff.
         """
         if expires is not None:
             require_amount("expires", expires)
@@ -309,7 +315,7 @@ class Context:
 
         async def work(ctx: Context) -> T:
             return await Asking(ctx._frame, ctx._ledger).get_answer(
-                text, about, schema, expires, ctx
+                text, about, schema, expires, ctx, to_user=to_user
             )
 
         return await self.step("question", work, effect="read_only", returns=returns)

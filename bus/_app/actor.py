@@ -27,12 +27,14 @@ class Approval:
 
     If that is text, such as what the cart holds, it is shown beside the input. The rule runs again
     after the answer, and if it now shows something else, the person is asked again. With no answer
-    in `expires` seconds, the caller gets `Expired`.
+    in `expires` seconds, the caller gets `Expired`. With `to_user`, it is the session's own user
+    who confirms, and not staff.
     """
 
     rule: Callable[[Any, AnyContext], object] | None = None
     _: KW_ONLY
     expires: float | None = None
+    to_user: bool = False
 
     def __post_init__(self) -> None:
         if not (self.rule is None or takes(self.rule, 2)):

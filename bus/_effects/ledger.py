@@ -66,6 +66,7 @@ class Answer(msgspec.Struct, omit_defaults=True):
     note: str = ""
     value: msgspec.Raw = msgspec.Raw(b"null")
     withdrawn: bool = False  # by a later turn, and not refused by a person
+    from_user: bool = False
 
 
 class SavedLedger(msgspec.Struct, omit_defaults=True):

@@ -47,6 +47,8 @@ class Asking(NamedTuple):
         input: object,
         details: str,
         expires: float | None,
+        *,
+        to_user: bool = False,
     ) -> Question:
         """Its id comes from all that it shows, so an answer can cover nothing else."""
         frame, session, now = self.frame, self.frame.session, time.time()
@@ -56,7 +58,7 @@ class Asking(NamedTuple):
         return Question(
             digest(session.id, frame.path, shown.decode())[:12], kind, session.id, frame.turn,
             subject, now, input, details, expires_at=expires and now + expires,
-            actor=frame.sender.name, path=frame.path,
+            to_user=bool(to_user), actor=frame.sender.name, path=frame.path,
         )  # fmt: skip
 
     def answer_to(self, question: Question) -> Answer | None:
@@ -69,7 +71,11 @@ class Asking(NamedTuple):
                         f"It was withdrawn, and not done ({subject}). {answer.note}".strip()
                     )
                 raise Denied(f"A person refused, so it was not done ({subject}).{note}")
-        if (given := self.ledger.answers.get(question.id)) and given.by:
+        given = self.ledger.answers.get(question.id)
+        if given and given.from_user and not question.to_user:  # the code now wants staff's word
+            self.ledger.forget_answer(question.id)
+            return None
+        if given and given.by:
             self.frame.span.set_attribute("weir.answered_by", given.by)
         return given
 
@@ -94,12 +100,19 @@ class Asking(NamedTuple):
             raise Expired(f"Nobody answered in time, so it was not done ({question.subject[:80]}).")
 
     async def get_answer(
-        self, text: str, about: Any, schema: Schema[T], expires: float | None, ctx: AnyContext
+        self,
+        text: str,
+        about: Any,
+        schema: Schema[T],
+        expires: float | None,
+        ctx: AnyContext,
+        *,
+        to_user: bool,
     ) -> T:
         """An answer of the wrong type leaves the question open."""
         if schema.secret:
             self.frame.session.owner.recorder.expect_secret()
-        plain = self.compose("question", text, about, "", expires)
+        plain = self.compose("question", text, about, "", expires, to_user=to_user)
         question = msgspec.structs.replace(plain, schema=schema.json_schema(), secret=schema.secret)
         while True:
             if answer := self.answer_to(question):

@@ -337,13 +337,17 @@ class StepRun:
                 why = f"{type(error).__name__}: {text_of(error)}"
                 raise ActorFailed(f"Not run: the approval rule raised {why}") from error
         lines = [f"Already done, unknown to the caller: {r.line}" for r in self._unconfirmed()]
+        # Those lines quote other calls, and only staff can judge them.
+        to_user = bool(self.approval and self.approval.to_user and not lines)
         if not (said or lines) and asking.was_asked:
             lines.append("Things have changed since this was last shown.")
         if not (said or lines):
             return None
         details = "\n".join([*lines, said] if isinstance(said, str) else lines).strip()
         expires = self.approval.expires if self.approval else None
-        return asking.compose("approval", self.subject, self.input, details, expires)
+        return asking.compose(
+            "approval", self.subject, self.input, details, expires, to_user=to_user
+        )
 
 
 def _is_plain_struct(cls: type) -> bool:

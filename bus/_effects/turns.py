@@ -93,7 +93,9 @@ class Turns:
         data = Codec(Any, "The answer").encode(_CONFIRMED if settling and value is None else value)
         size = len(data) + len(Codec(Any, "The note").encode([by, note]))
         require_size("The answer is", size, "Shorten it.")
-        answer = Answer(question.turn, question.path, granted, by, note, data)
+        answer = Answer(
+            question.turn, question.path, granted, by, note, data, from_user=question.to_user
+        )
         woken = [runner for number, runner in self.unfinished.items() if number == question.turn]
         if settling:
             [record] = (r for r in ledger.in_state("doubt") if ledger.question_about(r).id == id)

@@ -7,9 +7,11 @@ import msgspec
 
 from weir.bus import Bus, _internal
 from weir.bus.errors import ConfigError, JournalError
+from weir.bus.lowlevel import encode
 from weir.journal import Journal
 
-from .records import MAX_UNREAD, VIEW, Command, View, command_note
+from .records import FIRST_COMMAND, MAX_UNREAD, VIEW, Ask, Command, View, command_note
+from .terms import Conflict
 
 T = TypeVar("T")
 
@@ -40,6 +42,15 @@ class Notes:
     async def one(self, name: str, kind: type[T]) -> T | None:
         found: T | None = (await self.get({name: kind})).get(name)
         return found
+
+    async def begin(self, first: Ask, *, secret: bool) -> Ask | None:
+        """Leave the first command. If the session has one already, that is returned."""
+        store = self.journal._store
+        if await store.add_notes(self.session, {FIRST_COMMAND: encode(first)}, secret=secret):
+            return None
+        if earlier := await self.one(FIRST_COMMAND, Ask):
+            return earlier
+        raise Conflict("The session of this idempotency key has been deleted. Use a new key.")
 
     async def view(self) -> View:
         return await self.one(VIEW, View) or View()

@@ -35,6 +35,10 @@ def state_note(message: int) -> str:
     return f"message {message}"
 
 
+def turn_note(message: int) -> str:
+    return f"turn of {message}"
+
+
 def events_note(batch: int) -> str:
     return f"events {batch}"
 
@@ -43,13 +47,15 @@ FIRST_COMMAND, VIEW, STALL = command_note(1), "view", "stall"
 
 
 class Ask(msgspec.Struct, tag="Ask", omit_defaults=True):
-    """The first one also has the session's pins and budget."""
+    """The first one has the session's pins and budget, and a later one its owner's pins."""
 
     request: Raw
     traceparent: str = ""
     timeout: float | None = None
     pins: dict[str, Any] = {}
     budget: dict[str, float] = {}
+    at: float | None = None
+    by_staff: bool = False
 
 
 class Decide(msgspec.Struct, tag="Decide", omit_defaults=True):
@@ -58,6 +64,7 @@ class Decide(msgspec.Struct, tag="Decide", omit_defaults=True):
     value: Any = None
     note: str = ""
     by: str = ""
+    pins: dict[str, Any] = {}
 
     def check(self) -> None:
         try:
@@ -75,7 +82,16 @@ class Cancel(msgspec.Struct, tag="Cancel"):
     pass
 
 
-Command = Ask | Decide | Cancel
+class Restart(msgspec.Struct, tag="Restart"):
+    message: int
+    pins: dict[str, Any] = {}
+
+
+class Pin(msgspec.Struct, tag="Pin"):
+    pins: dict[str, Any]
+
+
+Command = Ask | Decide | Cancel | Restart | Pin
 
 
 class Problem(msgspec.Struct, omit_defaults=True):
@@ -106,10 +122,14 @@ class Open(msgspec.Struct, omit_defaults=True):
     status: Status
     trace_id: str | None = None
     cancelled: bool = False
+    restart: bool = False  # if it stalls again
 
 
 class View(msgspec.Struct, omit_defaults=True):
-    """The session as its runner last saw it. `taken` is the number of the last command taken."""
+    """The session as its runner last saw it. `taken` is the number of the last command taken.
+
+    `pins` are those that its owner has brought since the first message.
+    """
 
     taken: int = msgspec.field(default=0, name="letters")
     batches: int = 0
@@ -118,6 +138,7 @@ class View(msgspec.Struct, omit_defaults=True):
     open: dict[int, Open] = {}
     questions: tuple[Question, ...] = ()
     spent: dict[str, float] = {}
+    pins: dict[str, Any] = {}
 
 
 class Stall(msgspec.Struct):

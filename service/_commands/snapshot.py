@@ -8,7 +8,6 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from weir.bus import Question
-from weir.bus._internal import DECISIONS
 from weir.bus.errors import NotFound, Overloaded
 from weir.bus.lowlevel import encode
 
@@ -23,6 +22,7 @@ from .records import (
     Command,
     Decide,
     Problem,
+    Restart,
     Stall,
     State,
     View,
@@ -58,7 +58,10 @@ class Snapshot:
         unread = await notes.unread(view)
         stalled, stale = any(entry.status == "stalled" for entry in view.open.values()), False
         if view.resting and (view.questions or stalled):
-            info = await notes.journal.session(notes.session)
+            try:
+                info = await notes.journal.session(notes.session)
+            except NotFound:  # it has just been deleted, and that error names the journal
+                raise no_session(notes.session) from None
             answered = {q.id for q in view.questions} != {q.id for q in info.questions}
             stale = answered or stalled != (info.status in ("diverged", "interrupted"))
         stall = found.get(STALL)
@@ -70,6 +73,18 @@ class Snapshot:
     def latest(self) -> int:
         asks = (number for number, command in self.unread.items() if isinstance(command, Ask))
         return max(asks, default=self.view.latest)
+
+    @property
+    def last_command(self) -> int:
+        return self.view.taken + len(self.unread)
+
+    @property
+    def pins(self) -> dict[str, Any]:
+        """Those that the service has given the session, or is about to."""
+        pins = self.first.pins | self.view.pins
+        for command in self.unread.values():
+            pins |= {} if isinstance(command, Cancel) else command.pins
+        return pins
 
     @property
     def resting(self) -> bool:
@@ -85,17 +100,12 @@ class Snapshot:
         }
         return tuple(question for question in self.view.questions if question.id not in answered)
 
-    def pending(self, command: Decide) -> Question:
-        """The question that this command decides."""
+    def pending(self, id: str) -> Question:
         for question in self.questions:
-            if question.id == command.question and (question.expires_at or math.inf) > time.time():
-                if command.decision not in (decisions := DECISIONS[question.kind]):
-                    raise Conflict(
-                        f"This is of the kind {question.kind!r}. Use {' or '.join(decisions)}."
-                    )
+            if question.id == id and (question.expires_at or math.inf) > time.time():
                 return question
         raise NotFound(
-            f"The session has no pending question {command.question[:40]!r}. It has been answered, "
+            f"The session has no pending question {id[:40]!r}. It has been answered, "
             "has expired, or what it showed has changed. Get the session's state again."
         )
 
@@ -107,19 +117,35 @@ class Snapshot:
         id, state = self.notes.session, self.kept
         if state is None and not isinstance(self.unread.get(message), Ask):
             raise NotFound(f"Session {id} has no message {message}. Its latest is {self.latest}.")
-        state = state or State(id, message, "queued")
-        prompted = any(isinstance(command, Decide | Cancel) for command in self.unread.values())
+        return self.up_to_date(state or State(id, message, "queued"))
+
+    def up_to_date(self, state: State) -> State:
+        """What was noted of a message, with what has happened to the session since."""
+        prompted = any(
+            isinstance(command, Decide | Cancel)
+            or (isinstance(command, Restart) and command.message == state.message)
+            for command in self.unread.values()
+        )
         if self.stall and state.status not in ("done", "failed"):
             state = replace(state, status="stalled", error=self.stall)
         elif (prompted or self.stale) and state.status in ("waiting", "in_doubt", "stalled"):
             state = replace(state, status="queued")
         return replace(state, questions=self.questions, spent=self.view.spent)
 
+    def require_stalled(self, message: int) -> None:
+        if (status := self.state(message).status) != "stalled":
+            raise Conflict(f"Message {message} is {status}. Only a stalled one can be restarted.")
+        if self.stall:
+            raise Conflict(
+                "The whole session cannot be opened by the app as it now is, so a restart would "
+                "not help. Wait until the app is mended, or start another session."
+            )
+
     async def post(self, command: Command, key: str | None, secret: bool) -> int | None:
         """Its number, or `None` if another command has taken its place or its key meanwhile."""
         if len(self.unread) >= MAX_UNREAD + isinstance(command, Cancel):
             raise Overloaded(f"The session has {MAX_UNREAD} unread messages. Wait for a reply.")
-        number = self.view.taken + len(self.unread) + 1
+        number = self.last_command + 1
         notes: dict[str, Any] = {command_note(number): encode(command)}
         notes |= {} if key is None else {key: encode(number)}
         added = await self.notes.journal._store.add_notes(self.notes.session, notes, secret=secret)
@@ -127,4 +153,4 @@ class Snapshot:
 
 
 def no_session(id: str) -> NotFound:
-    return NotFound(f"You have no session {id[:60]!r}. It may have been pruned. Start another.")
+    return NotFound(f"You have no session {id[:60]!r}. It may have been deleted. Start another.")

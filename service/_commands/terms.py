@@ -7,7 +7,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from weir.bus import WeirError
+from weir.bus import Question, WeirError
+from weir.bus._internal import DECISIONS, Decision
 
 _PART = 16
 
@@ -17,16 +18,16 @@ class Forbidden(WeirError):
 
 
 class Conflict(WeirError):
-    """An idempotency key was used for another request, or an answer does not suit its question."""
+    """A key was used for another request, or the session as it stands does not allow this."""
 
 
 @dataclass(frozen=True)
 class Caller:
-    """A name that owns sessions, with `pins` for those that it starts, such as its tenant.
+    """A name that owns sessions, with `pins` for them, such as its tenant.
 
-    They replace the service's pins of the same name.
-    Its `access` is to its "own" sessions, only to "talk" in those without answering their
-    questions, or to "all" of the app's, as for staff.
+    They replace the service's pins of the same name, and apply whenever it sends or answers in a
+    session of its own. Its `access` is to its "own" sessions, or to "all" of the app's, as for
+    staff. One that can only "talk" in its own sees and answers only what is meant for the user.
     """
 
     name: str = ""
@@ -49,6 +50,17 @@ class Terms:
         """The start of the ids that it can reach, so that ownership needs no look-up."""
         return digest(self.app)[:8] + ("" if caller.access == "all" else digest(caller.name))
 
+    def owns(self, caller: Caller, session: str) -> bool:
+        return session.startswith(self.prefix(Caller(caller.name)))
+
+    def require_say(self, caller: Caller, question: Question, decision: Decision) -> None:
+        if question.to_user and not self.owns(caller, question.session):
+            raise Forbidden("This question is for the session's own user. Wait for their answer.")
+        if caller.access == "talk" and not question.to_user:
+            raise Forbidden("This caller cannot answer this question. Wait for someone who can.")
+        if decision not in (decisions := DECISIONS[question.kind]):
+            raise Conflict(f"This is of the kind {question.kind!r}. Use {' or '.join(decisions)}.")
+
     def new_id(self, caller: Caller, key: str | None) -> str:
         own = secrets.token_hex(_PART // 2) if key is None else digest(key)
         return self.prefix(Caller(caller.name)) + own
@@ -65,12 +77,11 @@ class Terms:
                 )
         return {**asked, **fixed}
 
-    def budget_for(self, asked: Mapping[str, float]) -> dict[str, float]:
+    def budget_for(self, caller: Caller, asked: Mapping[str, float]) -> dict[str, float]:
         for meter, amount in asked.items():
             if amount > (limit := self.budget.get(meter, math.inf)):
-                raise Forbidden(
-                    f"A budget of {amount:g} {meter} is not allowed. Ask for 0 to {limit:g}."
-                )
+                remedy = "less" if caller.access == "talk" else f"0 to {limit:g}"
+                raise Forbidden(f"A budget of {amount:g} {meter} is not allowed. Ask for {remedy}.")
         return {**self.budget, **asked}
 
 

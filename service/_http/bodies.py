@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 MAX_WAIT_S = 60
 MAX_KEY_CHARS = 255
+_PAGING = ("cursor", "limit")
 _READ_S = 30
 _ENVELOPE_BYTES = 4_096
 
@@ -73,6 +74,14 @@ def number(text: str | None, name: str, most: float) -> float:
     if not re.fullmatch(r"[0-9]{1,18}(\.[0-9]{1,18})?", text or "0") or float(text or 0) > most:
         raise SchemaViolation(f"{name} must be a number from 0 to {most:,}.")
     return float(text or 0)
+
+
+def paging(request: Request) -> dict[str, Any]:
+    """The cursor and the limit, if they are given. The service checks them."""
+    given: dict[str, Any] = {k: v for k, v in request.query_params.items() if k in _PAGING}
+    if re.fullmatch("[0-9]{1,9}", given.get("limit", "")):
+        given["limit"] = int(given["limit"])
+    return given
 
 
 def idempotency_key(request: Request) -> str | None:

@@ -10,14 +10,15 @@ from weir.bus._internal import reply_schema
 from weir.bus.lowlevel import Schema
 
 from .._commands.records import Problem, State
+from .._history import MAX_PAGE, MESSAGES_CURSOR, SESSIONS_CURSOR, Exchange, SessionSummary
 from .bodies import MAX_KEY_CHARS, MAX_WAIT_S, Answer, Send, Start
 
 _AT = "#/components/schemas/"
 _REFUSALS = {
     401: "The credentials are missing or wrong.",
-    403: "The origin, the host, a pin or the budget is not allowed.",
+    403: "The origin, the host, a pin, the budget or this caller's answer is not allowed.",
     404: "The caller has no such session, message or pending question.",
-    409: "The idempotency key was used for another request, or the decision does not suit.",
+    409: "The idempotency key is spent, or the session as it stands does not allow this.",
     413: "The body is over its cap.",
     415: "The body is not declared as JSON.",
     422: "Something is off its schema. `path` names the field.",
@@ -41,18 +42,25 @@ def document(actor: Actor[Any, Any], *, bearer: bool) -> dict[str, Any]:
         "204": {"description": "The session is at rest, and the caller has seen it all."},
     }
     pending = _object(questions={"type": "array", "items": _ref("Question")})
-    listed = {"200": _response("Those of all the caller's sessions.", pending)}
+    listed = {"200": _response("Those that the caller can answer.", pending)}
+    sessions = _page("The last to change is first.", "SessionSummary")
+    messages = _page("The oldest is first.", "Exchange")
+    erased = {"204": {"description": "It has been erased."}}
     well = {"200": _response("It is.", _object(ok={"type": "boolean"}))}
     one = "/sessions/{session}"
-    asked = f"{one}/questions/{{question}}"
+    said, asked = f"{one}/messages", f"{one}/questions/{{question}}"
     operations: list[tuple[str, str, str, list[Any], str | None, Any]] = [
         ("post", "/sessions", "start", [key, wait], "Start", posted),
         ("get", one, "getSession", [session, wait], None, state),
-        ("post", f"{one}/messages", "send", [session, key, wait], "Send", posted),
-        ("get", f"{one}/messages/{{message}}", "getMessage", [session, message, wait], None, state),
+        ("post", said, "send", [session, key, wait], "Send", posted),
+        ("get", f"{said}/{{message}}", "getMessage", [session, message, wait], None, state),
         ("get", f"{one}/events", "streamEvents", [session, last], None, stream),
         ("post", f"{one}/cancel", "cancel", [session, wait], None, posted),
         ("post", asked, "answer", [session, question, wait], "Answer", posted),
+        ("get", "/sessions", "listSessions", _paging(SESSIONS_CURSOR), None, sessions),
+        ("delete", one, "deleteSession", [session], None, erased),
+        ("get", said, "listMessages", [session, *_paging(MESSAGES_CURSOR)], None, messages),
+        ("post", f"{said}/{{message}}/restart", "restart", [session, message, wait], None, posted),
         ("get", "/questions", "listQuestions", [], None, listed),
         ("get", "/healthz", "isAlive", [], None, well),
         ("get", "/readyz", "isReady", [], None, well),
@@ -63,7 +71,7 @@ def document(actor: Actor[Any, Any], *, bearer: bool) -> dict[str, Any]:
         operation: dict[str, Any] = {"operationId": name, "parameters": parameters}
         operation |= {"requestBody": {"required": True, **_content(_ref(body))}} if body else {}
         operation |= {"security": [{"token": []}]} if bearer and responses is not well else {}
-        paths[path] = {method: {**operation, "responses": {**responses, **refusals}}}
+        paths.setdefault(path, {})[method] = {**operation, "responses": {**responses, **refusals}}
     schemes = {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}} if bearer else {}
     return {
         "openapi": "3.1.0",
@@ -79,14 +87,18 @@ def document(actor: Actor[Any, Any], *, bearer: bool) -> dict[str, Any]:
 
 def _schemas(actor: Actor[Any, Any]) -> dict[str, Any]:
     """The app's types have prefixes, since it may have a State or a Question of its own."""
-    ours = (Start, Send, Answer, State, Problem, Question)
+    ours = (Start, Send, Answer, State, Problem, Question, SessionSummary, Exchange)
     _, schemas = msgspec.json.schema_components(ours, ref_template=_AT + "{name}")
     request = _moved(Schema(actor.boundary.request).json_schema(), "Request.", schemas)
     reply = _moved(reply_schema(actor), "Reply.", schemas)
     cap = f"Up to {actor.boundary.max_request_bytes:,} bytes, as compact JSON."
     for name in ("Start", "Send"):
         schemas[name]["properties"]["request"] = {**request, "description": cap}
-    schemas["State"]["properties"]["reply"] = {"anyOf": [reply, {"type": "null"}]}
+    for name in ("State", "Exchange"):
+        schemas[name]["properties"]["reply"] = {"anyOf": [reply, {"type": "null"}]}
+    # A placeholder need not fit the schema of the secret that it stands for.
+    for name in ("SessionSummary", "Exchange"):
+        schemas[name]["properties"]["request"] = {"description": "As sent, but for secrets."}
     return {**schemas, "Refusal": _object(error=_ref("Problem"))}
 
 
@@ -99,6 +111,18 @@ def _moved(schema: dict[str, Any], prefix: str, into: dict[str, Any]) -> dict[st
 
 def _parameter(name: str, place: str, schema: dict[str, Any]) -> dict[str, Any]:
     return {"name": name, "in": place, "required": place == "path", "schema": schema}
+
+
+def _paging(cursor: str) -> list[dict[str, Any]]:
+    return [
+        _parameter("cursor", "query", {"type": "string", "pattern": f"^{cursor}$"}),
+        _parameter("limit", "query", {"type": "integer", "minimum": 1, "maximum": MAX_PAGE}),
+    ]
+
+
+def _page(order: str, item: str) -> dict[str, Any]:
+    page = _object(items={"type": "array", "items": _ref(item)}, next={"type": ["string", "null"]})
+    return {"200": _response(f"{order} `next` is the cursor of the next page, if any.", page)}
 
 
 def _response(description: str, schema: dict[str, Any]) -> dict[str, Any]:

@@ -1,11 +1,15 @@
 """The routes, each a few lines over `Service`."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from http import HTTPStatus
+from itertools import starmap
 from typing import Any
 
+import anyio
+from anyio.lowlevel import checkpoint
 from opentelemetry import context as otel
 from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
@@ -24,8 +28,20 @@ from weir.bus.lowlevel import encode
 from .._commands.records import MAX_ANSWER_BYTES, Problem, State
 from .._commands.terms import Caller, Conflict, Forbidden
 from .._core import Core
+from .._privacy import JOURNAL_FAILED
 from .._runners.protocol import logger
-from .bodies import MAX_WAIT_S, Answer, BadBody, Send, Start, idempotency_key, number, path_of, read
+from .bodies import (
+    MAX_WAIT_S,
+    Answer,
+    BadBody,
+    Send,
+    Start,
+    idempotency_key,
+    number,
+    paging,
+    path_of,
+    read,
+)
 from .guard import Guard, Unauthorized
 from .openapi import document
 
@@ -70,7 +86,7 @@ def http_app(service: Core, guard: Guard) -> Starlette:
     cors = Middleware(
         CORSMiddleware,
         allow_origins=guard.origins,
-        allow_methods=["GET", "POST"],
+        allow_methods=["GET", "POST", "DELETE"],
         allow_headers=["*"],
         allow_credentials=True,
     )
@@ -83,6 +99,10 @@ def http_app(service: Core, guard: Guard) -> Starlette:
             route("GET", "/sessions/{session}/events", api.events),
             route("POST", "/sessions/{session}/cancel", api.cancel),
             route("POST", "/sessions/{session}/questions/{question}", api.answer),
+            route("GET", "/sessions", api.sessions),
+            route("DELETE", "/sessions/{session}", api.delete),
+            route("GET", "/sessions/{session}/messages", api.messages),
+            route("POST", "/sessions/{session}/messages/{message}/restart", api.restart),
             route("GET", "/questions", api.questions),
             route("GET", "/openapi.json", api.openapi),
             Route("/healthz", api.health),
@@ -108,7 +128,7 @@ class _Api:
         state = await self._service.start(
             body.request, caller=caller, idempotency_key=key, pins=body.pins, budget=body.budget
         )
-        return await self._accepted(state, caller, wait)
+        return await self._accepted(request, state, caller, wait)
 
     async def send(self, request: Request, caller: Caller) -> Response:
         wait, key = _wait(request), idempotency_key(request)
@@ -116,7 +136,7 @@ class _Api:
         state = await self._service.send(
             _id(request), body.request, caller=caller, idempotency_key=key
         )
-        return await self._accepted(state, caller, wait)
+        return await self._accepted(request, state, caller, wait)
 
     async def answer(self, request: Request, caller: Caller) -> Response:
         wait, question = _wait(request), request.path_params["question"]
@@ -124,37 +144,50 @@ class _Api:
         state = await self._service.answer(
             _id(request), question, body.decision, body.value, note=body.note, caller=caller
         )
-        return await self._accepted(state, caller, wait)
+        return await self._accepted(request, state, caller, wait)
 
     async def cancel(self, request: Request, caller: Caller) -> Response:
         wait = _wait(request)
-        return await self._accepted(
-            await self._service.cancel(_id(request), caller=caller), caller, wait
-        )
+        state = await self._service.cancel(_id(request), caller=caller)
+        return await self._accepted(request, state, caller, wait)
+
+    async def restart(self, request: Request, caller: Caller) -> Response:
+        wait = _wait(request)
+        state = await self._service.restart(_id(request), _message(request), caller=caller)
+        return await self._accepted(request, state, caller, wait)
+
+    async def delete(self, request: Request, caller: Caller) -> Response:
+        await self._service.delete(_id(request), caller=caller)
+        return Response(status_code=204)
+
+    async def sessions(self, request: Request, caller: Caller) -> Response:
+        return _json(await self._service.sessions(caller=caller, **paging(request)))
+
+    async def messages(self, request: Request, caller: Caller) -> Response:
+        return _json(await self._service.messages(_id(request), caller=caller, **paging(request)))
 
     async def state(self, request: Request, caller: Caller) -> Response:
-        message = request.path_params.get("message")
-        if not (message is None or re.fullmatch("[1-9][0-9]{0,14}", message)):
-            raise NotFound("There is no such message. They are numbered from 1.")
+        message = _message(request) if "message" in request.path_params else None
         id, wait = _id(request), _wait(request)
-        return _json(
-            await self._service.state(id, message and int(message), caller=caller, wait=wait)
-        )
+        async with _while_connected(request) if wait else nullcontext():
+            return _json(await self._service.state(id, message, caller=caller, wait=wait))
+        return Response(status_code=204)  # which nobody is there to read
 
     async def questions(self, request: Request, caller: Caller) -> Response:
         return _json({"questions": await self._service.questions(caller=caller)})
 
     async def events(self, request: Request, caller: Caller) -> Response:
         after = int(number(request.headers.get("last-event-id"), "Last-Event-ID", _MAX_ID))
-        events = self._service.events(_id(request), caller=caller, after=after)
-        if (first := await anext(events, None)) is None:
+        batches = self._service._batches(_id(request), caller, after)
+        if (first := await anext(batches, None)) is None:
             return Response(status_code=204)  # which tells an EventSource not to come back
 
         async def stream() -> AsyncIterator[bytes]:
-            yield _frame(*first)
+            # One write for each read of the journal, between which a disconnection is noticed.
+            yield b"".join(starmap(_frame, first))
             with suppress(WeirError):  # the client comes back, and is told then
-                async for id, event in events:
-                    yield _frame(id, event)
+                async for batch in batches:
+                    yield b"".join(starmap(_frame, batch))
 
         headers = {**_PRIVATE, "X-Accel-Buffering": "no"}
         return StreamingResponse(stream(), media_type="text/event-stream", headers=headers)
@@ -169,16 +202,42 @@ class _Api:
         await self._service._check()
         return _json({"ok": True})
 
-    async def _accepted(self, state: State, caller: Caller, wait: float) -> Response:
-        with suppress(WeirError):  # an error here would pass for a refusal of the command
-            if wait:
-                id, message = state.session, state.message
-                state = await self._service.state(id, message, caller=caller, wait=wait)
+    async def _accepted(
+        self, request: Request, state: State, caller: Caller, wait: float
+    ) -> Response:
+        if wait:
+            with suppress(WeirError):  # an error here would pass for a refusal of the command
+                async with _while_connected(request):
+                    id, message = state.session, state.message
+                    state = await self._service.state(id, message, caller=caller, wait=wait)
         return _json(state, 202 if state.status in ("queued", "running") else 200)
 
 
 def _id(request: Request) -> str:
     return str(request.path_params["session"])
+
+
+def _message(request: Request) -> int:
+    if not re.fullmatch("[1-9][0-9]{0,14}", message := request.path_params["message"]):
+        raise NotFound("There is no such message. They are numbered from 1.")
+    return int(message)
+
+
+@asynccontextmanager
+async def _while_connected(request: Request) -> AsyncIterator[None]:
+    """Leave the block when the client does. A task group would wrap the block's errors."""
+
+    async def watch() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            await checkpoint()
+        scope.cancel()
+
+    with anyio.CancelScope() as scope:
+        watching = asyncio.create_task(watch())
+        try:
+            yield
+        finally:
+            watching.cancel()
 
 
 def _wait(request: Request) -> float:
@@ -203,8 +262,8 @@ async def _refuse(request: Request, error: Exception) -> Response:
         return _json({"error": Problem(kind, error.detail)}, error.status_code, error.headers)
     text = str(error).encode(errors="replace").decode()
     if isinstance(error, JournalError):  # its text names the store
-        logger.error("%s", text)
-        text = "The journal cannot be used. The server's log says why."
+        logger.error("%s", error.__cause__ if text == JOURNAL_FAILED else text)
+        text = JOURNAL_FAILED
     status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 503)
     path = path_of(error) if isinstance(error, SchemaViolation) else ""
     kind = (SchemaViolation if isinstance(error, BadBody) else type(error)).__name__

@@ -32,6 +32,8 @@ from .._commands.records import (
     Cancel,
     Decide,
     Open,
+    Pin,
+    Restart,
     Stall,
     State,
     Status,
@@ -39,6 +41,7 @@ from .._commands.records import (
     events_note,
     problem_of,
     state_note,
+    turn_note,
 )
 
 TRANSIENT = (JournalError, Overloaded, Closed)
@@ -81,6 +84,7 @@ class SessionRunner:
         self._session: Session
         self._view: View
         self._turns: dict[int, Turn[Any]]  # those of `view.open`
+        self._first_pins: Mapping[str, Any] = {}
 
     def notify(self, *, cancel: bool = False) -> None:
         """There may be commands. With `cancel`, its turns are cancelled even if none says so."""
@@ -122,7 +126,7 @@ class SessionRunner:
                     turn.cancel()
             return session
         first = await self._notes.one(FIRST_COMMAND, Ask)
-        if first is None:  # it has been pruned
+        if first is None:  # it has been deleted
             return None
         self._begun_here = True
         return self._bus.session(id, pins=first.pins, budget=first.budget, labels=self._labels)
@@ -163,7 +167,9 @@ class SessionRunner:
                 self._timer.cancel()
 
     async def _stored_view(self, session: Session) -> View:
-        found = await self._notes.get({VIEW: View, STALL: Stall | None})
+        found = await self._notes.get({FIRST_COMMAND: Ask, VIEW: View, STALL: Stall | None})
+        if FIRST_COMMAND in found:
+            self._first_pins = found[FIRST_COMMAND].pins
         if found.get(STALL):
             _internal.note(session, STALL, None)
         # If a session that was begun here has a view, another server began it first. This copy's
@@ -173,7 +179,8 @@ class SessionRunner:
     @property
     def _busy(self) -> bool:
         _internal.require_open(self._session)
-        return any(turn.status == "running" for turn in self._session.turns)
+        restarting = any(entry.restart for entry in self._view.open.values())
+        return restarting or any(turn.status == "running" for turn in self._session.turns)
 
     async def _gather(self, events: AsyncIterable[Event]) -> None:
         async for event in events:
@@ -189,7 +196,7 @@ class SessionRunner:
     async def _take_commands(self) -> bool:
         """Each is noted as taken in the same write as what it does, so none is obeyed twice."""
         self._notified.clear()
-        commands = await self._notes.unread(self._view)
+        commands, pins = await self._notes.unread(self._view), self._view.pins
         for number, command in commands.items():
             _internal.require_open(self._session)
             self._view.taken = number
@@ -198,7 +205,16 @@ class SessionRunner:
                     self._ask(number, command)
                 case Decide():
                     with suppress(NotFound, Expired, ConfigError):  # it is no longer pending
+                        self._pin(command.pins)
                         await self._decide(command)
+                case Pin():
+                    with suppress(ConfigError):  # the app no longer has that pin
+                        self._pin(command.pins)
+                case Restart():
+                    with suppress(ConfigError):
+                        self._pin(command.pins)
+                    for entry in self._view.open.values():
+                        entry.restart |= entry.message == command.message
                 case Cancel():
                     self._saw_cancel = True
                     self._cancel()
@@ -206,11 +222,34 @@ class SessionRunner:
         if self._cancel_all and not self._saw_cancel:
             self._cancel()
         self._cancel_all = False
+        await self._wake(repinned=self._view.pins != pins)
         return bool(commands)
+
+    def _pin(self, pins: Mapping[str, Any]) -> None:
+        """Only those that have changed, since a handler may have set others for itself."""
+        given = {**self._first_pins, **self._view.pins}
+        if changed := {k: v for k, v in pins.items() if k not in given or given[k] != v}:
+            self._session.pin(**changed)
+            self._view.pins = self._view.pins | changed
+
+    async def _wake(self, *, repinned: bool) -> None:
+        """Restart the turns that are to be, and have approvals show the pins as they now are."""
+        approving = {q.turn for q in self._session.questions if q.kind == "approval"}
+        for number, turn in list(self._turns.items()):
+            if not (entry := self._view.open.get(number)):
+                continue
+            if restart := entry.restart and _is_stalled(turn):
+                entry.restart = False
+            if restart or (repinned and number in approving and turn.status == "waiting"):
+                entry.status = "running"
+                self._keep(State(self._session.id, entry.message, "running"))
+                await _internal.run_again(self._session, turn, restart=restart)
 
     def _ask(self, number: int, command: Ask) -> None:
         self._view.latest = number
         try:
+            if number > 1:
+                self._pin(command.pins)
             with _internal.under(command.traceparent):
                 actor, timeout = self._bus.actors[0], command.timeout
                 turn = self._session.start(actor, command.request, timeout=timeout, buffer=1)
@@ -220,6 +259,7 @@ class SessionRunner:
             turn.events.close()
             self._view.open[turn.number] = Open(number, "queued")
             self._turns[turn.number] = turn
+            _internal.note(self._session, turn_note(number), turn.number)
 
     def _decide(self, command: Decide) -> Awaitable[Turn[Any]]:
         session, id = self._session, command.question
@@ -258,12 +298,14 @@ class SessionRunner:
         _internal.note(session, VIEW, view)
 
     def _note_turn(self, turn: Turn[Any]) -> None:
-        entry, stalled = self._view.open[turn.number], turn.status == "failed" and not turn.ended
-        status: Status = "stalled" if stalled else turn.status
+        entry = self._view.open[turn.number]
+        status: Status = "stalled" if _is_stalled(turn) else turn.status
+        entry.restart &= status in ("stalled", "running")
+        status = "running" if entry.restart else status
         if entry.status == status:
             return
         entry.status, entry.trace_id = status, turn.trace_id or entry.trace_id
-        failed = turn.error and not isinstance(turn.error, Waiting)
+        failed = status != "running" and not isinstance(turn.error, Waiting)
         reply = self._session.redact(turn.reply)
         error = problem_of(turn.error) if turn.error and failed else None
         self._keep(
@@ -272,3 +314,7 @@ class SessionRunner:
 
     def _keep(self, state: State) -> None:
         _internal.note(self._session, state_note(state.message), state)
+
+
+def _is_stalled(turn: Turn[Any]) -> bool:
+    return turn.status == "failed" and not turn.ended

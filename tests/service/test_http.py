@@ -343,7 +343,7 @@ async def test_a_session_that_moved_on_outside_the_service_is_caught_up(client):
 @pytest.mark.parametrize("writes", range(5))
 async def test_whichever_write_was_its_last_a_message_ends_after_a_restart(writes, monkeypatch):
     monkeypatch.setattr("weir.bus._replay.writer.LINGER_S", 0)
-    monkeypatch.setattr("weir.service._core._QUIET_S", 0.1)
+    monkeypatch.setattr("weir.service._dispatch._QUIET_S", 0.1)
     bus = Bus(desk.app, limits=BusLimits(drain_timeout=0)).with_journal(
         Breakable("weir.db", writes)
     )
@@ -351,7 +351,7 @@ async def test_whichever_write_was_its_last_a_message_ends_after_a_restart(write
     async with serving(Service(bus)) as client:
         first = await post(client, "x", wait=0.1, headers=key)
     assert first.status_code == 503 or writes
-    monkeypatch.setattr("weir.service._core._QUIET_S", 15)
+    monkeypatch.setattr("weir.service._dispatch._QUIET_S", 15)
     async with serving() as client:
         url = at(first if first.is_success else await post(client, "x", headers=key))
         *_, (_, _, state) = events_in((await client.get(f"{url}/events")).text)

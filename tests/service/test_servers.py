@@ -96,7 +96,7 @@ async def test_a_silent_server_is_replaced_and_pays_nothing_when_it_wakes(journa
     monkeypatch.setattr("weir.journal._leases.renew", lambda *arguments: None)
     async with server(journal, takeover=1) as first:
         id, before = await held(first), owners(journal)
-        first._runner._sweeper.cancel()
+        first._dispatch.runner._sweeper.cancel()
         async with server(journal, takeover=3_600):
             await until(lambda: owners(journal) != before)
             await anyio.Path("go").touch()

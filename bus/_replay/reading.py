@@ -1,0 +1,26 @@
+"""What can be told of a stored session without taking it over."""
+
+from .._effects.ledger import EffectRecord, SavedLedger
+from .._messages.secrets import Secrets
+from .format import Answered, Parts, Snapshot
+from .store import Store
+
+
+async def stored_secrets(store: Store, id: str) -> Secrets:
+    parts, secrets = Parts(id, await store.read(id, ["standing", "secrets"])), Secrets()
+    for snapshot in parts.values("standing", Snapshot):
+        secrets.restore(snapshot.secrets | dict(parts.values("secrets", tuple[str, str])))
+    return secrets
+
+
+async def stored_answers(store: Store, id: str) -> list[Answered]:
+    return Parts(id, await store.read(id, ["answers"])).values("answers", Answered)
+
+
+async def has_unsettled_effect(store: Store, id: str) -> bool:
+    """Whether an irreversible step has begun, and nothing says how it ended."""
+    parts = Parts(id, await store.read(id, ["ledger", "effects"]))
+    records = parts.values("effects", EffectRecord | None)
+    for ledger in parts.values("ledger", SavedLedger):
+        records += ledger.effects.values()
+    return any(record and record.state in ("running", "doubt") for record in records)

@@ -1,0 +1,138 @@
+"""Leaving commands for a session's runner, wherever that is, and waiting for what comes of them."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+
+import anyio
+
+from weir.bus import _internal
+from weir.bus.errors import Closed, NotFound, Overloaded
+from weir.journal import Journal
+
+from ._commands.changes import Changes
+from ._commands.notes import Notes
+from ._commands.records import Cancel, Command, State
+from ._commands.snapshot import Snapshot
+from ._commands.terms import Conflict
+from ._runners.protocol import Runner
+
+_MAX_RACES = 64
+_MAX_WAITING = 10_000
+_QUIET_S = 15.0
+_STOP_S = 20.0
+
+Compose = Callable[[Snapshot], Awaitable[Command | int]]
+"""Gives the command for the session as it stands, or the number of one that will do."""
+
+
+class Dispatch:
+    """With `remembers`, the runner loses no notification in a crash, as Temporal does not."""
+
+    def __init__(self, journal: Journal, runner: Runner, *, remembers: bool) -> None:
+        self.runner = runner
+        self._store = journal._store
+        self._remembers = remembers
+        self._changes = Changes(journal._store.updated)
+
+    async def stop(self) -> None:
+        try:
+            await self.runner.stop()
+        finally:
+            await self._changes.close()
+
+    async def post(
+        self,
+        notes: Notes,
+        compose: Compose,
+        key: str | None = None,
+        secret: Callable[[], bool] = bool,
+    ) -> int:
+        """Returns the command's number."""
+        for _ in range(_MAX_RACES):
+            command = await compose(snapshot := await Snapshot.at(notes))
+            number = (
+                command if isinstance(command, int) else await snapshot.post(command, key, secret())
+            )
+            if number:
+                await self.runner.notify(notes.session)
+                return number
+        raise Overloaded("Too many requests are writing to this session at once. Try again.")
+
+    async def cancel(self, notes: Notes) -> int:
+        async def compose(snapshot: Snapshot) -> Command:
+            return Cancel()
+
+        return await self.post(notes, compose)
+
+    async def taken(self, notes: Notes, command: int, message: int | None) -> State:
+        """The message's state, or the latest one's, as soon as the command is safe from a crash."""
+        async for snapshot in self.snapshots(notes, 1, 0 if self._remembers else _QUIET_S):
+            if self._remembers or snapshot.view.taken >= command or snapshot.stall:
+                break
+        else:
+            raise Closed("The request is kept, but was not begun. Send it again with the same key.")
+        message = message or snapshot.latest
+        snapshot = snapshot if message == 1 else await Snapshot.at(notes, message)
+        return snapshot.state(message)
+
+    async def snapshots(
+        self, notes: Notes, message: int, seconds: float
+    ) -> AsyncIterator[Snapshot]:
+        """One now, and another after each change or quiet spell."""
+        id, deadline, seen = notes.session, anyio.current_time() + seconds, None
+        snapshot = await Snapshot.at(notes, message)
+        if caught_up := snapshot.stale:
+            await self.runner.notify(id)
+        elif snapshot.stall or not snapshot.resting:
+            await self.runner.revive(id)
+        yield snapshot
+        while (left := deadline - anyio.current_time()) > 0 and not self._changes.closed:
+            if self._changes.waiting >= _MAX_WAITING:
+                raise Overloaded(f"{_MAX_WAITING:,} requests are waiting for sessions. Try again.")
+            before, seen = seen, await self._changes.after(id, seen, min(left, _QUIET_S))
+            snapshot = await Snapshot.at(notes, message)
+            if snapshot.stale and not caught_up:
+                caught_up = True
+                await self.runner.notify(id)
+            elif seen == before and left > _QUIET_S:
+                await self.runner.revive(id)
+            yield snapshot
+
+    async def erase(self, notes: Notes) -> None:
+        """What runs is stopped first, by whoever runs it, so that no effect goes unrecorded."""
+        id, deadline, cancelled = notes.session, anyio.current_time() + _STOP_S, 0
+        while (left := deadline - anyio.current_time()) > 0 and not self._changes.closed:
+            seen = (await self._store.updated([id])).get(id)
+            snapshot = await Snapshot.at(notes)
+            if seen is None or await self._stands_still(snapshot):
+                if seen is not None and await self._in_doubt(id):
+                    raise Conflict(
+                        "The session is kept, since it holds the only record of an action that may "
+                        "or may not have taken effect. Delete it once staff have settled that."
+                    )
+                if await self._store.erase(id, seen):
+                    with suppress(Closed):  # it ends a workflow that waits for an answer
+                        await self.runner.notify(id)
+                    return
+            elif cancelled < snapshot.latest:
+                pending = [n for n, c in snapshot.unread.items() if isinstance(c, Cancel)]
+                covered = max(pending, default=0) > snapshot.latest
+                cancelled = pending[-1] if covered else await self.cancel(notes)
+            else:
+                await self.runner.revive(id)
+                await self._changes.after(id, seen, min(left, _QUIET_S))
+        raise Closed("The session is being cancelled, but has not stopped yet. Delete it again.")
+
+    async def _stands_still(self, snapshot: Snapshot) -> bool:
+        """It can be running outside the service, as under `weir resume`."""
+        if not snapshot.view.resting:
+            return bool(snapshot.stall)
+        with suppress(NotFound):  # another request has just erased it
+            info = await snapshot.notes.journal.session(snapshot.notes.session)
+            return bool(snapshot.stall) or info.status != "running"
+        return False
+
+    async def _in_doubt(self, id: str) -> bool:
+        with suppress(NotFound):
+            return await _internal.has_unsettled_effect(self._store, id)
+        return False

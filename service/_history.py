@@ -1,0 +1,185 @@
+"""Reading what has been said: a caller's sessions, and the messages of one."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, Generic, Literal, TypeVar
+
+import msgspec
+
+from weir.bus import Actor, Question, SchemaViolation, _internal
+from weir.bus._internal import Answered, Decision, Secrets, SessionInfo
+from weir.bus.errors import JournalError, NotFound
+from weir.journal import Journal
+
+from ._commands.notes import Notes
+from ._commands.records import (
+    FIRST_COMMAND,
+    Ask,
+    Command,
+    Problem,
+    State,
+    Status,
+    command_note,
+    state_note,
+    turn_note,
+)
+from ._commands.snapshot import Snapshot
+from ._commands.terms import Caller
+from ._privacy import Screen
+from ._runners.protocol import logger
+
+T = TypeVar("T")
+
+MAX_PAGE = 100
+SESSIONS_CURSOR = r"[0-9]{1,12}\.[0-9]{1,20}-[0-9a-f]{40}"
+MESSAGES_CURSOR = r"[0-9]{1,15}"
+_MAX_SCANNED = 1_000  # commands for one page, since many of them may be no messages
+_STATUSES: dict[str, Status] = {"interrupted": "running", "diverged": "stalled"}
+
+
+class Page(msgspec.Struct, Generic[T]):
+    """Give `next` as the cursor to get the page after this one. On the last, it is null."""
+
+    items: list[T]
+    next: str | None = None
+
+
+class SessionSummary(msgspec.Struct):
+    """`request` is its first, for a title. Times are in seconds since the epoch."""
+
+    session: str
+    status: Status
+    request: Any
+    created: float
+    updated: float
+
+
+class AnsweredQuestion(msgspec.Struct):
+    """A question that a message raised, and what a person said to it."""
+
+    question: Question
+    decision: Decision | Literal["withdrawn"]
+    value: Any
+    note: str
+    answered_at: float
+
+
+class Exchange(msgspec.Struct):
+    """A message as it was sent, and what came of it. Secrets are placeholders.
+
+    `from_user` is false if staff sent it. Weir 0.1 did not keep `sent_at`.
+    """
+
+    message: int
+    request: Any
+    status: Status
+    reply: Any = None
+    error: Problem | None = None
+    answers: tuple[AnsweredQuestion, ...] = ()
+    sent_at: float | None = None
+    from_user: bool = True
+
+
+class History:
+    def __init__(self, journal: Journal, actor: Actor[Any, Any], screen: Screen) -> None:
+        self._journal = journal
+        self._actor = actor
+        self._screen = screen
+
+    async def sessions(self, prefix: str, cursor: str | None, limit: int) -> Page[SessionSummary]:
+        _check_paging(cursor, SESSIONS_CURSOR, limit)
+        time, _, id = (cursor or "").partition("-")
+        before = (float(time), id) if cursor else None
+        rows = await self._journal._store.page(prefix, before, limit + 1)
+        page = Page([s for _, info in rows[:limit] if (s := await self._summary(info))])
+        if len(rows) > limit:
+            updated, last = rows[limit - 1]
+            page.next = f"{updated!r}-{last.id}"
+        return page
+
+    async def messages(
+        self, notes: Notes, caller: Caller, cursor: str | None, limit: int
+    ) -> Page[Exchange]:
+        _check_paging(cursor, MESSAGES_CURSOR, limit)
+        snapshot = await Snapshot.at(notes)
+        asks, reached = await _asks(notes, int(cursor or 0), snapshot.latest, limit)
+        kinds = {state_note(n): State for n in asks} | {turn_note(n): int for n in asks}
+        # Secrets are read last, so that they include all that the rest can hold.
+        found, answers = await notes.get(kinds), await self._answers(notes.session)
+        secrets = await self._secrets(notes.session)
+        page = Page[Exchange]([], str(reached) if reached < snapshot.latest else None)
+        for number, ask in asks.items():
+            kept = found.get(state_note(number)) or State(notes.session, number, "queued")
+            state = self._screen.state(snapshot.up_to_date(kept), caller)
+            request = _internal.hidden_request(self._actor, ask.request, secrets)
+            own = answers.get(found.get(turn_note(number), 0), [])
+            answered = tuple(self._shown_answers(own, caller, secrets))
+            page.items.append(
+                Exchange(
+                    number, request, state.status, state.reply, state.error, answered, ask.at,
+                    from_user=not ask.by_staff,
+                )
+            )  # fmt: skip
+        return page
+
+    async def _summary(self, info: SessionInfo) -> SessionSummary | None:
+        """`info.request` will not do, since it has the pins in it."""
+        request = None
+        try:
+            if not (first := await Notes(self._journal, info.id).one(FIRST_COMMAND, Ask)):
+                return None
+            secrets = await self._secrets(info.id)
+            request = _internal.hidden_request(self._actor, first.request, secrets)
+        except JournalError as error:  # one that is damaged must not hide the others
+            logger.error("%s", error)
+        status: Any = _STATUSES.get(info.status, info.status)
+        return SessionSummary(info.id, status, request, info.created, info.updated)
+
+    async def _secrets(self, id: str) -> Secrets:
+        try:
+            return await _internal.stored_secrets(self._journal._store, id)
+        except NotFound:  # nobody has begun it yet
+            return Secrets()
+
+    async def _answers(self, id: str) -> dict[int, list[Answered]]:
+        by_turn: dict[int, list[Answered]] = {}
+        with suppress(NotFound):
+            for answered in await _internal.stored_answers(self._journal._store, id):
+                by_turn.setdefault(answered.question.turn, []).append(answered)
+        return by_turn
+
+    def _shown_answers(
+        self, answers: list[Answered], caller: Caller, secrets: Secrets
+    ) -> Iterable[AnsweredQuestion]:
+        for each in answers:
+            for question in self._screen.questions([each.question], caller):
+                answer, (yes, no) = each.answer, _internal.DECISIONS[each.question.kind]
+                value, note = secrets.redact([msgspec.json.decode(answer.value), answer.note])
+                if (
+                    caller.access == "talk" and not answer.from_user
+                ):  # they are not the user's words
+                    value, note = None, ""
+                elif each.question.secret and answer.granted:
+                    value = _internal.MASK  # whole: the session knows no secret of a refused answer
+                decision: Any = "withdrawn" if answer.withdrawn else yes if answer.granted else no
+                yield AnsweredQuestion(question, decision, value, note, each.at)
+
+
+async def _asks(notes: Notes, after: int, latest: int, limit: int) -> tuple[dict[int, Ask], int]:
+    """The next messages by number, and the number of the last command that was looked at."""
+    asks: dict[int, Ask] = {}
+    end = min(latest, after + _MAX_SCANNED)
+    while after < end and len(asks) < limit:
+        numbers = range(after + 1, min(end, after + limit - len(asks)) + 1)
+        found = await notes.get({command_note(number): Command for number in numbers})
+        asks |= {n: ask for n in numbers if isinstance(ask := found.get(command_note(n)), Ask)}
+        after = numbers[-1]
+    return asks, after
+
+
+def _check_paging(cursor: str | None, pattern: str, limit: int) -> None:
+    if type(limit) is not int or not 1 <= limit <= MAX_PAGE:
+        raise SchemaViolation(f"limit must be a whole number from 1 to {MAX_PAGE}.")
+    if cursor is not None and not (isinstance(cursor, str) and re.fullmatch(pattern, cursor)):
+        raise SchemaViolation("The cursor is not valid. Give the `next` of the page before.")

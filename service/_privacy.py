@@ -1,0 +1,188 @@
+"""What a caller is shown. All that leaves the service for a caller passes through here.
+
+For one that can only talk, each event, question, state and error is built anew from what is
+listed as the user's. So a new kind of event, or a new field, is private until it is added.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from inspect import iscoroutinefunction
+from typing import Any, TypeVar
+
+import msgspec
+
+from weir.bus import Actor, Question, WeirError, _internal
+from weir.bus.errors import (
+    CapExceeded,
+    Closed,
+    ConfigError,
+    JournalError,
+    NotFound,
+    Overloaded,
+    SchemaViolation,
+)
+
+from ._commands.records import Problem, State
+from ._commands.terms import Caller, Conflict, Forbidden
+from ._runners.protocol import logger
+
+Event = dict[str, Any]
+T = TypeVar("T", Event, Question, State)
+
+Show = Callable[[Any, Any, Caller], Any]
+"""The host's filter: from a whole item, and what the caller would get, to what it does get."""
+
+JOURNAL_FAILED = "The journal cannot be used. The server's log says why."
+
+_EVENTS: dict[str, tuple[str, ...]] = {
+    "Missed": ("count",),
+    "Retracted": (),
+    "TurnEnded": ("status",),
+}
+"""The user's events, with their fields. Any other is theirs only if its `to_user` is true."""
+
+_FAILURES = {
+    "BudgetExceeded": "A limit on use has been reached. Try again later, or in a new session.",
+    "Cancelled": "The message was cancelled.",
+    "DeadlineExceeded": "No reply came in time. Try again.",
+    "Denied": "The request was declined.",
+    "Expired": "A question was not answered in time. Ask again.",
+    "Overloaded": "The service is busy. Try again in a moment.",
+}
+"""Why a message failed, by its error's class. Even the name of any other could tell too much."""
+_FAILED = Problem("ActorFailed", "The message could not be handled. Try again.")
+_STALLED = Problem("Diverged", "The message cannot go on at present. Wait, or restart it.")
+
+_REFUSALS = (CapExceeded, Closed, Conflict, Forbidden, NotFound, Overloaded, SchemaViolation)
+"""The service words these itself, from nothing but the caller's own request."""
+
+
+class Screen:
+    """`pins` has the names of the app's pins, and `show` is the host's filter."""
+
+    def __init__(self, actor: Actor[Any, Any], pins: Collection[str], show: Show | None) -> None:
+        if show is not None and (iscoroutinefunction(show) or not _internal.takes(show, 3)):
+            raise ConfigError("show must be a plain function of (item, usual, caller).")
+        self._actor = actor
+        self._pins = set(map(_folded, pins))
+        self._show = show
+
+    def event(self, event: Event, caller: Caller) -> Event | None:
+        if caller.access != "talk" and not self._show:
+            return event
+        if question := _as_question(event):
+            shown = self._question(question, caller)
+            return msgspec.to_builtins(shown) if shown else None
+        usual = _users_event(event) if caller.access == "talk" else event
+        return self._filtered(event, usual, caller)
+
+    def questions(self, questions: Iterable[Question], caller: Caller) -> list[Question]:
+        return [shown for each in questions if (shown := self._question(each, caller))]
+
+    def state(self, state: State, caller: Caller) -> State:
+        state.reply = _internal.typed_reply(self._actor, state.reply)
+        questions = tuple(self.questions(state.questions, caller))
+        if caller.access == "talk":
+            error = state.error and _users_problem(state.error, state.status == "stalled")
+            usual = State(state.session, state.message, state.status, state.reply, error, questions)
+        else:
+            usual = msgspec.structs.replace(state, questions=questions)
+        bare = State(state.session, state.message, state.status)
+        return self._filtered(state, usual, caller) or bare
+
+    def _question(self, question: Question, caller: Caller) -> Question | None:
+        usual = self._users_question(question) if caller.access == "talk" else question
+        return self._filtered(question, usual, caller)
+
+    def _users_question(self, q: Question) -> Question | None:
+        if not q.to_user:
+            return None
+        return Question(
+            q.id, q.kind, q.session, q.turn, q.subject, q.asked_at, self._without_pins(q.input),
+            q.details, q.schema, q.problem and "The last answer did not fit. Check it.",
+            q.expires_at, q.secret, to_user=True, path=str(q.turn),
+        )  # fmt: skip
+
+    def _without_pins(self, value: object) -> object:
+        if isinstance(value, dict):
+            kept = (key for key in value if _folded(key) not in self._pins)
+            return {key: self._without_pins(value[key]) for key in kept}
+        return list(map(self._without_pins, value)) if isinstance(value, list) else value
+
+    def _filtered(self, whole: T, usual: T | None, caller: Caller) -> T | None:
+        """If the host's filter fails, nothing is shown, since it may be there to hide this."""
+        if not self._show:
+            return usual
+        try:
+            shown: T | None = self._show(whole, usual, caller)
+            _require_like(whole, shown)
+        except Exception:
+            logger.exception("The function given as `show` failed, so the item is withheld.")
+            return None
+        return shown
+
+
+@contextmanager
+def refusals_for(caller: Caller) -> Iterator[None]:
+    """Reword what is raised to one that can only talk. The cause stays, and is for the host."""
+    try:
+        yield
+    except WeirError as error:
+        if caller.access != "talk" or isinstance(error, _REFUSALS):
+            raise
+        if isinstance(error, JournalError):
+            raise JournalError(JOURNAL_FAILED) from error
+        logger.warning("A caller's request was refused. %s", error)
+        raise ConfigError("A pin or a budget is not valid. The server's log says why.") from error
+
+
+@contextmanager
+def request_refusals_for(caller: Caller, *, pinned: bool) -> Iterator[None]:
+    """A request that is `pinned` is checked with the pins in it, which its validators can quote."""
+    try:
+        yield
+    except (CapExceeded, SchemaViolation) as error:
+        if caller.access != "talk" or not pinned:
+            raise
+        if isinstance(error, CapExceeded):
+            raise CapExceeded("The request is too large. Shorten it.", cap=error.cap) from error
+        where = f" at `{error.path}`" if error.path else ""
+        text = f"The request is not valid{where}. Correct it."
+        raise SchemaViolation(text, path=error.path) from error
+
+
+def _users_event(event: Event) -> Event | None:
+    """Of its path only the turn is left, since the rest names agents, tools and branches."""
+    if event.get("to_user") is True:
+        fields = event
+    elif (names := _EVENTS.get(event["event"])) is not None:
+        fields = {name: event[name] for name in ("event", *names) if name in event}
+    else:
+        return None
+    return {**fields, "actor": "", "path": event.get("path", "").partition("/")[0]}
+
+
+def _users_problem(problem: Problem, stalled: bool) -> Problem:
+    if stalled or problem.type not in _FAILURES:
+        return msgspec.structs.replace(_STALLED if stalled else _FAILED)
+    return Problem(problem.type, _FAILURES[problem.type])
+
+
+def _as_question(event: Event) -> Question | None:
+    """An app can have an event of its own by that name."""
+    try:
+        return msgspec.convert(event, Question) if event["event"] == "Question" else None
+    except msgspec.ValidationError:
+        return None
+
+
+def _require_like(whole: object, shown: object) -> None:
+    if shown is not None and not isinstance(shown, type(whole)):
+        raise TypeError(f"Return a {type(whole).__name__} or None, not {type(shown).__name__}.")
+    if isinstance(shown, dict) and "event" not in shown:
+        raise TypeError("An event needs its name, under the key 'event'.")
+
+
+def _folded(name: str) -> str:
+    """A message can spell its fields in another case, such as `maxRefund`."""
+    return name.replace("_", "").replace("-", "").lower()
