@@ -4,7 +4,16 @@ from typing import Literal
 
 from weir.bus.events import Event
 
-__all__ = ["AgentEnded", "ModelCall", "PlanChanged", "Retracted", "Token", "ToolCall"]
+__all__ = [
+    "AgentEnded",
+    "ModelCall",
+    "PartialReply",
+    "PlanChanged",
+    "Retracted",
+    "Token",
+    "ToolCall",
+    "ToolStarted",
+]
 
 StopReason = Literal[
     "turn_limit",
@@ -30,8 +39,19 @@ class Token(Event):
     to_user: bool
 
 
+class PartialReply(Event):
+    """The next piece of the JSON of a typed reply that the user is waiting for.
+
+    `type` is the name of the reply's class. The JSON has not been checked against it yet, and
+    has no pinned fields.
+    """
+
+    type: str
+    text: str
+
+
 class Retracted(Event):
-    """The `to_user` tokens since the last `Retracted` were not the reply after all."""
+    """The `to_user` tokens and `PartialReply` pieces since the last `Retracted` are void."""
 
 
 class ModelCall(Event):
@@ -51,6 +71,14 @@ class ModelCall(Event):
     dollars: float | None = None
 
 
+class ToolStarted(Event):
+    """A tool begins to run, after any approval. The `ToolCall` that ends it has the same `call`."""
+
+    tool: str
+    arguments: str
+    call: str
+
+
 class ToolCall(Event):
     """A tool ran or was refused. `arguments` and `result` are cut to a line each.
 
@@ -62,6 +90,7 @@ class ToolCall(Event):
     result: str
     ok: bool
     repeat_of: str = ""
+    call: str = ""
 
 
 class AgentEnded(Event):

@@ -68,7 +68,7 @@ class AgentLoop:
         self._toolbox, self._listed = given.toolbox, given.listed
         self._turns, self._model_was_called = 0, False
         limits, replies = given.limits, given.toolset.replies
-        self._feed = TokenFeed(ctx, replies.text and ctx.to_user)
+        self._feed = TokenFeed(ctx, replies)
         self._gate = ReplyGate(replies, given.check, limits.max_bad_replies, ctx)
         self._repeats = RepeatedFailures(limits.max_repeated_failures, ctx)
         tools, model_id = list(given.toolset.tools.values()), given.models[0].name
@@ -170,7 +170,7 @@ class AgentLoop:
         self._turns, self._model_was_called = self._turns + 1, False
 
     async def _use_tools(self, said: ChatMessage) -> None:
-        self._feed.retract()
+        self._feed.retract_unless_reply(said.uses)
         hooks, transcript, veto = self._hooks, self._transcript, None
         # To hooks, a reply is not a tool call.
         if uses_tools := any(use.name not in self._toolset.replies.tools for use in said.uses):

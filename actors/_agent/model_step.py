@@ -16,6 +16,7 @@ from .._models.call import ContextOverflow, ModelAttempt
 from .._models.choice import ResolvedModel
 from .._models.failures import diagnose
 from .._models.retries import Retries
+from .._models.stream import Listener
 from ..events import ModelCall
 from .repeats import RepeatedFailures
 from .stored import ModelStepResult
@@ -109,7 +110,7 @@ class ModelSteps:
         self, models: Sequence[ResolvedModel], request: ModelRequest, quietly: bool, ctx: Context
     ) -> tuple[ModelResponse, ModelCall]:
         retries, requests = Retries(models, self._limits, ctx), 0
-        show = (lambda text, commentary: None) if quietly else self._feed.show
+        listener = Listener() if quietly else self._feed
         while True:  # until `retries` gives up
             attempt = ModelAttempt(model := await retries.next_model(), request, ctx)
             self._check_limits(attempt)
@@ -119,7 +120,7 @@ class ModelSteps:
             self._note(attempt, ctx)
             ctx.annotate({"weir.attempts": requests})
             try:
-                return await attempt.make(ctx, show, self._limits.model_timeout)
+                return await attempt.make(ctx, listener, self._limits.model_timeout)
             except WeirError:
                 raise
             except Exception as error:

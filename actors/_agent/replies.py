@@ -11,12 +11,12 @@ from weir.bus import CapExceeded, Context, SchemaViolation
 from weir.bus.errors import ConfigError, MissingPin
 from weir.bus.lowlevel import Schema, clip
 
-from .._content import ChatMessage, ToolUse, printable
+from .._content import ChatMessage, ToolUse, cached, printable
 from .._limits import stopped
 from .._replies import Text, tag_of
 from .._tools.names import unique_name
 from .._tools.results import Result
-from .._tools.schemas import tagged
+from .._tools.schemas import tagged, tool_schema
 
 Check: TypeAlias = Callable[[Any, Context], Awaitable[str | None]]
 
@@ -47,6 +47,11 @@ class Replies:
             unique_name(f"reply_{word}"): member for word, member in zip(words, typed, strict=True)
         }
         return cls(schema.classes, tools, schema.spills)
+
+    @cached
+    def arguments(self) -> dict[str, dict[str, Any]]:
+        """The JSON Schema of each tool's arguments."""
+        return {name: tool_schema(reply) for name, reply in self.tools.items()}
 
     @property
     def text(self) -> bool:

@@ -92,10 +92,10 @@ class ToolCalls:
             tool, ran, result, _, repeat_of = await self._outcome(use, key, ctx)
         except BaseException as error:
             why = str(error) if isinstance(error, Exception) else "It was cancelled."
-            announce(ctx, use, ctx.redact(why), False)
+            announce(ctx, use, key, ctx.redact(why), False)
             raise
         action = _action(result.shown, result.ok, tool, self.toolset, ctx)
-        announce(ctx, ran, action.result, result.ok, repeat_of)
+        announce(ctx, ran, key, action.result, result.ok, repeat_of)
         final = tool and tool.final and result.ok and len(self.uses) == 1 and not repeat_of
         irreversible = len(ctx.irreversible_steps) > before
         if final and (problem := await self.gate.offer_result(result)):

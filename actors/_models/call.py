@@ -19,7 +19,7 @@ from .cache import PromptCache, caches_at_marks, marked
 from .choice import ResolvedModel
 from .failures import diagnose
 from .redaction import redacted
-from .stream import Show, read
+from .stream import Listener, read
 from .thinking import binds_thinking, without_stale_thinking
 
 CHARS_PER_TOKEN = 3
@@ -65,7 +65,7 @@ class ModelAttempt:
             ctx.annotate({"weir.context_chars": self.chars})
 
     async def make(
-        self, ctx: Context, show: Show, max_silence: float
+        self, ctx: Context, listener: Listener, max_silence: float
     ) -> tuple[ModelResponse, ModelCall]:
         model, price = self.model, self.model.price
         tokens = self.estimated_tokens + _RESERVED_OUTPUT_TOKENS
@@ -83,7 +83,7 @@ class ModelAttempt:
                     await checkpoint_if_cancelled()
                     charge(1, tokens, dollars)  # a call that is cut or cancelled may be billed
                 try:
-                    response = await self._stream(show, min(max_silence, model.timeout))
+                    response = await self._stream(listener, min(max_silence, model.timeout))
                 except BaseException as error:
                     if diagnose(error).unbilled:
                         charge(1, 0, 0)
@@ -99,13 +99,13 @@ class ModelAttempt:
             tracing.note_response(ctx, call, response)
         return response, call
 
-    async def _stream(self, show: Show, max_silence: float) -> ModelResponse:
+    async def _stream(self, listener: Listener, max_silence: float) -> ModelResponse:
         request, messages = self._request, [message.for_strands() for message in self.messages]
         model, options = self.model.model, request.options
         if caches_at_marks(model):
             options = marked(model, messages, options, self._marks)
         stream = model.stream(messages, request.tools or None, request.instructions, **options)
-        response = await read(stream, self.model.origins[0], show, max_silence)
+        response = await read(stream, self.model.origins[0], listener, max_silence)
         if self._prefix and any(isinstance(part, Reasoning) for part in response.message.parts):
             message = structs.replace(response.message, prefix=self._prefix)
             return structs.replace(response, message=message)

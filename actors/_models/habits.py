@@ -5,25 +5,18 @@ what comes out is still checked against the schema as strictly as any other mess
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
+
+from .schema_walk import JSON_TYPES, JsonSchema, items_of, members_of, options_of, types_of
 
 MAX_DEPTH = 64
 
 _THINK, _END_THINK = "<think>", "</think>"
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 _BEGINS_LIKE_JSON = re.compile(r"\s*(?:[-0-9{[]|true|false)")
-_JSON_TYPES: dict[type, set[str]] = {
-    dict: {"object"},
-    list: {"array"},
-    bool: {"boolean"},
-    int: {"integer", "number"},
-    float: {"number"},
-}
-
-JsonSchema = Mapping[str, Any]
 
 
 def without_thinking(text: str) -> str:
@@ -82,15 +75,15 @@ def understood(value: Any, schema: JsonSchema) -> Any:
     def mend(value: Any, schemas: Iterable[object], depth: int) -> Any:
         if not isinstance(value, str | dict | list) or depth > MAX_DEPTH:
             return value
-        options = _options(schemas, schema)
+        options = options_of(schemas, schema)
         if isinstance(value, str):
             value = _unquoted(value, options)
         if isinstance(value, dict):
-            objects = [option for option in options if "object" in _types(option)]
-            return {k: mend(v, _members(objects, k), depth + 1) for k, v in value.items()}
+            objects = [option for option in options if "object" in types_of(option)]
+            return {k: mend(v, members_of(objects, k), depth + 1) for k, v in value.items()}
         if isinstance(value, list):
-            arrays = [option for option in options if "array" in _types(option)]
-            return [mend(v, _items(arrays, i), depth + 1) for i, v in enumerate(value)]
+            arrays = [option for option in options if "array" in types_of(option)]
+            return [mend(v, items_of(arrays, i), depth + 1) for i, v in enumerate(value)]
         return value
 
     return mend(value, [schema], 0) if _may_be_quoted(value) else value
@@ -120,60 +113,11 @@ def _depth(value: object) -> int:
 
 
 def _unquoted(text: str, options: list[JsonSchema]) -> Any:
-    allowed = {kind for option in options for kind in _types(option)}
+    allowed = {kind for option in options for kind in types_of(option)}
     if "string" in allowed:
         return text
     try:
         value = _decode(text)
     except ValueError:
         return text
-    return value if allowed & _JSON_TYPES.get(type(value), set()) else text
-
-
-def _options(schemas: Iterable[object], root: JsonSchema) -> list[JsonSchema]:
-    """The plain schemas behind references and unions, each once."""
-    waiting, seen = list(schemas), set()
-    options: list[JsonSchema] = []
-    while waiting:
-        schema = waiting.pop()
-        if id(schema) in seen or schema is False:
-            continue
-        seen.add(id(schema))
-        if not isinstance(schema, Mapping):
-            options.append({})
-        elif isinstance(reference := schema.get("$ref"), str):
-            waiting.append(_target(reference, root))
-        elif "type" not in schema and (members := schema.get("anyOf") or schema.get("oneOf")):
-            waiting += members
-        else:
-            options.append(schema)
-    return options
-
-
-def _target(reference: str, root: JsonSchema) -> object:
-    found: Any = root
-    for key in reference.split("/")[1:]:
-        found = found.get(key) if isinstance(found, Mapping) else None
-    return found
-
-
-def _types(schema: JsonSchema) -> list[str]:
-    """One that names no type takes anything, and so nothing below it is decoded."""
-    if "type" not in schema and "enum" in schema:
-        values = (_JSON_TYPES.get(type(value), {"string"}) for value in schema["enum"])
-        return [kind for kinds in values for kind in kinds]
-    kinds = schema.get("type", ["string", "object", "array"])
-    return [kinds] if isinstance(kinds, str) else kinds
-
-
-def _members(objects: list[JsonSchema], key: str) -> list[object]:
-    named = [o["properties"][key] for o in objects if key in o.get("properties", ())]
-    others = (o for o in objects if "properties" not in o or not named)
-    return named + [o.get("additionalProperties", True) for o in others]
-
-
-def _items(arrays: list[JsonSchema], index: int) -> list[object]:
-    return [
-        fixed[index] if index < len(fixed := array.get("prefixItems", ())) else array.get("items")
-        for array in arrays
-    ]
+    return value if allowed & JSON_TYPES.get(type(value), set()) else text

@@ -1,7 +1,7 @@
 """A model's stream, read to its end and checked before anything acts on it."""
 
 import asyncio
-from collections.abc import AsyncIterable, Callable, Mapping
+from collections.abc import AsyncIterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,8 +14,15 @@ from .habits import ThinkingFilter, json_object, without_thinking
 MAX_RESPONSE_CHARS = 2_000_000
 _CHUNK_CHARS = 8  # the least that a chunk counts for, so that endless empty ones end too
 
-Show = Callable[[str, bool], None]
-"""Takes each piece of prose, and whether it is commentary."""
+
+class Listener:
+    """Is given a response as it is written. This one does nothing with it."""
+
+    def show(self, text: str, commentary: bool = False) -> None:
+        """A piece of prose."""
+
+    def show_arguments(self, tool: str, piece: str) -> None:
+        """A piece of the arguments of the response's first call."""
 
 
 class RunawayStream(Exception):
@@ -23,14 +30,14 @@ class RunawayStream(Exception):
 
 
 async def read(
-    stream: AsyncIterable[Any], origin: str, show: Show, max_silence: float
+    stream: AsyncIterable[Any], origin: str, listener: Listener, max_silence: float
 ) -> ModelResponse:
     """Raise `CutStream` unless there is both a stop reason and a count of tokens.
 
     Strands' OpenAI and Ollama models report a broken connection as a normal end of turn. The
     count comes last in the stream, so its absence is what gives that away.
     """
-    reader, size, now = _Reader(show), 0, asyncio.get_running_loop().time
+    reader, size, now = _Reader(listener), 0, asyncio.get_running_loop().time
     with anyio.move_on_after(max_silence) as silence:
         try:
             async for chunk in stream:
@@ -107,8 +114,10 @@ _Draft = _ProseDraft | _ReasoningDraft | _UseDraft
 class _Reader:
     """Puts the chunks of a Strands stream together into parts, in the order that they came."""
 
-    def __init__(self, show: Show) -> None:
-        self._show = show
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+        self._first_use: _UseDraft | None = None
+        self._previewed = False
         self._visible = ThinkingFilter()
         self._drafts: list[_Draft] = []
         self._open: _Draft | None = None
@@ -122,9 +131,13 @@ class _Reader:
         if "contentBlockStart" in chunk:
             start = chunk["contentBlockStart"].get("start", {})
             if use := start.get("toolUse"):
-                self._begin(_UseDraft(use))
+                self._begin(draft := _UseDraft(use))
+                self._first_use = self._first_use or draft
             elif phase := start.get("phase"):
                 self._begin(_ProseDraft(phase))
+        elif preview := chunk.get("toolUsePreview"):  # from a provider that writes its calls last
+            self._previewed = True
+            self._listener.show_arguments(preview["name"], preview["input"])
         elif "contentBlockStop" in chunk:
             self._open = None
         elif "messageStop" in chunk:
@@ -140,10 +153,12 @@ class _Reader:
                 self._begin(draft := _ProseDraft())
             draft.pieces.append(text)
             if visible := self._visible(text):
-                self._show(visible, draft.phase == "commentary")
+                self._listener.show(visible, draft.phase == "commentary")
             return len(text)
         if "toolUse" in delta and isinstance(draft, _UseDraft):
             draft.pieces.append(piece := delta["toolUse"].get("input") or "")
+            if draft is self._first_use and not self._previewed:
+                self._listener.show_arguments(draft.start.get("name") or "", piece)
             return len(piece)
         if thought := delta.get("reasoningContent"):
             if not (isinstance(draft, _ReasoningDraft) and draft.takes(thought)):
@@ -165,7 +180,7 @@ class _Reader:
         if not (self._stop and read + written):
             raise CutStream("the stream ended without a stop reason and a token count")
         if rest := self._visible.rest():
-            self._show(rest, False)
+            self._listener.show(rest)
         return ModelResponse(
             ChatMessage("assistant", self._parts(), origin),
             self._stop,

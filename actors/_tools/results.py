@@ -13,7 +13,7 @@ from weir.bus.lowlevel import clip
 
 from .._content import ToolUse, printable
 from .._replies import as_text
-from ..events import ToolCall
+from ..events import ToolCall, ToolStarted
 
 LINE_BYTES = 160
 
@@ -99,9 +99,24 @@ def not_run(first_call: str) -> str:
     return f"Not run: this was done before, by the call {first_call}"
 
 
-def announce(ctx: Context, use: ToolUse, result: str, ok: bool, repeat_of: str = "") -> None:
-    shown = clip(ctx.redact(as_text(use.input)), LINE_BYTES)
-    ctx.emit(ToolCall(use.name, shown, first_line(result), ok, repeat_of))
+def announce_start(ctx: Context, use: ToolUse, key: str) -> None:
+    ctx.emit(ToolStarted(use.name, _arguments_line(ctx, use), _call_id(ctx, key)))
+
+
+def announce(
+    ctx: Context, use: ToolUse, key: str, result: str, ok: bool, repeat_of: str = ""
+) -> None:
+    arguments, call = _arguments_line(ctx, use), _call_id(ctx, key)
+    ctx.emit(ToolCall(use.name, arguments, first_line(result), ok, repeat_of, call))
+
+
+def _arguments_line(ctx: Context, use: ToolUse) -> str:
+    return clip(ctx.redact(as_text(use.input)), LINE_BYTES)
+
+
+def _call_id(ctx: Context, key: str) -> str:
+    """Made from the path, and not from the model's id, so that it is the same after a resume."""
+    return f"{ctx.path}/tool {key}"
 
 
 def annotate_call(ctx: Context, use: ToolUse, result: str, cap: int, spills: bool) -> None:

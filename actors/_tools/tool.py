@@ -16,7 +16,15 @@ from .._limits import FATAL
 from .._replies import WORDED, as_data, as_text, succeeded
 from .functions import Function, Read
 from .policy import EffectPolicy, PendingCall, Prepared
-from .results import Result, annotate_call, first_line, not_run, note_of, text_of_failure
+from .results import (
+    Result,
+    annotate_call,
+    announce_start,
+    first_line,
+    not_run,
+    note_of,
+    text_of_failure,
+)
 
 logger = logging.getLogger("weir.actors")
 
@@ -115,7 +123,10 @@ class Tool:
                 raise
         terms = self.policy.terms(self.name, call, self._keep)
 
+        started = partial(announce_start, ctx, use, key)
+
         async def work(ctx: Context) -> object:
+            started()  # only now, when the secrets among its arguments are known
             text = INTERRUPTED
             try:
                 kept = self._keep(await call.prepared.work(ctx), ctx)

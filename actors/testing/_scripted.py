@@ -109,6 +109,10 @@ class ScriptedModel(BareModel):
             yield chunk
 
 
+def _pieces(text: str) -> Iterator[str]:
+    return (text[start : start + 16] for start in range(0, len(text), 16))
+
+
 def _chunks(parts: Sequence[str | Call], prompt: Prompt) -> Iterator[StreamEvent]:
     yield {"messageStart": {"role": "assistant"}}
     written, sent = 0, prompt.context_chars
@@ -116,8 +120,8 @@ def _chunks(parts: Sequence[str | Call], prompt: Prompt) -> Iterator[StreamEvent
         if isinstance(part, str):
             text = part
             yield {"contentBlockStart": {"start": {}}}
-            for start in range(0, len(text), 16):
-                yield {"contentBlockDelta": {"delta": {"text": text[start : start + 16]}}}
+            for piece in _pieces(text):
+                yield {"contentBlockDelta": {"delta": {"text": piece}}}
         else:
             given = part.arguments
             text = given if isinstance(given, str) else msgspec.json.encode(given).decode()
@@ -125,7 +129,8 @@ def _chunks(parts: Sequence[str | Call], prompt: Prompt) -> Iterator[StreamEvent
             yield {
                 "contentBlockStart": {"start": {"toolUse": {"name": part.tool, "toolUseId": id}}}
             }
-            yield {"contentBlockDelta": {"delta": {"toolUse": {"input": text}}}}
+            for piece in _pieces(text):
+                yield {"contentBlockDelta": {"delta": {"toolUse": {"input": piece}}}}
         yield {"contentBlockStop": {}}
         written += len(text)
     calls = any(isinstance(part, Call) for part in parts)

@@ -96,6 +96,11 @@ class Context:
         """Whether this handler's reply is what the user will read."""
         return self._call.to_user
 
+    def reaches_user(self, reply: type) -> bool:
+        """Like `to_user`, but false if an actor on the way cannot reply with this class."""
+        calls = {frame.call for frame in self._frame.lineage() if frame.call}
+        return self.to_user and all(reply in call.route.reply.schema.classes for call in calls)
+
     @property
     def max_reply_bytes(self) -> int:
         """The cap on this handler's reply, which its caller may have set below the boundary's."""

@@ -46,6 +46,7 @@ class CompatReader(Reader):
         self._usage: Json = {}
         self._finish = ""
         self._refused = False
+        self._previewed = 0  # pieces of the first call
 
     def read(self, event: Json) -> None:
         if event is DONE:
@@ -118,6 +119,9 @@ class CompatReader(Reader):
             call.arguments.append(
                 arguments if isinstance(arguments, str) else json.dumps(arguments)
             )
+        if call is self._calls[0] and call.name and len(call.arguments) > self._previewed:
+            self.preview(call.name, "".join(call.arguments[self._previewed :]))
+            self._previewed = len(call.arguments)
         if extra := piece.get("extra_content"):
             call.extra = merged(call.extra, extra)
 

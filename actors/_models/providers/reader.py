@@ -50,6 +50,10 @@ class Reader(ABC):
         use = {"toolUseId": id or f"call_{uuid4().hex[:24]}", "name": name or ""}
         self.open("toolUse", toolUse=use | ({"reasoningSignature": signature} if signature else {}))
 
+    def preview(self, name: str, piece: str) -> None:
+        """Pass on a piece of the first call's arguments, ahead of its block. Strands ignores it."""
+        self.events.append({"toolUsePreview": {"name": name, "input": piece}})
+
     def origin(self, provider: str, data: Json) -> Json:
         """The `providerData` of a reasoning block: who wrote it, and what must go back."""
         return {"provider": provider, "modelId": self.request.body["model"], "data": data}

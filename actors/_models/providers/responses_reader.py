@@ -22,6 +22,7 @@ class ResponsesReader(Reader):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._calls: dict[str | None, Json] = {}  # begun and not yet written, by their item's id
+        self._first_call: Json | None = None
         self._written: set[str | None] = set()
         self._response: Json = {}
         self._reason = "end_turn"
@@ -35,7 +36,9 @@ class ResponsesReader(Reader):
                 if kind == "response.refusal.delta":
                     self._reason = "refusal"
             case "response.function_call_arguments.delta":
-                self._calls[event.get("item_id")]["pieces"].append(event["delta"])
+                (call := self._calls[event.get("item_id")])["pieces"].append(event["delta"])
+                if call is self._first_call:
+                    self.preview(call.get("name") or "", event["delta"])
             case "response.function_call_arguments.done":
                 self._calls.get(event.get("item_id"), {})["pieces"] = [event["arguments"]]
             case "response.output_item.added":
@@ -72,7 +75,8 @@ class ResponsesReader(Reader):
         self.close()
         self._streamed = False
         if item["type"] == "function_call":
-            self._calls[item.get("id") or item.get("call_id")] = {**item, "pieces": []}
+            call = self._calls[item.get("id") or item.get("call_id")] = {**item, "pieces": []}
+            self._first_call = self._first_call or call
         elif item.get("phase"):
             self.open("text", phase=item["phase"])
 

@@ -194,7 +194,7 @@ class Execution:
             result = None if raised and not ok else _capped(ctx.redact(used.data), target)
         except ToolFailed as error:
             ok, text = False, text_of_failure(error, ctx)
-        announce(ctx, use, text, ok, repeat_of)
+        announce(ctx, use, step.id, text, ok, repeat_of)
         if irreversible := len(ctx.irreversible_steps) > before:
             self._irreversible[call] = step.id
         report = cut_to(text, terms.max_report_chars)

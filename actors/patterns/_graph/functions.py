@@ -62,7 +62,7 @@ def actor_for(
         def repeated(first_call: str) -> None:
             said, use = not_run(first_call), ToolUse("", name, dict(call.prepared.arguments))
             REPEATS.get([]).append(said)
-            announce(ctx, use, said, True, first_call)
+            announce(ctx, use, name, said, True, first_call)
 
         returns = function.returns or type(None)
         result = await ctx.step(name, work, **terms, returns=returns, on_repeat=repeated)
