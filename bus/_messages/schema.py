@@ -137,6 +137,8 @@ class Schema(Generic[T]):
             if cap and len(data) > cap.bytes and not (untrusted or self._plan.marks & CUTS):
                 raise _over(subject, len(data), cap)
             value = self._decoder.decode(data)
+            if self.secret and self._plan.constrained:  # a validator may have respelled one
+                secrets.learn(value)
             if not untrusted and value != message:
                 check_classes(message, value, "$")
                 if self._plan.foreign:

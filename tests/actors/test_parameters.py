@@ -264,6 +264,14 @@ async def test_a_context_that_is_optional_is_supplied():
     assert await given(where, {}) == ["Context"]
 
 
+async def test_a_secret_is_still_hidden_once_a_validator_has_changed_it():
+    def pay(card: Annotated[Secret, AfterValidator(lambda card: card.replace("-", ""))]):
+        return f"Charged {card}"
+
+    [result] = await given(pay, {"card": "4111-1111-2222-3333"})
+    assert result.startswith("Charged <secret:card")
+
+
 async def test_constraints_hold_beside_pins_and_secrets():
     def pay(
         limit: Annotated[Pinned[int], Field(le=100)],
