@@ -157,7 +157,7 @@ def _from_function(function: Function) -> Tool:
     name = function.name
     return Tool(
         name if name.isascii() else unique_name(name),
-        _titled(name, function.description or name),
+        titled(name, function.description or name),
         function.json_schema(),
         prepare,
         function.returns,
@@ -167,7 +167,7 @@ def _from_function(function: Function) -> Tool:
     )
 
 
-def _titled(name: str, description: str) -> str:
+def titled(name: str, description: str) -> str:
     """A name that a provider would refuse is how the user, and the instructions, know the tool."""
     return description if name.isascii() or name in description else f"{name}: {description}"
 
@@ -221,7 +221,7 @@ def _from_actor(callee: Actor[Any, Any] | Edge) -> Tool:
     name = short_name(actor)
     return Tool(
         tool_name(name),
-        _titled(name, actor.description or f"Ask {actor.name}."),
+        titled(name, actor.description or f"Ask {actor.name}."),
         tool_schema(arguments.schema),
         prepare,
         actor.boundary.reply,

@@ -13,7 +13,7 @@ from weir.bus import Context
 from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import Effect, clip
 
-from ..._tools.convert import tool
+from ..._tools.convert import titled, tool
 from ..._tools.drafts import Json
 from ..._tools.names import tool_name
 from ..._tools.outside import outside_tool
@@ -79,7 +79,8 @@ class Catalog:
                 "Correct it on the server, or do without the tool."
             ) from None
         settings, run = self._settings, partial(self._run, spec.name, output_schema(spec))
-        plain = outside_tool(settings.name_for(spec.name), spec.description or "", schema, run)
+        description = titled(clip(spec.name, 128), spec.description or "")
+        plain = outside_tool(settings.name_for(spec.name), description, schema, run)
         hinted = replace(plain, policy=EffectPolicy(self._hinted_effect(spec)), spill=True)
         made = tool(hinted, **settings.options.get(spec.name, {}))
         return ServerTool(**vars(made), server=settings.title)

@@ -50,6 +50,12 @@ async def test_names_that_collide_within_a_server_are_told_apart_in_any_order():
     assert await who_answers(bare("s", *reversed(names))) == answers
 
 
+async def test_a_name_that_loses_its_letters_opens_the_description():
+    model = ScriptedModel("ok")
+    await ask(llm("a", TEXTS, "", tools=[bare("s", "搜索")]), Text("go"), model)
+    assert next(iter(model.prompts[0].tools.values()))["description"].startswith("搜索")
+
+
 async def test_a_prefix_goes_before_each_name_that_is_not_given():
     one = bare("one", "get", "put", prefix="my", options={"put": {"name": "store"}})
     assert await who_answers(one, bare("two", "get", "store", prefix="x-"), bare("3", "store")) == {
