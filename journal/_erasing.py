@@ -26,7 +26,6 @@ def erase(database: Database, session: str, seen: float | None) -> bool:
             return False
         lock_rows(tx, database, session)  # which waits for any note that is being added
         tx.run("DELETE FROM weir_rows WHERE session = ?", session)
-    database.forget_deleted()
     return True
 
 

@@ -17,6 +17,7 @@ from ._schema import format_of
 MEMORY = ":memory:"
 _BUSY_S = 20.0
 _CHECKPOINT_S = 1.0  # other writers wait meanwhile
+_MAX_VACUUM_BYTES = 16_000_000
 _SMALLEST_PAGE = 512
 
 
@@ -73,13 +74,21 @@ class SQLite:
         return self._connection.execute(sql, parameters).fetchall()
 
     def forget_deleted(self) -> None:
-        """The write-ahead log holds earlier copies of pages. A long reader can keep it in use."""
+        """Deleted rows are zeroed, but the log and the gaps in pages can hold earlier copies.
+
+        Only a vacuum clears the gaps. It holds up every writer, so a large file is spared it.
+        """
         with self._explained():
+            [(pages,)], [(size,)] = self.run("PRAGMA page_count"), self.run("PRAGMA page_size")
+            if pages * size <= _MAX_VACUUM_BYTES:
+                self.run("VACUUM")
             self.run(f"PRAGMA busy_timeout = {_CHECKPOINT_S * 1_000:.0f}")
             try:
-                self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+                [(busy, *_)] = self.run("PRAGMA wal_checkpoint(TRUNCATE)")
             finally:
                 self.run(f"PRAGMA busy_timeout = {_BUSY_S * 1_000:.0f}")
+        if busy:
+            raise JournalError(f"A reader is using {self.name}-wal, so it was not emptied.")
 
     def key(self, *, create: bool) -> str | None:
         if self._key is None and self._path:

@@ -174,6 +174,9 @@ class Store:
         """Returns false, and does nothing, if `updated` no longer gives `seen` for it."""
         return await self._change(_erasing.erase, id, seen)
 
+    async def forget_deleted(self) -> None:
+        await self._threads.run(self.database.forget_deleted)
+
     async def _change(self, query: Callable[..., T], *arguments: object) -> T:
         try:
             await self.upgrade()

@@ -6,7 +6,7 @@ from contextlib import suppress
 import anyio
 
 from weir.bus import _internal
-from weir.bus.errors import Closed, NotFound, Overloaded
+from weir.bus.errors import Closed, JournalError, NotFound, Overloaded
 from weir.journal import Journal
 
 from ._commands.changes import Changes
@@ -14,7 +14,7 @@ from ._commands.notes import Notes
 from ._commands.records import Cancel, Command, State
 from ._commands.snapshot import Snapshot
 from ._commands.terms import Conflict
-from ._runners.protocol import Runner
+from ._runners.protocol import Runner, logger
 
 _MAX_RACES = 64
 _MAX_WAITING = 10_000
@@ -111,9 +111,7 @@ class Dispatch:
                         "or may not have taken effect. Delete it once staff have settled that."
                     )
                 if await self._store.erase(id, seen):
-                    with suppress(Closed):  # it ends a workflow that waits for an answer
-                        await self.runner.notify(id)
-                    return
+                    return await self._clear_up(id)
             elif cancelled < snapshot.latest:
                 pending = [n for n, c in snapshot.unread.items() if isinstance(c, Cancel)]
                 covered = max(pending, default=0) > snapshot.latest
@@ -122,6 +120,15 @@ class Dispatch:
                 await self.runner.revive(id)
                 await self._changes.after(id, seen, min(left, _QUIET_S))
         raise Closed("The session is being cancelled, but has not stopped yet. Delete it again.")
+
+    async def _clear_up(self, id: str) -> None:
+        """The session is gone by now, so nothing here may fail the request."""
+        with suppress(Closed):
+            await self.runner.notify(id)  # which ends a workflow that waits for an answer
+        try:
+            await self._store.forget_deleted()
+        except JournalError as error:
+            logger.warning("Session %s is erased, but its bytes may remain. %s", id, error)
 
     async def _stands_still(self, snapshot: Snapshot) -> bool:
         """It can be running outside the service, as under `weir resume`."""
