@@ -6,6 +6,7 @@
 from ._api.bus import Bus
 from ._api.context import Context
 from ._api.fan_out import Gathered
+from ._api.scope import Scope
 from ._api.session import Session
 from ._app.actor import Actor, Approval, Boundary, Restart, Stateful, Topic
 from ._app.limits import BusLimits
@@ -38,6 +39,7 @@ __all__ = [
     "Resource",
     "Restart",
     "SchemaViolation",
+    "Scope",
     "Secret",
     "Session",
     "Spillable",

@@ -28,6 +28,7 @@ from ._replay.reading import has_unsettled_effect, stored_answers, stored_secret
 from ._replay.runner import JournalledRunner
 from ._replay.session_log import SessionLog
 from ._replay.store import UNFINISHED, Journal, SessionInfo, SessionStatus, Update
+from ._runtime.records import Address, Row
 from ._runtime.tracing import Recording, traceparent, under
 from ._runtime.turn import Turn
 from .errors import NotFound
@@ -36,9 +37,11 @@ __all__ = [
     "DECISIONS",
     "MASK",
     "UNFINISHED",
+    "Address",
     "Answered",
     "Decision",
     "EdgeInfo",
+    "Row",
     "Secrets",
     "SessionInfo",
     "SessionStatus",
@@ -55,6 +58,7 @@ __all__ = [
     "is_session_id",
     "journal_of",
     "note",
+    "open_pin",
     "pin_names",
     "problem_and_path",
     "recording_of",
@@ -62,7 +66,6 @@ __all__ = [
     "require_amount",
     "require_count",
     "require_open",
-    "require_pin",
     "run_again",
     "stored_answers",
     "stored_secrets",
@@ -119,8 +122,8 @@ def pin_names(bus: Bus) -> Collection[str]:
     return bus._state.topology.pin_types.keys()
 
 
-def require_pin(bus: Bus, name: str) -> None:
-    bus._state.topology.require_pin(name)
+def open_pin(bus: Bus, name: str) -> None:
+    bus._state.topology.open_pin(name)
 
 
 def check_pins(bus: Bus, pins: Mapping[str, Any]) -> dict[str, Any]:

@@ -23,6 +23,7 @@ __all__ = [
     "Fenced",
     "InDoubt",
     "JournalError",
+    "KeyTaken",
     "MissingExtra",
     "MissingPin",
     "NotFound",
@@ -140,7 +141,7 @@ class CallCycle(WeirError):
 
 
 class BudgetExceeded(WeirError):
-    """The work would take `meter` over the budget of the turn or the session."""
+    """The work would take `meter` over the budget of the turn, the session or a scope."""
 
     def __init__(self, text: str, meter: str = "") -> None:
         super().__init__(text)
@@ -155,6 +156,17 @@ class Waiting(WeirError):
 
 class InDoubt(Waiting):
     """An irreversible step may or may not have taken effect, and a person has to say which."""
+
+
+class KeyTaken(WeirError):
+    """The call was not made, since another session holds its scoped `once` key.
+
+    `state` is "running", "doubt", or "done" if that call's result cannot be shared.
+    """
+
+    def __init__(self, text: str = "", state: str = "") -> None:
+        super().__init__(text)
+        self.state = state
 
 
 class Denied(WeirError):

@@ -3,6 +3,7 @@
 import time
 
 from ._database import PER_STATEMENT, Database, marks
+from ._records import drop_details
 from ._tables import ERASED, lock_rows
 
 
@@ -26,6 +27,8 @@ def erase(database: Database, session: str, seen: float | None) -> bool:
             return False
         lock_rows(tx, database, session)  # which waits for any note that is being added
         tx.run("DELETE FROM weir_rows WHERE session = ?", session)
+        drop_details(tx, database.name, [session])
+    database.forget_deleted()
     return True
 
 
@@ -40,5 +43,6 @@ def prune_some(database: Database, before: float) -> list[bool]:
         )
         if ids := [id for id, _ in rows]:
             tx.run(f"DELETE FROM weir_rows WHERE session IN {marks(ids)}", *ids)
+            drop_details(tx, database.name, ids)
             tx.run(f"DELETE FROM weir_sessions WHERE id IN {marks(ids)}", *ids)
     return [status != ERASED for _, status in rows]

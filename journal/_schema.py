@@ -29,6 +29,12 @@ _FORMAT_2 = (
     "ALTER TABLE weir_sessions ADD COLUMN additions BIGINT NOT NULL DEFAULT 0",
     # The ids of one caller's sessions share their start.
     "CREATE INDEX weir_sessions_by_caller ON weir_sessions (substr(id, 1, 24))",
+    # What outlives a session. `_records` reads and writes it.
+    "CREATE TABLE weir_records (scope TEXT NOT NULL, name TEXT NOT NULL, checksum BIGINT, "
+    "data {blob}, ended INTEGER, session TEXT, detail {blob}, updated DOUBLE PRECISION, "
+    "PRIMARY KEY (scope, name))",
+    "CREATE INDEX weir_records_unended ON weir_records (scope, updated) WHERE ended = 0",
+    "CREATE INDEX weir_records_by_session ON weir_records (session) WHERE detail IS NOT NULL",
     # A server opens each of its waiting sessions once, which records when its questions expire.
     "UPDATE weir_sessions SET due = 0 WHERE status = 'waiting' AND EXISTS "
     "(SELECT 1 FROM weir_rows WHERE session = id AND part = 'note letter 1')",

@@ -37,14 +37,14 @@ class Seal:
             cipher = _cipher(key)
             rows = [(part, position, cipher.encrypt(data)) for part, position, data in rows]
         return [
-            (id, part, position, int(secret), _checksum(id, part, position, data), data)
+            (id, part, position, int(secret), checksum_of(id, part, position, data), data)
             for part, position, data in rows
         ]
 
     def open(
         self, session: str, part: str, position: int, sealed: int, checksum: int, data: bytes
     ) -> bytes:
-        if not isinstance(data, bytes) or checksum != _checksum(session, part, position, data):
+        if not isinstance(data, bytes) or checksum != checksum_of(session, part, position, data):
             raise damaged(self._database.name, f"a row of {part} in session {session} has changed")
         if not sealed:
             return data
@@ -72,5 +72,5 @@ def _no_key(session: str) -> JournalError:
     )
 
 
-def _checksum(session: str, part: str, position: int, data: bytes) -> int:
+def checksum_of(session: str, part: str, position: int, data: bytes) -> int:
     return zlib.crc32(data, zlib.crc32(f"{session} {part} {position}".encode()))

@@ -11,10 +11,10 @@ from typing import Self, TypeVar
 
 import anyio
 
-from weir.bus._internal import SessionInfo, Update
+from weir.bus._internal import Address, Row, SessionInfo, Update
 from weir.bus.errors import Fenced, JournalError, NotFound, WeirError
 
-from . import _erasing, _leases, _schema, _tables
+from . import _erasing, _leases, _records, _schema, _tables
 from ._database import Database
 from ._leases import Leases
 from ._seal import Seal
@@ -173,6 +173,23 @@ class Store:
     async def erase(self, id: str, seen: float | None) -> bool:
         """Returns false, and does nothing, if `updated` no longer gives `seen` for it."""
         return await self._change(_erasing.erase, id, seen)
+
+    async def change_record(self, at: Address, change: Callable[[Row | None], Row | None]) -> None:
+        await self._change(_records.change, at, change)
+
+    async def read_record(self, at: Address) -> Row | None:
+        await self.upgrade()
+        return await self.query(_records.read, at)
+
+    async def unended_records(self, scope: str, limit: int) -> list[tuple[str, Row]]:
+        await self.upgrade()
+        return await self.query(_records.unended, scope, limit)
+
+    async def prune_records(self, scope: str, prefix: str, before: float) -> int:
+        total = 0
+        while count := await self._change(_records.prune_some, scope, prefix, before):
+            total += count
+        return total
 
     async def forget_deleted(self) -> None:
         await self._threads.run(self.database.forget_deleted)

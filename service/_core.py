@@ -68,7 +68,7 @@ class Core:
             _internal.require_amount("timeout", timeout)
         _internal.check_budget(bus, budget)
         for name in open_pins:
-            _internal.require_pin(bus, name)
+            _internal.open_pin(bus, name)
         _internal.check_pins(bus, pins or {})
         self._bus = bus
         self._terms = Terms(self._actor.name, pins or {}, budget or {}, open_pins)

@@ -92,6 +92,7 @@ def llm(
         description=description,
         pins=toolbox.pins,
         effects=toolbox.effects,
+        scopes=toolbox.scopes,
         meters=(*METERS, *options.get("meters", ())),
     )
 

@@ -31,7 +31,7 @@ _NEEDED_BY_TYPE = {
 _ONLY_WITH = {"env": "command", "cwd": "command", "headers": "url"}
 # Those of `tool` that need no Python.
 _TOOL_OPTIONS: dict[str, Callable[[Value], Any]] = {
-    **dict.fromkeys(("name", "description", "effect", "once", "supersedes"), Value.text),
+    **dict.fromkeys(("name", "description", "effect", "once", "scope", "supersedes"), Value.text),
     **dict.fromkeys(("approval", "spill", "final"), Value.flag),
     **dict.fromkeys(("max_bytes", "concurrency"), Value.number),
 }

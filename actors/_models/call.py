@@ -1,7 +1,7 @@
 """One request to one model, under the budget, the throttle and the time-out."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -70,7 +70,7 @@ class ModelAttempt:
         model, price = self.model, self.model.price
         tokens = self.estimated_tokens + _RESERVED_OUTPUT_TOKENS
         dollars = price.of(self.estimated_tokens, _RESERVED_OUTPUT_TOKENS) if price else None
-        with self._reserve(ctx, tokens, dollars) as reservation:
+        async with self._reserve(ctx, tokens, dollars) as reservation:
 
             def charge(calls: int, tokens: int, dollars: float | None) -> None:
                 priced = {"dollars": dollars or 0.0} if price else {}
@@ -113,7 +113,7 @@ class ModelAttempt:
 
     def _reserve(
         self, ctx: Context, tokens: int, dollars: float | None
-    ) -> AbstractContextManager[Any]:
+    ) -> AbstractAsyncContextManager[Any]:
         try:
             return ctx.reserve(model_calls=1, tokens=tokens, dollars=dollars)
         except ConfigError:

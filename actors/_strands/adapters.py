@@ -67,7 +67,7 @@ def from_strands(
         alike = len({resolved.name for resolved in models}) == 1
         model, price = (models[0].name, models[0].price) if alike else ("several", None)
         dollars = 0.0 if price else None
-        with ctx.reserve(model_calls=1, tokens=1, dollars=dollars) as reservation:
+        async with ctx.reserve(model_calls=1, tokens=1, dollars=dollars) as reservation:
             task = ctx.redact(as_request(ctx.hide_pins(request)))
             result = await built.invoke_async(task, limits={"turns": max_turns})
             reservation.settle(**_spent(result, model, price, ctx))

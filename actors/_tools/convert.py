@@ -39,6 +39,7 @@ class ToolOptions(TypedDict, total=False):
     final: bool
     refusals: type[Exception] | Sequence[type[Exception]]
     concurrency: int
+    scope: str
 
 
 @overload
@@ -57,7 +58,8 @@ def tool(
     is told so, with the first call and its result. `refusals` are the exceptions which prove that
     nothing happened; any other then leaves the call in doubt.
     `reconcile` takes any of the tool's parameters, and says how a call in doubt ended: with the
-    result that it returns, or for `None` with no effect.
+    result that it returns, or for `None` with no effect. With `scope`, the name of a pin such as
+    "tenant", the `once` key holds in every session that has this pin's value.
 
     Of the results that share a `supersedes` name, such as "page", only the newest is shown.
     A result over `max_bytes` is clipped; with `spill`, the model can read the rest as an artifact.

@@ -55,6 +55,11 @@ class EffectPolicy:
     once: str | Callable[[Arguments], object] | None = None
     reconcile: Function | None = None
     refusals: type[Exception] | Sequence[type[Exception]] | None = None
+    scope: str | None = None
+
+    @property
+    def scopes(self) -> list[str]:
+        return [] if self.scope is None else [self.scope]
 
     @property
     def _guards(self) -> bool:
@@ -70,6 +75,11 @@ class EffectPolicy:
             raise ConfigError(
                 f"{tool} is {effect}, so it is safe to repeat. "
                 "Leave out once, reconcile and refusals."
+            )
+        if self.scope is not None and not (self.once and isinstance(self.scope, str)):
+            raise ConfigError(
+                f"{tool}: scope names the pin within which a once key holds. "
+                "Write once='claim', scope='tenant'."
             )
         listed = self.refusals if isinstance(self.refusals, list | tuple) else [self.refusals]
         if self.refusals is not None and not all(map(_is_exception_class, listed)):
@@ -105,6 +115,7 @@ class EffectPolicy:
             "approval": self.approval,
             "refusals": self.refusals,
             "once": once and f"{tool} {once}",
+            "scope": self.scope if once else None,
             "reconcile": reconcile if self.reconcile else None,
         }
 

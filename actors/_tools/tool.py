@@ -78,6 +78,8 @@ class Tool:
     """Its name in its own script, if `name` has had to lose letters of that."""
     code: object = None
     """What tells it from another tool of its name, with which it must not share `once` keys."""
+    scopes: tuple[str, ...] = ()
+    """Those whose records its own code uses."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """The plain function, with no check, pin or approval, as a unit test wants it."""

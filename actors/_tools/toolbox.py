@@ -49,6 +49,7 @@ class ToolSource(ABC):
 
     _effects: Mapping[str, object] = MappingProxyType({})
     """By name, what tells a tool from another with which it must not share `once` keys."""
+    _scopes: Sequence[str] = ()
 
     @abstractmethod
     async def _list(self, ctx: Context) -> Listing: ...
@@ -83,6 +84,8 @@ class Toolbox:
         self.callees = [made.callee for made in self.fixed if made.callee]
         self.effects = {name: code for s in self.sources for name, code in s._effects.items()}
         self.effects |= {made.name: made.code for made in self.fixed if made.code}
+        self.scopes = [name for source in self.sources for name in source._scopes]
+        self.scopes += (name for t in self.fixed for name in (*t.scopes, *t.policy.scopes))
         self.pins = {pin: hint for made in self.fixed for pin, hint in made.pins.items()}
 
     async def open(self, ctx: Context, reserved: Iterable[str] = ()) -> OpenToolbox:

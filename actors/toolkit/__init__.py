@@ -1,8 +1,9 @@
-"""Tools for real work: files, commands, MCP servers, a browser and artifacts."""
+"""Tools for real work: files, commands, MCP servers, a browser, artifacts and memory."""
 
 from .._tools.read_artifact import read_artifact
 from ._browser import WebBrowser
 from ._files import Workspace
 from ._mcp.server import McpServer, ServerDown
+from ._memory import Memory
 
-__all__ = ["McpServer", "ServerDown", "WebBrowser", "Workspace", "read_artifact"]
+__all__ = ["McpServer", "Memory", "ServerDown", "WebBrowser", "Workspace", "read_artifact"]

@@ -6,7 +6,7 @@ import secrets
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, get_args
 
 import anyio
 import msgspec
@@ -16,6 +16,7 @@ from opentelemetry.trace import TracerProvider
 from .._app.actor import Actor, Callee
 from .._app.checks import require_labels, require_loop, require_session_id
 from .._app.limits import BusLimits
+from .._app.scopes import Period, ScopeBudget, scope_id
 from .._app.topology import Topology
 from .._effects.turns import Turns
 from .._messages.attachments import File
@@ -26,6 +27,7 @@ from .._replay.store import Journal
 from .._replay.writer import Writer
 from .._runtime.call import running_call
 from .._runtime.instances import Instances
+from .._runtime.records import StoredRecords
 from .._runtime.resources import Factory
 from .._runtime.state import BusState
 from .._runtime.tasks import Tasks
@@ -33,6 +35,7 @@ from .._runtime.tracing import Observer, Recording
 from ..errors import Closed, ConfigError, NotFound, Overloaded, WeirError
 from ..events import Crashed, DeadLetter
 from .open_session import BusHooks, OpenSession
+from .scope import Scope
 from .session import Session
 
 Request = TypeVar("Request")
@@ -96,8 +99,37 @@ class Bus:
             raise ConfigError("This bus is already open. Give it its journal before that.")
         if not hasattr(journal, "_store"):
             raise ConfigError(f"{journal!r} is not a journal. Use weir.journal.Journal(path).")
-        self._journal = journal
+        self._journal, self._state.records = journal, StoredRecords(journal._store)
         return self
+
+    def with_scope(
+        self, name: str, *, budget: Mapping[str, float] | None = None, per: Period = "month"
+    ) -> Self:
+        """Declare the pin `name` as a scope, of which each value may spend `budget` in a period.
+
+        Periods go by the calendar, in UTC. Work on those meters is refused if the pin is not set.
+        """
+        topology = self._state.topology
+        if self._loop is not None:
+            raise ConfigError("This bus is already open. Declare its scopes before that.")
+        if per not in get_args(Period):
+            raise ConfigError(f"per is {per!r}. Use one of: {', '.join(get_args(Period))}.")
+        limits = topology.checked_budget(budget)
+        topology.declare_scope(name)
+        if limits and name in topology.scope_budgets:
+            raise ConfigError(f"The scope {name} has a budget already. Give all its meters in one.")
+        if limits:
+            topology.scope_budgets[name] = ScopeBudget(limits, per)
+        return self
+
+    def scope(self, name: str, value: object) -> Scope:
+        """The budget, memory and `once` keys of one tenant, as in `bus.scope("tenant", "acme")`.
+
+        It can be used while the journal is open: with this bus, a `Service`, or by itself.
+        """
+        self._state.topology.require_scope(name)
+        checked = self._state.topology.checked_pins({name: value})[name]
+        return Scope(scope_id(name, checked), self._state, open_sessions=self._sessions)
 
     def provide(self, *objects: object, override: bool = False) -> Self:
         """Share objects with every session, for `ctx.dep`. The latest of a class wins.
@@ -321,6 +353,7 @@ class Bus:
                 await asyncio.wait(closers)
             self._state.instances.retire()
             await self._state.instances.tasks.join()
+            await self._state.records.drain()
             if self._writer:
                 await self._writer.drain()
                 await self._writer.store.__aexit__(None, None, None)

@@ -42,6 +42,7 @@ from .._runtime.tracing import Recording
 from ..errors import Closed, ConfigError, WeirError
 from ..events import Event
 from .fan_out import Gathered, as_completed
+from .scope import Scope
 
 T = TypeVar("T")
 Request = TypeVar("Request")
@@ -84,7 +85,8 @@ class Context:
     def idempotency_key(self) -> str:
         """Inside a step, for its target: equal on every try of this call, and for no other."""
         frame = self._frame.innermost()
-        return digest(self.session_id, frame.origin or frame.path, frame.digest)
+        own = digest(self.session_id, frame.origin or frame.path, frame.digest)
+        return frame.idempotency_key or own
 
     @property
     def offline(self) -> bool:
@@ -247,6 +249,7 @@ class Context:
         refusals: type[Exception] | Sequence[type[Exception]] | None = None,
         on_repeat: Callable[[str], object] | None = None,
         if_unrecorded: Callable[[], T] | None = None,
+        scope: str | None = None,
     ) -> T:
         """Do outside work, under a path and a span of its own. A journal records how it ends.
 
@@ -261,6 +264,7 @@ class Context:
         which prove that an irreversible step had no effect; any other then leaves it in doubt.
         After an interruption, `reconcile` returns the result if the work did take effect, and
         `None` if not. `on_replay` is called with a result that comes from the journal.
+        With `scope`, the name of a pin, the key holds in every session that has this pin's value.
 
         `if_unrecorded` lets a step be added to code that has stored sessions. It gives the result
         in the replay of a handler that ran to its end without this step, which would otherwise
@@ -270,6 +274,10 @@ class Context:
             raise ConfigError(f"{name}: effect is {effect!r}. Use one of {_EFFECTS}.")
         if not isinstance(once, str | None):
             raise ConfigError(f"{name}: once is {once!r}. Give the business key as text.")
+        if scope is not None and (once is None or effect in ("read_only", "idempotent")):
+            raise ConfigError(f"{name}: a scope is for the once key of an irreversible step.")
+        if scope is not None:
+            self._frame.session.bus.topology.require_scope(scope)
         require_approval(approval)
         if refusals is not None and effect in ("read_only", "idempotent"):
             raise ConfigError(f"{name} is {effect}, so it is safe to repeat. Leave out refusals.")
@@ -284,7 +292,7 @@ class Context:
                 frame.span.set_attribute("weir.effect", effect)
             step = StepRun(
                 frame, self._ledger, ctx, self.redact(subject or name), work, effect, input,
-                returns, approval, once, reconcile, listed, on_replay, on_repeat, current,
+                returns, approval, once, reconcile, listed, on_replay, on_repeat, current, scope,
             )  # fmt: skip
             with frame.session.in_step(frame):
                 result: T = await frame.recorder.step(step)
@@ -399,10 +407,21 @@ class Context:
     def reserve(self, **amounts: float | None) -> Reservation:
         """Hold budget for the `with` block, or raise `BudgetExceeded` and hold none.
 
-        `None` is an unknown amount, which any budget on that meter refuses.
+        `None` is an unknown amount, which any budget on that meter refuses. If a scope has a
+        budget of the meter and the bus has a journal, async code has to use `async with`.
         """
         frame = self._frame.innermost()
         return frame.recorder.reserve(frame, amounts)
+
+    def scope(self, name: str) -> Scope:
+        """Inside a tool or a step, the records of the scope that the pin `name` has here."""
+        frame = self._frame.innermost()
+        if not frame.within:
+            raise ConfigError(
+                f"{self.path}: a scope's records can change, so a replay could not repeat this. "
+                "Use ctx.scope inside ctx.step or a tool."
+            )
+        return Scope(frame.scope(name), frame.session.bus, secrets=frame.session.secrets)
 
     def emit(self, event: Event) -> None:
         """Send an event to the session's readers, without waiting for them."""

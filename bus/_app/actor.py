@@ -133,6 +133,7 @@ class Actor(Generic[Request, Reply]):
     reads from `ctx.pins`, by name and type; the boundary's pinned fields need no mention.
     `meters` declares those that it charges with `ctx.reserve`. `effects` gives, for the subject of
     a step, the code that does it: actors share a `once` key unless they declare different code.
+    `scopes` declares the pins that it uses as scopes, in `ctx.step` or `ctx.scope`.
     """
 
     name: str
@@ -149,6 +150,7 @@ class Actor(Generic[Request, Reply]):
     mailbox: int = 256
     when_full: Literal["wait", "fail"] = "wait"
     effects: Mapping[str, object] = field(default_factory=dict)
+    scopes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         require_name(self.name)
@@ -187,6 +189,8 @@ class Actor(Generic[Request, Reply]):
             return "the handler must be `async def handler(request, ctx)`."
         if isinstance(self.meters, str) or not isinstance(self.meters, Sequence):
             return "meters is a list, as in meters=['searches']."
+        if isinstance(self.scopes, str) or not isinstance(self.scopes, Sequence):
+            return "scopes is a list, as in scopes=['tenant']."
         if stateful and self.workers not in (None, 1):
             return "a stateful actor takes one message at a time. Remove `workers`."
         if self.shared and not (stateful or self.workers):

@@ -33,13 +33,15 @@ class BusLimits:
     max_attachments: int = 5
     """How many files one request can have."""
     attachment_types: Sequence[str] = MEDIA_TYPES
+    once_timeout: float = 10.0
+    """How long a call waits for one in another session that holds its scoped `once` key."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if name == "attachment_types":
                 _require_types(value)
             elif name.endswith(("timeout", "delay")):
-                require_amount(name, value, zero=name in ("drain_timeout", "reconcile_delay"))
+                require_amount(name, value, zero=name not in ("timeout", "idle_timeout"))
             else:
                 require_count(name, value, least=int(name not in _MAY_BE_ZERO))
 

@@ -16,6 +16,7 @@ from .._messages.values import check_values
 from ..errors import ConfigError
 from .actor import Actor, Callee, Edge, Stateful, Topic
 from .checks import HOST, require_amount, require_mapping
+from .scopes import ScopeBudget
 
 
 class Gate(NamedTuple):
@@ -72,6 +73,9 @@ class Topology:
         self._schemas: dict[Any, Schema[Any]] = {}
         self.pin_types: dict[str, list[Any]] = {}
         self._meters: dict[str, None] = {}
+        self.scope_budgets: dict[str, ScopeBudget] = {}
+        self._scopes: dict[str, None] = {}
+        self._open_pins: set[str] = set()
         self._unvisited: list[Node] = []
         self._connect(self.host, entries)
         while self._unvisited:
@@ -81,6 +85,9 @@ class Topology:
             for topic in dict.fromkeys(node.actor.subscribes):
                 self._subscribe(node, topic)
         self._check_groups()
+        for actor in self._nodes:
+            for name in actor.scopes:
+                self.declare_scope(name)
         self.hidden_pins = {
             name for name, hints in self.pin_types.items() if any(map(_is_hidden, hints))
         }
@@ -113,6 +120,30 @@ class Topology:
                 f"Nothing on this bus is pinned as {name!r}, so it would not be enforced. "
                 f"The declared pins are: {', '.join(self.pin_types) or 'none'}."
             )
+
+    def declare_scope(self, name: str) -> None:
+        if not (isinstance(name, str) and name.isidentifier()):
+            raise ConfigError(f"The scope is {name!r}. Give the name of a pin, such as 'tenant'.")
+        if name in self._open_pins:
+            raise _open_scope(name)
+        self._scopes[name] = None
+        self.pin_types.setdefault(name, [str | int])
+
+    def require_scope(self, name: str) -> None:
+        """They are declared, so that a service knows which pins no caller may set."""
+        if not (isinstance(name, str) and name in self._scopes):
+            raise ConfigError(
+                f"This bus has no scope {name!r}. Its scopes are: "
+                f"{', '.join(self._scopes) or 'none'}. Declare it with bus.with_scope({name!r}), "
+                "or with scopes=[...] on its actor."
+            )
+
+    def open_pin(self, name: str) -> None:
+        """Callers will be allowed to set it."""
+        self.require_pin(name)
+        if name in self._scopes:
+            raise _open_scope(name)
+        self._open_pins.add(name)
 
     def checked_pins(self, pins: Mapping[str, Any]) -> dict[str, Any]:
         """As JSON values of their declared types."""
@@ -228,6 +259,13 @@ class Topology:
                         f"{actor.name} differs from the rest of restart group {restart.group!r}. "
                         "Give its members the same Restart and the same `shared`."
                     )
+
+
+def _open_scope(name: str) -> ConfigError:
+    return ConfigError(
+        f"{name} is a scope, so it cannot be an open pin: a caller could then use the budget, keys "
+        "and memory of any other. Set it with Caller(pins=...)."
+    )
 
 
 def _shown(gate: Gate) -> tuple[str, int]:

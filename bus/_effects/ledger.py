@@ -5,15 +5,19 @@ import hashlib
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterable
+from functools import partial
 from typing import Any, Literal
 
 import msgspec
 
 from .._app.actor import AnyContext
 from .._runtime.frame import Frame
+from .._runtime.records import Change
 from .._runtime.state import SessionState
 from ..errors import Overloaded
 from ..events import Question, Status
+from . import claims
+from .claims import Claim, Hold
 from .idle import IdleDetector, Wait
 from .waiting import WaitingSteps
 
@@ -54,6 +58,7 @@ class EffectRecord(msgspec.Struct, omit_defaults=True):
     pins: dict[str, Any] = {}
     until: int = 0  # the last turn that may be waiting to claim it
     call: str = ""  # its subject and input, for whoever repeats its `once`
+    hold: Hold | None = None  # if its `once` has a scope, whose record then follows this one
 
 
 class Answer(msgspec.Struct, omit_defaults=True):
@@ -138,10 +143,12 @@ class Ledger:
         for by_id in (self.effects, self._unfinished, self.reconcilers):
             by_id.pop(record.id, None)
         self._by_once[record.once].discard(record.id)
+        self.tell_scope(record, claims.freed)
         self._changed(record.id)
 
     def doubt(self, record: EffectRecord, problem: str = "") -> None:
         self.enter(record, state="doubt", since=time.time(), problem=problem)
+        self.tell_scope(record, claims.doubted)
 
     def in_doubt(self, record: EffectRecord) -> bool:
         return record.state == "doubt" and self.effects.get(record.id) is record
@@ -152,6 +159,7 @@ class Ledger:
             self.reconcilers.pop(record.id, None)
             until = self.turns_taken
             self.enter(record, state="unclaimed", result=result, unconfirmed=True, until=until)
+            self.tell_scope_done(record, result)
         elif self.in_doubt(record):
             self.remove(record)
 
@@ -160,6 +168,15 @@ class Ledger:
             self.remove(record)
         else:
             self.enter(record, state="done", result=result, line=line or record.line)
+
+    def tell_scope(self, record: EffectRecord, change: Callable[[str], Change[Claim]]) -> None:
+        if record.hold:
+            self._session.change_record(record.hold.at, Claim, change(record.hold.token))
+
+    def tell_scope_done(self, record: EffectRecord, result: Any, made: Claim | None = None) -> None:
+        if record.hold:
+            shared = claims.shareable(result, self._session)
+            self.tell_scope(record, partial(claims.completed, shared, made=made))
 
     def ask(self, question: Question) -> Question:
         """One that is already pending keeps its place and its expiry."""

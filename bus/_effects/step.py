@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-import anyio
 import msgspec
 
 from .._app.actor import AnyContext, Approval
@@ -24,6 +23,7 @@ from ..events import Question
 from .codec import Codec, result_type
 from .ledger import EffectRecord, Ledger, digest, effect_id
 from .questions import Asking
+from .scoped_key import Outrun, ScopedKey, ask_target, learn_from_scope
 
 Effect = Literal["read_only", "idempotent", "irreversible"]
 
@@ -49,11 +49,13 @@ class StepRun:
     on_replay: Callable[[Any, AnyContext], object] | None
     on_repeat: Callable[[str], object] | None
     current: Callable[[], Awaitable[object]] | None
+    scope: str | None = None
     kept: Any = None
     """The result as the ledger and the journal hold it."""
     repeats: str = ""
     """The earlier call whose result it got, if it did not run because of its `once`."""
     _shown: str = ""
+    _key: ScopedKey | None = None
     _unpinned: object = None
     _tried: set[str] = field(default_factory=set)
 
@@ -64,6 +66,8 @@ class StepRun:
             self.once = None
         elif self.once is not None or (can_be_doubted and not self.effect):
             self.effect = "irreversible"
+        if self.scope and self.once is not None:
+            self._key = ScopedKey(frame, self.scope, self.once, self.subject, self._duplicate)
         if frame.recorder.durable or self.effect != "read_only":
             self._show(self.input)
             frame.digest = digest(self.subject, self._shown)
@@ -93,6 +97,13 @@ class StepRun:
             self.on_repeat(first_call)
 
     async def perform(self) -> Any:
+        while True:  # each further round is one in which another call has had the key
+            try:
+                return await self._try()
+            except Outrun:
+                continue
+
+    async def _try(self) -> Any:
         try:
             return await self._perform()
         finally:
@@ -108,6 +119,10 @@ class StepRun:
                 self._show(await self.current())
             if self.guarded and (earlier := await self._earlier_effect()):
                 return self._claim(earlier)
+            if self._key and (
+                result := await self._key.earlier_result(self._shown, self.codec, self.reconcile)
+            ):
+                return self._repeat(result, self._key.first_call)
             question = await self._question(asking)
             if question and not asking.answer_to(question):
                 self.ledger.start_waiting(self.frame, self._call, self.once, in_doubt=False)
@@ -161,7 +176,7 @@ class StepRun:
 
     def _keep(self, result: Any) -> Any:
         """With a journal, the caller gets what a replay would give it."""
-        codec, durable = self.codec, self.frame.recorder.durable
+        codec, durable = self.codec, self.frame.recorder.durable or bool(self._key)
         # With no journal, a struct that declares no secret is taken at its word, and not walked.
         if durable or not (type(result) is codec.type and _is_plain_struct(codec.type)):
             with suppress(RecursionError):
@@ -180,10 +195,13 @@ class StepRun:
             self._id, "running", frame.turn, frame.sender.name, frame.path, frame.lane,
             self.subject, frame.digest, clip(call, LINE_BYTES), time.time(), self.once,
             shown=digest(self._shown), pins=frame.all_pins(), call=clip(call, _CALL_BYTES),
+            hold=self._key.new_hold() if self._key else None,
         )  # fmt: skip
         ledger.enter(record)
         try:
             await frame.recorder.intend(self)
+            if self._key:
+                await self._key.take(record, self._shown, self.ctx.idempotency_key)
             await self._renew_if_stalled(record)
         except BaseException:
             ledger.remove(record)
@@ -208,6 +226,7 @@ class StepRun:
             if ledger.in_doubt(record):
                 frame.emit(ledger.question_about(record))
             raise
+        ledger.tell_scope_done(record, self.kept, self._key.claim if self._key else None)
         ledger.finish(record, self.kept, (frame.irreversible or {}).get(frame.path, ""))
         return result
 
@@ -245,6 +264,8 @@ class StepRun:
 
     def _has_my_code(self, record: EffectRecord) -> bool:
         topology = self.frame.session.bus.topology
+        if self._key and record.hold and record.hold.scope != self._key.at.scope:
+            return False
         return topology.share_once_keys(self.subject, record.actor, self.frame.sender.name)
 
     def _duplicate(self) -> EffectRecord | None:
@@ -274,6 +295,10 @@ class StepRun:
     async def _reconcile(self, record: EffectRecord) -> None:
         frame, session = self.frame, self.frame.session
         self._tried.add(record.id)
+        if record.hold:
+            await learn_from_scope(record, frame, self.ledger)
+            if not self.ledger.in_doubt(record):
+                return
         own = self.reconcile if self._is_like(record) else None
         if not (reconcile := self.ledger.reconcilers.get(record.id, own)):
             return
@@ -281,14 +306,12 @@ class StepRun:
             frame, path=record.path, lane=record.lane, digest=record.digest, pins=record.pins,
             parent=frame, recorder=NO_RECORDER, counters=None, irreversible=None,
         )  # fmt: skip
-        ctx, delay = session.owner.context(there), session.bus.limits.reconcile_delay
         try:
-            result = await reconcile(ctx)
-            # The call may still be on its way, so "no" counts only after a while.
-            if result is None and (wait := record.since + delay - time.time()) > 0:
-                await anyio.sleep(min(wait, delay))
-                result = await reconcile(ctx)
-            kept = Codec(Any, "Its result").encode(result) if frame.recorder.durable else result
+            kept = result = await ask_target(reconcile, there, record.since)
+            if record.hold:  # other sessions will read it
+                session.secrets.learn(result)
+            if frame.recorder.durable or record.hold:
+                kept = Codec(Any, "Its result").encode(result)
         except Exception as error:
             log_failure(f"reconciling {record.path} failed", error, session.secrets)
             why = f"Its reconcile function raised {type(error).__name__}: {text_of(error)}"
@@ -323,6 +346,13 @@ class StepRun:
             self.mark_as_repeat(record.call or record.line)
         self.ledger.finish(record, record.result)
         return self._result_of(record)
+
+    def _repeat(self, result: msgspec.Raw, first_call: str) -> Any:
+        """Take the result of a call that another session has made."""
+        self.kept = result
+        self.frame.note_irreversible({self.frame.path: first_call})
+        self.mark_as_repeat(first_call)
+        return self.codec.decode(result)
 
     async def _question(self, asking: Asking) -> Question | None:
         """What a person has to agree to, as things stand at this moment."""

@@ -31,7 +31,7 @@ DECISIONS: dict[str, tuple[Decision, Decision]] = {
 """How a person says yes, and no, to each kind of question."""
 
 BUFFER = 1_000
-_CONFIRMED = "It took effect, as a person has confirmed."
+CONFIRMED = "It took effect, as a person has confirmed."
 
 
 class Turns:
@@ -90,7 +90,7 @@ class Turns:
         ledger, question = self.ledger, self._pending(id, decision)
         granted, settling = decision == DECISIONS[question.kind][0], question.kind == "doubt"
         self.session.secrets.learn(value)
-        data = Codec(Any, "The answer").encode(_CONFIRMED if settling and value is None else value)
+        data = Codec(Any, "The answer").encode(CONFIRMED if settling and value is None else value)
         size = len(data) + len(Codec(Any, "The note").encode([by, note]))
         require_size("The answer is", size, "Shorten it.")
         answer = Answer(

@@ -9,12 +9,14 @@ import anyio
 from .._app.actor import Handler
 from .._app.topology import Route
 from .._effects.codec import Codec
+from .._effects.ledger import digest
 from .._effects.step import StepRun
 from .._messages.failures import is_crash
 from .._runtime.budget import Reservation
 from .._runtime.call import ActorCall
 from .._runtime.frame import Frame
 from .._runtime.recorder import Recorder
+from .._runtime.spending import reserve
 from .._runtime.state import SessionPins
 from .._runtime.tasks import Tasks
 from ..errors import (
@@ -29,7 +31,7 @@ from ..errors import (
     WeirError,
 )
 from .failures import StoredFailure
-from .format import Applied, Ended, Entry, Intent, Interrupted, Pins, Sent, TurnEntry
+from .format import Applied, Ended, Entry, Intent, Interrupted, Pins, Restarted, Sent, TurnEntry
 from .replayer import Replayer
 from .session_log import SessionLog
 from .shared import SharedCalls, is_opaque
@@ -48,6 +50,7 @@ class TurnRecorder(Recorder):
         self.begun = False
         self.told = Tasks(log.session.secrets)
         self._log, self._session, self._turn, self._length = log, log.session, turn, len(entries)
+        self._restarts = sum(isinstance(entry, Restarted) for entry in entries)
         self._trouble: WeirError | None = None
         """The first failure in a replay of what did not fail then."""
         self._checkpoints = dict(self.replayer.checkpoints)
@@ -130,16 +133,17 @@ class TurnRecorder(Recorder):
             self._log.note_change()
             return not (path and self.suspended)  # the handler will reserve it again
 
+        def refused(refusal: BudgetExceeded) -> None:
+            if path:
+                self.record(Applied(StoredFailure.of(refusal), path=path))
+
         if (applied := self.replayer.find(Applied, path)) and applied.failure:
             raise applied.failure.rebuild()
         if applied or self.offline:
             return Reservation((), amounts)
-        try:
-            return Reservation(frame.meters, amounts, counts)
-        except BudgetExceeded as refusal:
-            if path:
-                self.record(Applied(StoredFailure.of(refusal), path=path))
-            raise
+        # An id can be used again for a new session, and a restarted turn does its work anew.
+        id = path and digest(self._session.id, repr((self._log.created, self._restarts)), path)
+        return reserve(frame, amounts, counts, refused, id[:16])
 
     async def send(self, call: ActorCall, message: object, route: Route | None = None) -> None:
         frame, sent = call.frame, self.replayer.find(Sent, call.frame.path)

@@ -44,6 +44,8 @@ class SessionLog(Recorder):
         self._free_effect_rows: list[int] = []
         self._saved_secrets = 0
         self._record_pins: Callable[[], None] | None = None
+        self.record_changes: set[asyncio.Future[None]] = set()
+        """The changes to scopes' records that its next write has to wait for."""
         self._rows: dict[tuple[str, int], bytes] = {}
         self._bytes = 0
         self._next: asyncio.Event | None = None  # set once what is pending has been written
@@ -52,6 +54,10 @@ class SessionLog(Recorder):
     @property
     def open_turns(self) -> Mapping[int, OpenTurn]:
         return self._snapshot.open
+
+    @property
+    def created(self) -> float:
+        return self._info.created
 
     @property
     def backed_up(self) -> bool:
@@ -134,6 +140,15 @@ class SessionLog(Recorder):
 
     def expect_secret(self) -> None:
         self._snapshot.sealed = True
+
+    def write_after(self, change: asyncio.Future[None]) -> None:
+        def ended(_: object) -> None:
+            self.record_changes.discard(change)
+            if isinstance(error := change.exception(), JournalError):
+                self.fail(error)
+
+        self.record_changes.add(change)
+        change.add_done_callback(ended)
 
     async def resource_opened(self) -> None:
         if not self.offline:

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, Protocol, Self
 
 import msgspec
 
+from .._runtime.records import RecordStore
 from ..errors import JournalError
 from ..events import Question
 
@@ -48,7 +49,7 @@ class Update(NamedTuple):
     rows: Sequence[tuple[str, int, bytes]]
 
 
-class Store(Protocol):
+class Store(RecordStore, Protocol):
     """Every failure is a `JournalError`."""
 
     async def __aenter__(self) -> Self: ...

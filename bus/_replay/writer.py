@@ -70,6 +70,9 @@ class Writer:
                 refused[log] = _as_journal_error(error)
         try:
             with anyio.fail_after(WRITE_TIMEOUT_S):
+                if changes := [change for log in updates for change in log.record_changes]:
+                    await asyncio.wait(changes)
+                    updates = {log: update for log, update in updates.items() if not log.failure}
                 errors = await self.store.write(list(updates.values())) if updates else {}
         except Exception as error:
             return refused | dict.fromkeys(updates, _as_journal_error(error))

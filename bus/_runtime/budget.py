@@ -10,12 +10,12 @@ _ROUNDING = 1e-9  # so that three calls at $0.10 fit a budget of $0.30
 
 
 class Meters:
-    """The budget and the spending of one turn or one session."""
+    """The budget and the spending of one turn, one session or one scope."""
 
-    __slots__ = ("held", "limits", "owner", "spent")
+    __slots__ = ("held", "limits", "owner", "period", "spent")
 
-    def __init__(self, owner: str, limits: dict[str, float]) -> None:
-        self.owner = owner
+    def __init__(self, owner: str, limits: dict[str, float], period: str = "") -> None:
+        self.owner, self.period = owner, period
         self.limits = limits
         self.spent: dict[str, float] = {}
         self.held: dict[str, float] = {}
@@ -34,8 +34,9 @@ class Meters:
         used = self.spent.get(meter, 0) + self.held.get(meter, 0)
         if used + amount > limit + _ROUNDING:
             raise BudgetExceeded(
-                f"The {self.owner}'s budget is {limit:,.10g} {meter}: {used:,.10g} are spent or "
-                f"reserved, and {amount:,.10g} more are needed. Raise the budget or do less.",
+                f"The {self.owner}'s budget is {limit:,.10g} {meter}{self.period}: {used:,.10g} "
+                f"are spent or reserved, and {amount:,.10g} more are needed. "
+                "Raise the budget or do less.",
                 meter,
             )
 
@@ -71,10 +72,18 @@ class Reservation:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        spent = self._actual if self._counts is None or self._counts() else {}
+        self._release(self._counts is None or self._counts())
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        self.__exit__()
+
+    def _release(self, spent: bool) -> None:
         for budget in self._budgets:
             _add(budget.held, self._held, -1)
-            _add(budget.spent, spent, 1)
+            _add(budget.spent, self._actual if spent else {}, 1)
 
 
 def _add(totals: dict[str, float], amounts: Mapping[str, float], sign: int) -> None:

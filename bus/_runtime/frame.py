@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from msgspec.structs import replace
 from opentelemetry.trace import INVALID_SPAN, Span
 
+from .._app.scopes import scope_id
 from .._app.topology import Sender
 from .._messages.attachments import Attachment
 from ..events import DeadLetter, Event
@@ -43,9 +44,15 @@ class Frame:
     origin: str = ""  # where a step first ran, if its turn has been restarted
     irreversible: dict[str, str] | None = None  # a line for each such step here or below, by path
     counters: dict[str, int] | None = None
+    idempotency_key: str = ""  # that of another session's call, while it is reconciled here
 
     def all_pins(self) -> dict[str, Any]:
         return {**self.recorder.session_pins(self).merged(), **self.pins}
+
+    def scope(self, name: str) -> str:
+        """The id of the scope here. Only a pin that code has set can name one, and no default."""
+        self.session.bus.topology.require_scope(name)
+        return scope_id(name, {**self.recorder.session_pins(self).fixed, **self.pins}.get(name))
 
     def lineage(self) -> Iterator[Frame]:
         """This place and all above it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from .._app.actor import Handler
 from .._app.topology import Route
 from ..errors import WeirError
 from .budget import Reservation
+from .spending import reserve
 from .tasks import Tasks
 
 if TYPE_CHECKING:
@@ -59,7 +61,7 @@ class Recorder:
         frame.session.owner.recorder.note_pins()
 
     def reserve(self, frame: Frame, amounts: Mapping[str, float | None]) -> Reservation:
-        return Reservation(frame.meters, amounts)
+        return reserve(frame, amounts)
 
     async def step(self, step: Any) -> Any:
         return await step.perform()
@@ -81,6 +83,12 @@ class Recorder:
 
     def expect_secret(self) -> None:
         """One is on its way that the session does not know yet."""
+
+    def write_after(self, change: asyncio.Future[None]) -> None:
+        """Nothing more of the session is durable until this change to a scope's record is."""
+
+    def fail(self, error: WeirError) -> None:
+        """The journal has failed, so the session stops where it can be resumed."""
 
     async def resource_opened(self) -> None: ...
 

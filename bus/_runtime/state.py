@@ -24,6 +24,7 @@ from .instances import Instances
 from .mailbox import Mailbox
 from .readers import Readers
 from .recorder import Recorder
+from .records import Address, Change, R, Records
 from .resources import Factory, Resource, ResourceHandle
 from .tasks import Tasks
 from .tracing import Observer
@@ -43,6 +44,7 @@ class BusState:
     dead_letter_count: int = 0
     observer: Observer = field(default_factory=Observer)
     instances: Instances = field(default_factory=Instances)
+    records: Records = field(default_factory=Records)
     provided: tuple[object, ...] = ()
     overrides: tuple[object, ...] = ()
 
@@ -123,6 +125,12 @@ class SessionState:
 
     def instances_of(self, shared: bool) -> Instances:
         return self.bus.instances if shared else self.instances
+
+    def change_record(self, at: Address, kind: type[R], change: Change[R]) -> asyncio.Future[None]:
+        """A scope's record is never behind what the session's own journal says."""
+        done = self.bus.records.change(at, kind, change)
+        self.owner.recorder.write_after(done)
+        return done
 
     def call_began(self, call: ActorCall) -> None:
         self.calls.add(call)

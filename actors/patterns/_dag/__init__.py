@@ -130,6 +130,7 @@ def dag(
         calls=[planner, *toolbox.callees],
         pins=toolbox.pins,
         effects=toolbox.effects,
+        scopes=toolbox.scopes,
         description=description,
     )
 

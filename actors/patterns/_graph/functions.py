@@ -81,6 +81,7 @@ def actor_for(
         handle,
         pins=function.pins,
         effects={name: code_of(function.plain)},
+        scopes=policy.scopes,
     )
 
 

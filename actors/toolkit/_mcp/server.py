@@ -77,6 +77,7 @@ class McpServer(ToolSource):
             questions=questions,
         )
         self._effects = {settings.name_for(tool): (name, tool) for tool in settings.options}
+        self._scopes = [given["scope"] for given in settings.options.values() if "scope" in given]
         self._resource = Resource(settings.title, self._connect, shared=not per_session)
 
     async def _list(self, ctx: Context) -> Listing:

@@ -92,6 +92,7 @@ class Settings:
                 raise self.mistake(f"it has options for {name!r}. Add that to its tools.")
             # These name parameters, which only the running server knows.
             early: Any = {k: v for k, v in given.items() if k not in ("once", "reconcile")}
+            early |= {"once": str} if "once" in given and "scope" in given else {}
             try:
                 tool(_any_tool, **{**early, "name": self.name_for(name)})
             except ConfigError as error:

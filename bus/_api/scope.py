@@ -1,0 +1,194 @@
+"""One scope's records, as the host and tools see them."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from .._app.checks import require_amount
+from .._app.scopes import ScopeBudget
+from .._effects import claims
+from .._effects.claims import Claim
+from .._effects.codec import Codec
+from .._effects.questions import require_size
+from .._effects.turns import CONFIRMED
+from .._messages.secrets import Secrets
+from .._messages.text import shorten
+from .._runtime import spending
+from .._runtime.records import Address, Change, R, Record
+from .._runtime.spending import Spending
+from .._runtime.state import BusState
+from ..errors import CapExceeded, ConfigError, NotFound, SchemaViolation
+from ..events import Question
+
+if TYPE_CHECKING:
+    from .session import Session
+
+MAX_NOTES = 64
+MAX_MEMORY_BYTES = 8_000
+MAX_TOPIC_CHARS = 80
+_MAX_LISTED = 1_000
+_MEMORY = "memory"
+
+
+class _Memory(Record):
+    notes: dict[str, str] = msgspec.field(default_factory=dict)
+
+
+class Scope:
+    """What outlives the sessions of one tenant or customer. Made by `Bus.scope` and `ctx.scope`."""
+
+    def __init__(
+        self,
+        id: str,
+        bus: BusState,
+        *,
+        secrets: Secrets | None = None,
+        open_sessions: "Mapping[str, Session] | None" = None,
+    ) -> None:
+        self._id, self._bus, self._secrets, self._sessions = id, bus, secrets, open_sessions
+
+    def __repr__(self) -> str:
+        return f"<Scope {self._id}>"
+
+    async def budget(self) -> dict[str, float]:
+        """Its limits for one period."""
+        return (await self._spending()).limits_under(self._budget)
+
+    async def spent(self) -> dict[str, float]:
+        """In this period, on each meter of its budget. What is reserved counts as spent."""
+        spent = (await self._spending()).spent
+        return {meter: spent.get(meter, 0) for meter in self._budget.limits}
+
+    async def set_budget(self, budget: Mapping[str, float] | None) -> None:
+        """Give it limits of its own, in every process. A meter that is left out has the bus's."""
+        declared, limits = self._budget, self._bus.topology.checked_budget(budget)
+        if unknown := limits.keys() - declared.limits.keys():
+            raise ConfigError(
+                f"The scope's budget has no meter {unknown.pop()!r}, so that limit would not be "
+                "enforced. Add the meter to the budget in Bus.with_scope."
+            )
+
+        def change(stored: Spending | None) -> Spending:
+            record = Spending.current(stored, declared)
+            record.limits = limits
+            return record
+
+        await self._change(spending.NAME, Spending, change)
+
+    async def memory(self) -> dict[str, str]:
+        """Its notes by topic, the oldest first."""
+        stored = await self._bus.records.read(Address(self._id, _MEMORY), _Memory)
+        return stored.notes if stored else {}
+
+    async def remember(self, topic: str, text: str) -> None:
+        """Keep a note, in place of any on this topic. Raises `CapExceeded` if there is no room."""
+        self._check_note(topic, text)
+
+        def change(stored: _Memory | None) -> _Memory:
+            notes = _without(stored, topic) | {topic: text}
+            size = sum(len(topic.encode()) + len(text.encode()) for topic, text in notes.items())
+            if len(notes) > MAX_NOTES or size > MAX_MEMORY_BYTES:
+                raise CapExceeded(
+                    f"The memory would have {len(notes)} notes of {size:,} bytes, and it holds "
+                    f"{MAX_NOTES} of {MAX_MEMORY_BYTES:,} in all. Shorten this, or forget another.",
+                    size,
+                    MAX_MEMORY_BYTES,
+                )
+            return _Memory(notes)
+
+        await self._change(_MEMORY, _Memory, change)
+
+    async def forget(self, topic: str | None = None) -> None:
+        """Erase the note on this topic, if there is one, or with no topic every note."""
+
+        def change(stored: _Memory | None) -> _Memory | None:
+            notes = {} if topic is None else _without(stored, topic)
+            return _Memory(notes) if notes else None
+
+        await self._change(_MEMORY, _Memory, change)
+
+    async def questions(self) -> list[Question]:
+        """Its `once` keys that are in doubt, or whose calls are past their deadlines."""
+        return [_question(claim) for _, claim in await self._overdue()]
+
+    async def settle(self, id: str, *, happened: bool, result: object = None, by: str = "") -> None:
+        """As `Session.settle`, for one of its `questions`, whose session may be gone."""
+        found = [(name, claim) for name, claim in await self._overdue() if claim.token == id]
+        gone = NotFound(
+            f"The scope has no key in doubt with the id {shorten(repr(id), 40)}. "
+            "It may have been settled. List its questions again."
+        )
+        if not found:
+            raise gone
+        [(name, claim)], secrets = found, Secrets()
+        secrets.learn(result)
+        data = Codec(object, "The result").encode(CONFIRMED if result is None else result)
+        require_size("The result is", len(data), "Shorten it.")
+        shared = b"" if secrets.values else bytes(data)
+        verdict = claims.completed(shared, id) if happened else claims.freed(id)
+
+        def change(now: Claim | None) -> Claim | None:
+            if not (now and now.token == id and now.overdue):
+                raise gone
+            return verdict(now)
+
+        await self._change(name, Claim, change)
+        # One that is open here may be waiting. Any other finds out when it is resumed.
+        if (session := (self._sessions or {}).get(claim.session)) and not session.closed:
+            ledger = session._turns.ledger
+            for record in ledger.in_state("doubt"):
+                if record.hold and record.hold.token == id:
+                    asked = ledger.question_about(record).id
+                    await session.settle(asked, happened=happened, result=result, by=by)
+
+    async def prune(self, older_than: float) -> int:
+        """Free the `once` keys whose calls ended this many seconds ago. Those in doubt stay."""
+        require_amount("older_than", older_than, zero=True)
+        return await self._bus.records.prune(self._id, claims.PREFIX, time.time() - older_than)
+
+    @property
+    def _budget(self) -> ScopeBudget:
+        name = self._id.partition("=")[0]
+        if (budget := self._bus.topology.scope_budgets.get(name)) is None:
+            raise ConfigError(
+                f"The scope {name} has no budget, so nothing is counted for it. "
+                f"Give it one with bus.with_scope({name!r}, budget=...)."
+            )
+        return budget
+
+    async def _spending(self) -> Spending:
+        budget, at = self._budget, Address(self._id, spending.NAME)
+        return Spending.current(await self._bus.records.read(at, Spending), budget)
+
+    async def _overdue(self) -> list[tuple[str, Claim]]:
+        rows = await self._bus.records.unended(self._id, _MAX_LISTED)
+        return [(name, claim) for name, row in rows if (claim := Claim.of(row)).overdue]
+
+    async def _change(self, name: str, kind: type[R], change: Change[R]) -> None:
+        await asyncio.shield(self._bus.records.change(Address(self._id, name), kind, change))
+
+    def _check_note(self, topic: str, text: str) -> None:
+        if not (isinstance(topic, str) and topic.strip() and topic.isprintable()):
+            raise SchemaViolation("A note's topic is one line of text. Give it one.")
+        if len(topic) > MAX_TOPIC_CHARS:
+            raise SchemaViolation(f"A topic has at most {MAX_TOPIC_CHARS} characters. Shorten it.")
+        if not isinstance(text, str) or text.encode(errors="replace").decode() != text:
+            raise SchemaViolation("A note is Unicode text. Give it as that.")
+        if self._secrets and any("<secret:" in self._secrets.redact(t) for t in (topic, text)):
+            raise SchemaViolation("A secret cannot outlive its session. Leave it out of the note.")
+
+
+def _without(stored: _Memory | None, topic: str) -> dict[str, str]:
+    return {other: text for other, text in stored.notes.items() if other != topic} if stored else {}
+
+
+def _question(claim: Claim) -> Question:
+    late = "Its call is past its deadline. Make sure that its process has stopped."
+    return Question(
+        claim.token, "doubt", claim.session, claim.turn, claim.subject, claim.since,
+        details=claim.key, problem=late if claim.state == "running" else "", actor=claim.actor,
+        path=claim.path,
+    )  # fmt: skip

@@ -1,0 +1,188 @@
+"""A step's `once` key in a scope, where other sessions and processes may want it too.
+
+The step writes its intent, takes the key, and only then acts. So an effect in doubt that does not
+hold the key never began. A key is freed only by a refusal, a reconcile function or a person, and
+never by time: a session cannot tell a dead process from a slow one.
+"""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import anyio
+import msgspec
+
+from .._app.actor import AnyContext
+from .._messages.text import clip
+from .._runtime.frame import Frame
+from .._runtime.recorder import NO_RECORDER
+from .._runtime.records import Address, Change
+from .._runtime.tasks import log_failure
+from ..errors import ConfigError, JournalError, KeyTaken
+from .claims import PREFIX, Claim, Hold, completed, doubted, freed, shareable
+from .codec import Codec
+from .ledger import EffectRecord, Ledger, digest
+
+Reconcile = Callable[[AnyContext], Awaitable[Any]]
+
+_KEY_BYTES = 400
+_FIRST_POLL_S, _LAST_POLL_S = 0.02, 0.5
+
+
+class Outrun(Exception):
+    """Another session or branch has taken the key since this step found it free."""
+
+
+class ScopedKey:
+    def __init__(
+        self, frame: Frame, scope: str, once: str, subject: str, held_here: Callable[[], object]
+    ) -> None:
+        self._frame, self._session, self._scope = frame, frame.session, scope
+        self._subject, self._held_here = subject, held_here
+        self._name = PREFIX + digest(once)
+        self._shown = clip(frame.session.secrets.redact_text(once), _KEY_BYTES)
+        self.claim: Claim | None = None
+        """The one that this step has made."""
+
+    @property
+    def at(self) -> Address:
+        """By the pins as they stand, since they can change while the step waits."""
+        return Address(self._frame.scope(self._scope), self._name)
+
+    @property
+    def first_call(self) -> str:
+        """All that this session is told of a call that another has made."""
+        return f"{self._shown}, in another session"
+
+    def new_hold(self) -> Hold:
+        return Hold(*self.at, secrets.token_hex(6))
+
+    async def take(self, record: EffectRecord, shown: str, idempotency_key: str) -> None:
+        frame, hold, now = self._frame, record.hold, time.time()
+        assert hold
+        assert frame.call
+        left = frame.call.deadline.left(self._session.loop.time())
+        self.claim = mine = Claim(
+            hold.token, "running", self._session.id, frame.turn, record.actor, frame.path,
+            self._subject, self._shown, now, now + left, self._digest(shown),
+            idempotency_key,
+        )  # fmt: skip
+
+        def change(claim: Claim | None) -> Claim:
+            if claim:
+                raise KeyTaken
+            return mine
+
+        try:
+            await self._change(hold.at, change)
+        except KeyTaken:
+            raise Outrun from None
+        frame.call.check_deadline()
+
+    async def earlier_result(
+        self, shown: str, codec: Codec, reconcile: Reconcile | None
+    ) -> msgspec.Raw | None:
+        """`None` if the key is free. Raises `KeyTaken` if it is not, and has no result to give."""
+        if (claim := await self._wait()) is None:
+            return None
+        topology, me = self._session.bus.topology, self._frame.sender.name
+        if not topology.share_once_keys(self._subject, claim.actor, me):
+            raise ConfigError(
+                f"{me} and {claim.actor} have different tools named {self._subject}, whose keys "
+                f"in the scope {self._scope} cannot be told apart. Rename one of them."
+            )
+        same_call = claim.call and claim.call == self._digest(shown)
+        if claim.state != "done" and reconcile and same_call:
+            await self._reconcile(claim, codec, reconcile)
+            if (claim := await self._wait(patient=False)) is None:
+                return None
+        if claim.result:
+            with suppress(ConfigError):
+                codec.decode(result := msgspec.Raw(claim.result))
+                return result
+        raise self._taken(claim)
+
+    async def _wait(self, *, patient: bool = True) -> Claim | None:
+        bus, pause = self._session.bus, _FIRST_POLL_S
+        until = anyio.current_time() + (bus.limits.once_timeout if patient else 0)
+        while True:
+            claim, left = await _read(self._frame, self.at), until - anyio.current_time()
+            if self._held_here():
+                raise Outrun
+            if not claim or claim.state == "done" or claim.overdue or left <= 0:
+                return claim
+            await anyio.sleep(min(pause, left))
+            pause = min(pause * 2, _LAST_POLL_S)
+
+    async def _reconcile(self, claim: Claim, codec: Codec, reconcile: Reconcile) -> None:
+        """Its "no" counts only once the holder's own session has said that the call is over."""
+        session, at, over = self._session, self.at, claim.state == "doubt"
+        there = replace(
+            self._frame, parent=self._frame, recorder=NO_RECORDER, counters=None,
+            irreversible=None, idempotency_key=claim.idempotency_key,
+        )  # fmt: skip
+        try:
+            result = await ask_target(reconcile, there, claim.since if over else 0)
+            session.secrets.learn(result, codec.type)
+            shared = shareable(codec.encode(result), session)
+        except Exception as error:
+            log_failure(f"reconciling {claim.path} failed", error, session.secrets)
+            return
+        if result is not None:
+            await self._change(at, completed(shared, claim.token))
+        elif over:
+            await self._change(at, freed(claim.token))
+
+    def _digest(self, shown: str) -> str:
+        """A reconcile function sees this call's input and pins, so it can judge only their like."""
+        if "<secret:" in shown:  # one placeholder stands for different secrets in two sessions
+            return ""
+        pins = msgspec.json.encode(self._frame.all_pins(), order="sorted").decode()
+        return digest(self._subject, shown, pins)
+
+    async def _change(self, at: Address, change: Change[Claim]) -> None:
+        await asyncio.shield(self._session.change_record(at, Claim, change))
+
+    def _taken(self, claim: Claim) -> KeyTaken:
+        state = "doubt" if claim.overdue else claim.state
+        why = {
+            "running": "is being done in another session. Try again when that has ended.",
+            "doubt": "was begun in another session, and may or may not have taken effect. "
+            "A person has to settle that first.",
+            "done": "was done before, in another session. Its result is not available here.",
+        }
+        return KeyTaken(f"Not run: {self._shown} {why[state]}", state)
+
+
+async def learn_from_scope(record: EffectRecord, frame: Frame, ledger: Ledger) -> None:
+    """Settle a doubt of this session's own, if the scope knows how the effect ended."""
+    assert record.hold
+    claim = await _read(frame, record.hold.at)
+    if not claim or claim.token != record.hold.token:  # it was never taken, or has been freed
+        ledger.settle(record, False, None)
+    elif claim.result:
+        ledger.settle(record, True, msgspec.Raw(claim.result))
+    elif claim.state == "running" and ledger.in_doubt(record):  # its process has died
+        ledger.tell_scope(record, doubted)
+
+
+async def ask_target(reconcile: Reconcile, frame: Frame, since: float) -> Any:
+    """The call may still be on its way, so "no" counts only after a while."""
+    ctx, delay = frame.session.owner.context(frame), frame.session.bus.limits.reconcile_delay
+    result = await reconcile(ctx)
+    if result is None and (wait := since + delay - time.time()) > 0:
+        await anyio.sleep(min(wait, delay))
+        result = await reconcile(ctx)
+    return result
+
+
+async def _read(frame: Frame, at: Address) -> Claim | None:
+    try:
+        return await frame.session.bus.records.read(at, Claim)
+    except JournalError as error:  # or the step would be recorded as failed, for good
+        frame.session.owner.recorder.fail(error)
+        raise
