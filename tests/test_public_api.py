@@ -19,7 +19,7 @@ from weir.actors._tools.convert import ToolOptions
 from weir.actors.patterns._dag.plan import Plan, PlanStep, StepResult
 from weir.actors.patterns._planner.messages import Finding
 from weir.actors.patterns._router_score import Misroute, RouterScore
-from weir.bus import Actor, Boundary, Bus, Context, Session, Turn
+from weir.bus import Actor, Boundary, Bus, Context, Scope, Session, Turn
 from weir.bus._messages.artifacts import Artifacts
 from weir.bus._runtime.budget import Reservation
 from weir.bus._runtime.readers import EventStream
@@ -37,7 +37,7 @@ PACKAGES = ("bus", "actors", "journal", "service", "telemetry", "shopsite", "cli
 RETURNED = (Artifacts, EventStream, Reservation, Problem)
 RETURNED += (Page, SessionSummary, Exchange, AnsweredQuestion)
 RETURNED += (Plan, PlanStep, StepResult, Finding, RouterScore, Misroute)
-HANDLES = (Context, Session, Turn, *RETURNED)
+HANDLES = (Context, Scope, Session, Turn, *RETURNED)
 PROTOCOLS = ("__aenter__", "__enter__", "__aiter__", "__contains__", "__getitem__")
 
 

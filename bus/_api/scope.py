@@ -60,7 +60,7 @@ class Scope:
     async def spent(self) -> dict[str, float]:
         """In this period, on each meter of its budget. What is reserved counts as spent."""
         spent = (await self._spending()).spent
-        return {meter: spent.get(meter, 0) for meter in self._budget.limits}
+        return {meter: spent.get(meter, 0.0) for meter in self._budget.limits}
 
     async def set_budget(self, budget: Mapping[str, float] | None) -> None:
         """Give it limits of its own, in every process. A meter that is left out has the bus's."""

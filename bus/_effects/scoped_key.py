@@ -33,8 +33,8 @@ _KEY_BYTES = 400
 _FIRST_POLL_S, _LAST_POLL_S = 0.02, 0.5
 
 
-class Outrun(Exception):
-    """Another session or branch has taken the key since this step found it free."""
+class StartOver(Exception):
+    """Another call has taken the key or freed it, so the step begins its checks again."""
 
 
 class ScopedKey:
@@ -80,15 +80,16 @@ class ScopedKey:
         try:
             await self._change(hold.at, change)
         except KeyTaken:
-            raise Outrun from None
+            raise StartOver from None
         frame.call.check_deadline()
 
     async def earlier_result(
         self, shown: str, codec: Codec, reconcile: Reconcile | None
     ) -> msgspec.Raw | None:
         """`None` if the key is free. Raises `KeyTaken` if it is not, and has no result to give."""
-        if (claim := await self._wait()) is None:
+        if (claim := await self._look()) is None:
             return None
+        claim = await self._wait_for(claim)
         topology, me = self._session.bus.topology, self._frame.sender.name
         if not topology.share_once_keys(self._subject, claim.actor, me):
             raise ConfigError(
@@ -98,25 +99,30 @@ class ScopedKey:
         same_call = claim.call and claim.call == self._digest(shown)
         if claim.state != "done" and reconcile and same_call:
             await self._reconcile(claim, codec, reconcile)
-            if (claim := await self._wait(patient=False)) is None:
-                return None
+            claim = await self._look_again()
         if claim.result:
             with suppress(ConfigError):
                 codec.decode(result := msgspec.Raw(claim.result))
                 return result
         raise self._taken(claim)
 
-    async def _wait(self, *, patient: bool = True) -> Claim | None:
-        bus, pause = self._session.bus, _FIRST_POLL_S
-        until = anyio.current_time() + (bus.limits.once_timeout if patient else 0)
-        while True:
-            claim, left = await _read(self._frame, self.at), until - anyio.current_time()
-            if self._held_here():
-                raise Outrun
-            if not claim or claim.state == "done" or claim.overdue or left <= 0:
-                return claim
-            await anyio.sleep(min(pause, left))
-            pause = min(pause * 2, _LAST_POLL_S)
+    async def _look(self) -> Claim | None:
+        claim = await _read(self._frame, self.at)
+        if self._held_here():  # by another branch, whose call the session's own ledger has
+            raise StartOver
+        return claim
+
+    async def _look_again(self) -> Claim:
+        if (claim := await self._look()) is None:  # and the pins may have changed meanwhile
+            raise StartOver
+        return claim
+
+    async def _wait_for(self, claim: Claim) -> Claim:
+        until, pause = anyio.current_time() + self._session.bus.limits.once_timeout, _FIRST_POLL_S
+        while claim.state == "running" and not claim.overdue and anyio.current_time() < until:
+            await anyio.sleep(min(pause, until - anyio.current_time()))
+            claim, pause = await self._look_again(), min(pause * 2, _LAST_POLL_S)
+        return claim
 
     async def _reconcile(self, claim: Claim, codec: Codec, reconcile: Reconcile) -> None:
         """Its "no" counts only once the holder's own session has said that the call is over."""

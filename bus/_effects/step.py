@@ -23,7 +23,7 @@ from ..events import Question
 from .codec import Codec, result_type
 from .ledger import EffectRecord, Ledger, digest, effect_id
 from .questions import Asking
-from .scoped_key import Outrun, ScopedKey, ask_target, learn_from_scope
+from .scoped_key import ScopedKey, StartOver, ask_target, learn_from_scope
 
 Effect = Literal["read_only", "idempotent", "irreversible"]
 
@@ -97,15 +97,10 @@ class StepRun:
             self.on_repeat(first_call)
 
     async def perform(self) -> Any:
-        while True:  # each further round is one in which another call has had the key
-            try:
-                return await self._try()
-            except Outrun:
-                continue
-
-    async def _try(self) -> Any:
         try:
-            return await self._perform()
+            while True:  # each further round is one in which another call has had its scoped key
+                with suppress(StartOver):
+                    return await self._perform()
         finally:
             if self.ledger.waiting.steps and not self.frame.recorder.suspended:
                 self.ledger.stop_waiting(self.frame.path)
