@@ -13,6 +13,7 @@ from weir.actors.testing import Call, ScriptedModel
 from weir.bus import Actor, Approval, Boundary, Bus, BusLimits, Message, Secret, WeirError
 from weir.bus.errors import ConfigError, KeyTaken, MissingPin, NotFound, Waiting
 from weir.journal import Journal
+from weir.service import Caller, Service
 
 TEXTS = Boundary(Text, Text)
 ACME = {"tenant": "acme"}
@@ -255,6 +256,16 @@ async def test_pruning_a_session_erases_its_result_and_only_the_scope_frees_its_
         acme = bus.scope("tenant", "acme")
         assert (await acme.prune(3_600), await acme.prune(0)) == (0, 1)
         assert await desk.ask(bus, "B") == "Paid B"
+
+
+async def test_a_customer_who_deletes_the_chat_is_not_paid_again(where):
+    desk, ada = Desk(), Caller("ada", ACME)
+    async with Service(bus := kept(where, desk.actor)) as service:
+        id = (await service.start(Payout("C-1"), caller=ada)).session
+        await service.state(id, caller=ada, wait=10)
+        await service.delete(id, caller=ada)
+        assert sql(where, "SELECT detail FROM weir_records") == [(None,)]
+        assert await desk.refusal(bus) == "done"
 
 
 async def test_a_replay_neither_reads_nor_takes_a_key(where):
