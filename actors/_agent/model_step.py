@@ -68,7 +68,7 @@ class ModelSteps:
     async def take(
         self,
         request: ModelRequest,
-        understand: Callable[[ChatMessage], ChatMessage],
+        understand: Callable[[ChatMessage, Context], ChatMessage],
         instead: Sequence[ResolvedModel] = (),
         *,
         quietly: bool = False,
@@ -83,7 +83,8 @@ class ModelSteps:
             except BaseException:  # a call that reports no usage leaves a known price known
                 ctx.annotate({"weir.dollars": 0.0 if all(m.price for m in models) else None})
                 raise
-            return ModelStepResult(call, replace(response, message=understand(response.message)))
+            understood = understand(response.message, ctx)
+            return ModelStepResult(call, replace(response, message=understood))
 
         self._feed.retract()
         result = await self._ctx.step(

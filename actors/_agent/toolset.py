@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
+
+from weir.bus import Context
 
 from .._content import ChatMessage, Part, Prose, ToolUse, cached, chars_of
 from .._models.habits import json_object, understood
@@ -14,6 +17,7 @@ from .._tools.read_artifact import read_artifact
 from .._tools.schemas import tool_schema, tool_spec
 from .._tools.tool import Tool
 from .._tools.toolbox import OpenToolbox, require_distinct
+from .defaults import may_make_defaults, with_made_defaults
 from .replies import Replies
 
 
@@ -40,6 +44,12 @@ class Toolset:
         require_distinct(owner, (spec["name"] for spec in self.specs))
         self.spec_chars = chars_of(self.specs) if self.specs else 0
         self._schemas = {spec["name"]: spec["inputSchema"]["json"] for spec in self.specs}
+        takes = {t.name: t.arguments for t in tools if t.arguments} | dict(replies.tools)
+        self._with_factories = {
+            name: schema
+            for name, schema in takes.items()
+            if may_make_defaults(self._schemas.get(name, {}))
+        }
 
     @cached
     def with_reader(self) -> "Toolset":
@@ -79,28 +89,33 @@ class Toolset:
         same = (self.tools.get(tool.name) is tool for tool in tools)
         return len(tools) == len(self.tools) and all(same)
 
-    def understand(self, message: ChatMessage) -> ChatMessage:
+    def understand(self, message: ChatMessage, ctx: Context) -> ChatMessage:
         """Note beside each call, or beside a typed reply written as prose, what the model meant."""
         if message.uses:
-            return message.with_parts(map(self._call, message.parts))
+            return message.with_parts(self._call(part, ctx) for part in message.parts)
         if self.replies.only_typed and len(answer := message.answer) == 1:
             return message.with_parts(
-                self._reply(answer[0]) if p is answer[0] else p for p in message.parts
+                self._reply(answer[0], ctx) if p is answer[0] else p for p in message.parts
             )
         return message
 
-    def _call(self, part: Part) -> Part:
+    def _call(self, part: Part, ctx: Context) -> Part:
         if not (isinstance(part, ToolUse) and part.name in self._schemas):
             return part
-        meant = understood(part.arguments, self._schemas[part.name])
+        meant = self._meaning(part.name, part.arguments, ctx)
         return part if meant == part.arguments else replace(part, understood=meant)
 
-    def _reply(self, prose: Prose) -> Prose:
+    def _reply(self, prose: Prose, ctx: Context) -> Prose:
         with suppress(ValueError):
             meant = json_object(prose.text)
             for name, schema in self.replies.tools.items():
                 tag = tag_of(schema.classes[0])
                 if len(self.replies.tools) == 1 or (tag and tag.items() <= meant.items()):
-                    meant = understood(meant, self._schemas[name])
+                    meant = self._meaning(name, meant, ctx)
             return replace(prose, understood=msgspec.json.encode(meant).decode())
         return prose
+
+    def _meaning(self, name: str, written: dict[str, Any], ctx: Context) -> dict[str, Any]:
+        meant: dict[str, Any] = understood(written, self._schemas[name])
+        schema = self._with_factories.get(name)
+        return with_made_defaults(meant, schema, ctx) if schema else meant

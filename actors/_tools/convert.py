@@ -165,6 +165,7 @@ def _from_function(function: Function) -> Tool:
         function.returns,
         function.pins,
         function=function,
+        arguments=function.schema,
         code=code_of(function.plain),
     )
 
@@ -228,6 +229,7 @@ def _from_actor(callee: Actor[Any, Any] | Edge) -> Tool:
         prepare,
         actor.boundary.reply,
         callee=callee,
+        arguments=arguments.schema,
         title="" if name.isascii() else name,
         code=actor,
     )

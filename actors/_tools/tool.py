@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from weir.bus import Actor, Context, SchemaViolation
-from weir.bus.lowlevel import Edge, encode
+from weir.bus.lowlevel import Edge, Schema, encode
 
 from .._content import ToolUse, printable
 from .._data import MAX_BYTES
@@ -74,6 +74,8 @@ class Tool:
     final: bool = False
     concurrency: int | None = None
     needs_strands_agent: bool = False
+    arguments: Schema[Any] | None = None
+    """The type that `schema` describes, unless the tool came with only a JSON Schema."""
     title: str = ""
     """Its name in its own script, if `name` has had to lose letters of that."""
     code: object = None

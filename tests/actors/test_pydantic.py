@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import uuid
 from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, TypeVar
@@ -367,3 +368,30 @@ async def test_a_session_of_format_1_still_knows_a_step_by_the_text_of_its_model
     async with kept(tmp_path / "db", actor) as bus, await bus.resume("s") as session:
         turn = await session.approve(parked.value.questions[0].id)
         assert await turn.result() == Text("paid")
+
+
+class Ticket(BaseModel):
+    id: uuid.UUID = Field(default_factory=uuid.uuid4, alias="ticketId")
+    tags: list[str] = Field(default_factory=list)
+
+
+async def test_a_default_that_varies_is_the_same_when_a_turn_runs_again(tmp_path):
+    filed = []
+
+    @tool(approval=Approval())
+    def file(tickets: list[Ticket], batch: uuid.UUID = Field(default_factory=uuid.uuid4)) -> None:  # noqa: B008
+        filed.append({"batch": str(batch), "tickets": json.loads(encode(tickets))})
+        assert tickets[0].model_fields_set == {"id"}
+
+    model = ScriptedModel(Call("file", {"tickets": [{}]}), Call("reply"))
+    agent = llm("a", Boundary(Text, Ticket), "", tools=[file], model=model)
+    async with kept(tmp_path / "db", agent) as bus, bus.session(id="s") as session:
+        with pytest.raises(Waiting):
+            await session.ask(agent, Text("go"))
+    async with kept(tmp_path / "db", agent) as bus:
+        async with await bus.resume("s") as session:
+            [question] = session.questions
+            await (await session.approve(question.id)).result()
+        [replayed] = await bus.replay("s")
+    assert (filed, model.prompts[1].results) == ([question.input], ["null"])
+    assert replayed.same
