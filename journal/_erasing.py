@@ -28,7 +28,6 @@ def erase(database: Database, session: str, seen: float | None) -> bool:
         lock_rows(tx, database, session)  # which waits for any note that is being added
         tx.run("DELETE FROM weir_rows WHERE session = ?", session)
         drop_details(tx, database.name, [session])
-    database.forget_deleted()
     return True
 
 
