@@ -3,7 +3,7 @@
 None of it is promised to users. `weir.actors` does without it, as their own code has to.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -19,7 +19,7 @@ from ._effects.turns import DECISIONS, Decision
 from ._messages.artifacts import Artifacts
 from ._messages.failures import first_cause
 from ._messages.foreign import encode
-from ._messages.masking import MASK
+from ._messages.masking import HIDDEN, MASK
 from ._messages.schema import Schema
 from ._messages.secrets import Secrets
 from ._messages.values import check_values, problem_and_path
@@ -35,6 +35,7 @@ from .errors import NotFound
 
 __all__ = [
     "DECISIONS",
+    "HIDDEN",
     "MASK",
     "UNFINISHED",
     "Address",
@@ -59,7 +60,6 @@ __all__ = [
     "journal_of",
     "note",
     "open_pin",
-    "pin_names",
     "problem_and_path",
     "recording_of",
     "reply_schema",
@@ -116,10 +116,6 @@ _schema_of: Callable[[Any], Schema[Any]] = lru_cache(maxsize=64)(Schema[Any])
 
 def recording_of(bus: Bus) -> Recording:
     return bus._state.observer.record
-
-
-def pin_names(bus: Bus) -> Collection[str]:
-    return bus._state.topology.pin_types.keys()
 
 
 def open_pin(bus: Bus, name: str) -> None:

@@ -73,7 +73,7 @@ class Core:
         self._bus = bus
         self._terms = Terms(self._actor.name, pins or {}, budget or {}, open_pins)
         self._timeout = timeout
-        self._screen = Screen(self._actor, _internal.pin_names(bus), show)
+        self._screen = Screen(self._actor, show)
         self._history = History(self._journal, self._actor, self._screen)
         request = Schema(self._actor.boundary.request)
         self._secret, self._pinned = request.secret, bool(request.pins)
@@ -188,12 +188,13 @@ class Core:
         self._require_open(writing=True)
         pins, own = _internal.check_pins(self._bus, caller.pins), Caller(caller.name)
 
-        async def compose(snapshot: Snapshot) -> Command | int:
-            return Pin(pins) if snapshot.pins | pins != snapshot.pins else snapshot.last_command
+        async def compose(snapshot: Snapshot) -> Command:
+            return Pin(pins)
 
         for info in await self._journal.sessions(*UNFINISHED, prefix=self._terms.prefix(own)):
             with suppress(NotFound), self._reach(info.id, own, writing=True) as notes:
-                await self._dispatch.taken(notes, await self._dispatch.post(notes, compose), 1)
+                if (given := (await Snapshot.at(notes)).pins) | pins != given:
+                    await self._dispatch.taken(notes, await self._dispatch.post(notes, compose), 1)
 
     async def delete(self, id: str, *, caller: Caller = _ANYONE) -> None:
         """Cancel what runs, and erase the session. Raises `Conflict` if an effect is in doubt."""

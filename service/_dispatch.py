@@ -11,7 +11,7 @@ from weir.journal import Journal
 
 from ._commands.changes import Changes
 from ._commands.notes import Notes
-from ._commands.records import Cancel, Command, State
+from ._commands.records import Cancel, Command, Decide, State
 from ._commands.snapshot import Snapshot
 from ._commands.terms import Conflict
 from ._runners.protocol import Runner, logger
@@ -132,7 +132,8 @@ class Dispatch:
 
     async def _stands_still(self, snapshot: Snapshot) -> bool:
         """It can be running outside the service, as under `weir resume`."""
-        if not snapshot.view.resting:
+        answered = any(isinstance(command, Decide) for command in snapshot.unread.values())
+        if answered or not snapshot.view.resting:  # an answer may be about to settle a doubt
             return bool(snapshot.stall)
         with suppress(NotFound):  # another request has just erased it
             info = await snapshot.notes.journal.session(snapshot.notes.session)

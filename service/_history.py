@@ -68,7 +68,8 @@ class AnsweredQuestion(msgspec.Struct):
 class Exchange(msgspec.Struct):
     """A message as it was sent, and what came of it. Secrets are placeholders.
 
-    `from_user` is false if staff sent it. Weir 0.1 did not keep `sent_at`.
+    `from_user` is false if staff sent it, and a caller that can only talk then gets no `request`.
+    Weir 0.1 did not keep `sent_at`.
     """
 
     message: int
@@ -113,6 +114,8 @@ class History:
             kept = found.get(state_note(number)) or State(notes.session, number, "queued")
             state = self._screen.state(snapshot.up_to_date(kept), caller)
             request = _internal.hidden_request(self._actor, ask.request, secrets)
+            if ask.by_staff and caller.access == "talk":
+                request = None
             own = answers.get(found.get(turn_note(number), 0), [])
             answered = tuple(self._shown_answers(own, caller, secrets))
             page.items.append(

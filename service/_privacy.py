@@ -4,7 +4,7 @@ For one that can only talk, each event, question, state and error is built anew 
 listed as the user's. So a new kind of event, or a new field, is private until it is added.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from inspect import iscoroutinefunction
 from typing import Any, TypeVar
@@ -58,13 +58,12 @@ _REFUSALS = (CapExceeded, Closed, Conflict, Forbidden, NotFound, Overloaded, Sch
 
 
 class Screen:
-    """`pins` has the names of the app's pins, and `show` is the host's filter."""
+    """`show` is the host's filter."""
 
-    def __init__(self, actor: Actor[Any, Any], pins: Collection[str], show: Show | None) -> None:
+    def __init__(self, actor: Actor[Any, Any], show: Show | None) -> None:
         if show is not None and (iscoroutinefunction(show) or not _internal.takes(show, 3)):
             raise ConfigError("show must be a plain function of (item, usual, caller).")
         self._actor = actor
-        self._pins = set(map(_folded, pins))
         self._show = show
 
     def event(self, event: Event, caller: Caller) -> Event | None:
@@ -91,23 +90,8 @@ class Screen:
         return self._filtered(state, usual, caller) or bare
 
     def _question(self, question: Question, caller: Caller) -> Question | None:
-        usual = self._users_question(question) if caller.access == "talk" else question
+        usual = _users_question(question) if caller.access == "talk" else question
         return self._filtered(question, usual, caller)
-
-    def _users_question(self, q: Question) -> Question | None:
-        if not q.to_user:
-            return None
-        return Question(
-            q.id, q.kind, q.session, q.turn, q.subject, q.asked_at, self._without_pins(q.input),
-            q.details, q.schema, q.problem and "The last answer did not fit. Check it.",
-            q.expires_at, q.secret, to_user=True, path=str(q.turn),
-        )  # fmt: skip
-
-    def _without_pins(self, value: object) -> object:
-        if isinstance(value, dict):
-            kept = (key for key in value if _folded(key) not in self._pins)
-            return {key: self._without_pins(value[key]) for key in kept}
-        return list(map(self._without_pins, value)) if isinstance(value, list) else value
 
     def _filtered(self, whole: T, usual: T | None, caller: Caller) -> T | None:
         """If the host's filter fails, nothing is shown, since it may be there to hide this."""
@@ -162,6 +146,23 @@ def _users_event(event: Event) -> Event | None:
     return {**fields, "actor": "", "path": event.get("path", "").partition("/")[0]}
 
 
+def _users_question(q: Question) -> Question | None:
+    if not q.to_user:
+        return None
+    return Question(
+        q.id, q.kind, q.session, q.turn, q.subject, q.asked_at, _without_hidden(q.input),
+        q.details, q.schema, q.problem and "The last answer did not fit. Check it.",
+        q.expires_at, q.secret, to_user=True, path=str(q.turn),
+    )  # fmt: skip
+
+
+def _without_hidden(value: object) -> object:
+    """The bus has masked the pins' values. This drops their names."""
+    if isinstance(value, dict):
+        return {k: _without_hidden(v) for k, v in value.items() if v != _internal.HIDDEN}
+    return list(map(_without_hidden, value)) if isinstance(value, list) else value
+
+
 def _users_problem(problem: Problem, stalled: bool) -> Problem:
     if stalled or problem.type not in _FAILURES:
         return msgspec.structs.replace(_STALLED if stalled else _FAILED)
@@ -181,8 +182,3 @@ def _require_like(whole: object, shown: object) -> None:
         raise TypeError(f"Return a {type(whole).__name__} or None, not {type(shown).__name__}.")
     if isinstance(shown, dict) and "event" not in shown:
         raise TypeError("An event needs its name, under the key 'event'.")
-
-
-def _folded(name: str) -> str:
-    """A message can spell its fields in another case, such as `maxRefund`."""
-    return name.replace("_", "").replace("-", "").lower()

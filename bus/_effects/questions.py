@@ -9,6 +9,7 @@ import anyio
 import msgspec
 
 from .._app.actor import AnyContext
+from .._messages.masking import without_pins
 from .._messages.schema import Schema
 from .._runtime.frame import Frame
 from ..errors import CapExceeded, ConfigError, Denied, Expired, SchemaViolation
@@ -54,11 +55,15 @@ class Asking(NamedTuple):
         frame, session, now = self.frame, self.frame.session, time.time()
         shown = session.secrets.as_json([subject, input, details])
         require_size("A person would be shown", len(shown), "Show less, or refer to a document.")
+        id = digest(session.id, frame.path, shown.decode())[:12]
+        if to_user:  # the answer still covers the pins, but their values are not the user's to see
+            input = without_pins(input, session.bus.topology.pin_types)
+            shown = session.secrets.as_json([subject, input, details])
         subject, input, details = msgspec.json.decode(shown)
         return Question(
-            digest(session.id, frame.path, shown.decode())[:12], kind, session.id, frame.turn,
-            subject, now, input, details, expires_at=expires and now + expires,
-            to_user=bool(to_user), actor=frame.sender.name, path=frame.path,
+            id, kind, session.id, frame.turn, subject, now, input, details,
+            expires_at=expires and now + expires, to_user=bool(to_user), actor=frame.sender.name,
+            path=frame.path,
         )  # fmt: skip
 
     def answer_to(self, question: Question) -> Answer | None:

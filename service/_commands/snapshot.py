@@ -75,10 +75,6 @@ class Snapshot:
         return max(asks, default=self.view.latest)
 
     @property
-    def last_command(self) -> int:
-        return self.view.taken + len(self.unread)
-
-    @property
     def pins(self) -> dict[str, Any]:
         """Those that the service has given the session, or is about to."""
         pins = self.first.pins | self.view.pins
@@ -145,7 +141,7 @@ class Snapshot:
         """Its number, or `None` if another command has taken its place or its key meanwhile."""
         if len(self.unread) >= MAX_UNREAD + isinstance(command, Cancel):
             raise Overloaded(f"The session has {MAX_UNREAD} unread messages. Wait for a reply.")
-        number = self.last_command + 1
+        number = self.view.taken + len(self.unread) + 1
         notes: dict[str, Any] = {command_note(number): encode(command)}
         notes |= {} if key is None else {key: encode(number)}
         added = await self.notes.journal._store.add_notes(self.notes.session, notes, secret=secret)

@@ -178,6 +178,25 @@ def test_temporal_cancels_and_expires_and_retries_no_failure(fleet):
     assert len(payments()) == 1
 
 
+def test_a_session_is_erased_with_or_without_a_worker_and_its_workflow_ends(fleet):
+    fleet.api(*DESK)
+    client, sessions = fleet.client, []
+
+    def erase(response):
+        sessions.append(id := response.json()["session"])
+        assert client.delete(f"/sessions/{id}").status_code == 204
+
+    erase(post(client, "pay", wait=0))
+    fleet.worker(*DESK)
+    erase(post(client, "pay", wait=60))
+    running = post(client, "hold", wait=0)
+    holder()
+    erase(running)
+    for id in sessions:
+        until(lambda id=id: "EXECUTION_COMPLETED" in fleet.history(id))
+    assert (sql(fleet.journal, "SELECT part FROM weir_rows"), payments()) == ([], [])
+
+
 def test_with_no_worker_the_backlog_is_bounded_and_with_no_temporal_it_is_not_ready(fleet):
     fleet.api(*DESK, "--max-sessions", 3)
     until(lambda: post(fleet.client, "x", wait=0).status_code == 429, 10)

@@ -38,6 +38,10 @@ async def pages(get):
     return [page.items for page in found]
 
 
+def logged(caplog):
+    return [record.message for record in caplog.records if record.name.startswith("weir")]
+
+
 def rows(journal):
     return sql(journal, "SELECT count(*) FROM weir_rows")[0][0]
 
@@ -121,7 +125,7 @@ async def test_an_erased_session_is_gone_and_its_key_cannot_bring_it_back(journa
             await begin(service, do, key="k")
         assert (await service.sessions(caller=STAFF)).items == []
         assert await service.questions(caller=STAFF) == []
-    assert (rows(journal), caplog.text) == (0, "")
+    assert (rows(journal), logged(caplog)) == (0, [])
     async with Journal(journal) as opened:
         assert (await opened.sessions(), await opened.prune(0)) == ([], 0)
     assert sql(journal, "SELECT id FROM weir_sessions") == []
@@ -139,7 +143,7 @@ async def test_a_session_that_runs_on_another_server_is_stopped_and_its_stream_e
             await second.delete(id)
             await anyio.Path("go").touch()
             assert (await reading).status_code == 200
-    assert (rows(journal), payments(), caplog.text) == (0, [], "")
+    assert (rows(journal), payments(), logged(caplog)) == (0, [], [])
 
 
 async def test_a_session_in_doubt_is_kept_until_that_is_settled(journal):

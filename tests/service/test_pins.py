@@ -29,6 +29,7 @@ async def test_each_message_has_its_owners_latest_pins_and_never_those_of_staff(
         history = (await service.messages(id, caller=ADA)).items
     assert [reply[5:] for reply in replies] == ["7531 acme", *["50 acme"] * 3, "7531 acme"]
     assert [each.from_user for each in history] == [True, False, True, False, True, True]
+    assert [each.request is not None for each in history] == [each.from_user for each in history]
 
 
 @pytest.mark.parametrize("how", ["send", "repin"])

@@ -128,6 +128,20 @@ async def test_only_the_customer_confirms_and_only_staff_approve():
     assert [a.note for m in whole for a in m.answers] == ["", "Shady"]
 
 
+class Renamed(Message):
+    dollars: int
+    limit: Pinned[int] = msgspec.field(name="most")
+
+
+async def test_a_confirmation_has_no_pin_under_any_name():
+    boundary = Boundary(Renamed, None, approval=Approval(to_user=True))
+    bus = Bus(Actor("desk", boundary, print)).with_journal(Journal(":memory:"))
+    async with Service(bus) as service:
+        ada = Caller("ada", {"limit": 7531}, "talk")
+        state = await settled(service, service.start(Renamed(5, 0), caller=ada), ada)
+    assert [question.input for question in state.questions] == [{"dollars": 5}]
+
+
 async def test_a_customer_answers_a_question_and_is_asked_again_if_it_does_not_fit():
     async with claims_service(Call("ask_date", {})) as service:
         state = await begin(service)
