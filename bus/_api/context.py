@@ -421,7 +421,7 @@ class Context:
                 f"{self.path}: a scope's records can change, so a replay could not repeat this. "
                 "Use ctx.scope inside ctx.step or a tool."
             )
-        return Scope(frame.scope(name), frame.session.bus, secrets=frame.session.secrets)
+        return Scope(frame.scope(name), frame.session.bus, inside=frame.session)
 
     def emit(self, event: Event) -> None:
         """Send an event to the session's readers, without waiting for them."""

@@ -19,7 +19,7 @@ from .._messages.text import shorten
 from .._runtime import spending
 from .._runtime.records import Address, Change, R, Record
 from .._runtime.spending import Spending
-from .._runtime.state import BusState
+from .._runtime.state import BusState, SessionState
 from ..errors import CapExceeded, ConfigError, NotFound, SchemaViolation
 from ..events import Question
 
@@ -45,10 +45,10 @@ class Scope:
         id: str,
         bus: BusState,
         *,
-        secrets: Secrets | None = None,
+        inside: SessionState | None = None,
         open_sessions: "Mapping[str, Session] | None" = None,
     ) -> None:
-        self._id, self._bus, self._secrets, self._sessions = id, bus, secrets, open_sessions
+        self._id, self._bus, self._inside, self._sessions = id, bus, inside, open_sessions
 
     def __repr__(self) -> str:
         return f"<Scope {self._id}>"
@@ -80,7 +80,7 @@ class Scope:
 
     async def memory(self) -> dict[str, str]:
         """Its notes by topic, the oldest first."""
-        stored = await self._bus.records.read(Address(self._id, _MEMORY), _Memory)
+        stored = await self._read(_MEMORY, _Memory)
         return stored.notes if stored else {}
 
     async def remember(self, topic: str, text: str) -> None:
@@ -109,6 +109,8 @@ class Scope:
             return _Memory(notes) if notes else None
 
         await self._change(_MEMORY, _Memory, change)
+        if not self._inside:  # it holds up every writer, so no model can ask for it
+            await self._bus.records.forget_deleted()
 
     async def questions(self) -> list[Question]:
         """Its `once` keys that are in doubt, or whose calls are past their deadlines."""
@@ -160,15 +162,20 @@ class Scope:
         return budget
 
     async def _spending(self) -> Spending:
-        budget, at = self._budget, Address(self._id, spending.NAME)
-        return Spending.current(await self._bus.records.read(at, Spending), budget)
+        return Spending.current(await self._read(spending.NAME, Spending), self._budget)
 
     async def _overdue(self) -> list[tuple[str, Claim]]:
         rows = await self._bus.records.unended(self._id, _MAX_LISTED)
         return [(name, claim) for name, row in rows if (claim := Claim.of(row)).overdue]
 
+    async def _read(self, name: str, kind: type[R]) -> R | None:
+        """Through its session if it has one, which stops if the journal fails."""
+        read = self._inside.read_record if self._inside else self._bus.records.read
+        return await read(Address(self._id, name), kind)
+
     async def _change(self, name: str, kind: type[R], change: Change[R]) -> None:
-        await asyncio.shield(self._bus.records.change(Address(self._id, name), kind, change))
+        make = self._inside.change_record if self._inside else self._bus.records.change
+        await asyncio.shield(make(Address(self._id, name), kind, change))
 
     def _check_note(self, topic: str, text: str) -> None:
         if not (isinstance(topic, str) and topic.strip() and topic.isprintable()):
@@ -177,7 +184,7 @@ class Scope:
             raise SchemaViolation(f"A topic has at most {MAX_TOPIC_CHARS} characters. Shorten it.")
         if not isinstance(text, str) or text.encode(errors="replace").decode() != text:
             raise SchemaViolation("A note is Unicode text. Give it as that.")
-        if self._secrets and any("<secret:" in self._secrets.redact(t) for t in (topic, text)):
+        if self._inside and "<secret:" in str(self._inside.secrets.redact([topic, text])):
             raise SchemaViolation("A secret cannot outlive its session. Leave it out of the note.")
 
 

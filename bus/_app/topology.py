@@ -74,7 +74,7 @@ class Topology:
         self.pin_types: dict[str, list[Any]] = {}
         self._meters: dict[str, None] = {}
         self.scope_budgets: dict[str, ScopeBudget] = {}
-        self._scopes: dict[str, None] = {}
+        self.scopes: dict[str, None] = {}
         self._open_pins: set[str] = set()
         self._unvisited: list[Node] = []
         self._connect(self.host, entries)
@@ -126,22 +126,22 @@ class Topology:
             raise ConfigError(f"The scope is {name!r}. Give the name of a pin, such as 'tenant'.")
         if name in self._open_pins:
             raise _open_scope(name)
-        self._scopes[name] = None
+        self.scopes[name] = None
         self.pin_types.setdefault(name, [str | int])
 
     def require_scope(self, name: str) -> None:
         """They are declared, so that a service knows which pins no caller may set."""
-        if not (isinstance(name, str) and name in self._scopes):
+        if not (isinstance(name, str) and name in self.scopes):
             raise ConfigError(
                 f"This bus has no scope {name!r}. Its scopes are: "
-                f"{', '.join(self._scopes) or 'none'}. Declare it with bus.with_scope({name!r}), "
+                f"{', '.join(self.scopes) or 'none'}. Declare it with bus.with_scope({name!r}), "
                 "or with scopes=[...] on its actor."
             )
 
     def open_pin(self, name: str) -> None:
         """Callers will be allowed to set it."""
         self.require_pin(name)
-        if name in self._scopes:
+        if name in self.scopes:
             raise _open_scope(name)
         self._open_pins.add(name)
 

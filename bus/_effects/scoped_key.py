@@ -8,26 +8,21 @@ never by time: a session cannot tell a dead process from a slow one.
 import asyncio
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
 
 import anyio
 import msgspec
 
-from .._app.actor import AnyContext
 from .._messages.text import clip
 from .._runtime.frame import Frame
-from .._runtime.recorder import NO_RECORDER
 from .._runtime.records import Address, Change
 from .._runtime.tasks import log_failure
-from ..errors import ConfigError, JournalError, KeyTaken
-from .claims import PREFIX, Claim, Hold, completed, doubted, freed, shareable
+from ..errors import ConfigError, KeyTaken
+from .claims import PREFIX, Claim, Hold, completed, freed, shareable
 from .codec import Codec
-from .ledger import EffectRecord, Ledger, digest
-
-Reconcile = Callable[[AnyContext], Awaitable[Any]]
+from .ledger import EffectRecord, digest
+from .reconciling import Reconcile, ask_target
 
 _KEY_BYTES = 400
 _FIRST_POLL_S, _LAST_POLL_S = 0.02, 0.5
@@ -107,7 +102,7 @@ class ScopedKey:
         raise self._taken(claim)
 
     async def _look(self) -> Claim | None:
-        claim = await _read(self._frame, self.at)
+        claim = await self._session.read_record(self.at, Claim)
         if self._held_here():  # by another branch, whose call the session's own ledger has
             raise StartOver
         return claim
@@ -127,12 +122,9 @@ class ScopedKey:
     async def _reconcile(self, claim: Claim, codec: Codec, reconcile: Reconcile) -> None:
         """Its "no" counts only once the holder's own session has said that the call is over."""
         session, at, over = self._session, self.at, claim.state == "doubt"
-        there = replace(
-            self._frame, parent=self._frame, recorder=NO_RECORDER, counters=None,
-            irreversible=None, idempotency_key=claim.idempotency_key,
-        )  # fmt: skip
+        since, key = claim.since if over else 0, claim.idempotency_key
         try:
-            result = await ask_target(reconcile, there, claim.since if over else 0)
+            result = await ask_target(reconcile, self._frame, since, idempotency_key=key)
             session.secrets.learn(result, codec.type)
             shared = shareable(codec.encode(result), session)
         except Exception as error:
@@ -162,33 +154,3 @@ class ScopedKey:
             "done": "was done before, in another session. Its result is not available here.",
         }
         return KeyTaken(f"Not run: {self._shown} {why[state]}", state)
-
-
-async def learn_from_scope(record: EffectRecord, frame: Frame, ledger: Ledger) -> None:
-    """Settle a doubt of this session's own, if the scope knows how the effect ended."""
-    assert record.hold
-    claim = await _read(frame, record.hold.at)
-    if not claim or claim.token != record.hold.token:  # it was never taken, or has been freed
-        ledger.settle(record, False, None)
-    elif claim.result:
-        ledger.settle(record, True, msgspec.Raw(claim.result))
-    elif claim.state == "running" and ledger.in_doubt(record):  # its process has died
-        ledger.tell_scope(record, doubted)
-
-
-async def ask_target(reconcile: Reconcile, frame: Frame, since: float) -> Any:
-    """The call may still be on its way, so "no" counts only after a while."""
-    ctx, delay = frame.session.owner.context(frame), frame.session.bus.limits.reconcile_delay
-    result = await reconcile(ctx)
-    if result is None and (wait := since + delay - time.time()) > 0:
-        await anyio.sleep(min(wait, delay))
-        result = await reconcile(ctx)
-    return result
-
-
-async def _read(frame: Frame, at: Address) -> Claim | None:
-    try:
-        return await frame.session.bus.records.read(at, Claim)
-    except JournalError as error:  # or the step would be recorded as failed, for good
-        frame.session.owner.recorder.fail(error)
-        raise

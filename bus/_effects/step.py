@@ -4,7 +4,7 @@ import inspect
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import msgspec
@@ -16,14 +16,13 @@ from .._messages.marks import if_secret
 from .._messages.masking import without_pins
 from .._messages.text import clip
 from .._runtime.frame import Frame
-from .._runtime.recorder import NO_RECORDER
-from .._runtime.tasks import log_failure
 from ..errors import ActorFailed, InDoubt, WeirError
 from ..events import Question
 from .codec import Codec, result_type
 from .ledger import EffectRecord, Ledger, digest, effect_id
 from .questions import Asking
-from .scoped_key import ScopedKey, StartOver, ask_target, learn_from_scope
+from .reconciling import try_to_settle
+from .scoped_key import ScopedKey, StartOver
 
 Effect = Literal["read_only", "idempotent", "irreversible"]
 
@@ -189,7 +188,7 @@ class StepRun:
         record = EffectRecord(
             self._id, "running", frame.turn, frame.sender.name, frame.path, frame.lane,
             self.subject, frame.digest, clip(call, LINE_BYTES), time.time(), self.once,
-            shown=digest(self._shown), pins=frame.all_pins(), call=clip(call, _CALL_BYTES),
+            shown=digest(self._shown), pins=frame.pins_to_keep(), call=clip(call, _CALL_BYTES),
             hold=self._key.new_hold() if self._key else None,
         )  # fmt: skip
         ledger.enter(record)
@@ -288,32 +287,9 @@ class StepRun:
                 return duplicate
 
     async def _reconcile(self, record: EffectRecord) -> None:
-        frame, session = self.frame, self.frame.session
         self._tried.add(record.id)
-        if record.hold:
-            await learn_from_scope(record, frame, self.ledger)
-            if not self.ledger.in_doubt(record):
-                return
         own = self.reconcile if self._is_like(record) else None
-        if not (reconcile := self.ledger.reconcilers.get(record.id, own)):
-            return
-        there = replace(
-            frame, path=record.path, lane=record.lane, digest=record.digest, pins=record.pins,
-            parent=frame, recorder=NO_RECORDER, counters=None, irreversible=None,
-        )  # fmt: skip
-        try:
-            kept = result = await ask_target(reconcile, there, record.since)
-            if record.hold:  # other sessions will read it
-                session.secrets.learn(result)
-            if frame.recorder.durable or record.hold:
-                kept = Codec(Any, "Its result").encode(result)
-        except Exception as error:
-            log_failure(f"reconciling {record.path} failed", error, session.secrets)
-            why = f"Its reconcile function raised {type(error).__name__}: {text_of(error)}"
-            if self.ledger.in_doubt(record):
-                self.ledger.enter(record, problem=clip(session.secrets.redact(why), LINE_BYTES))
-        else:
-            self.ledger.settle(record, result is not None, kept)
+        await try_to_settle(record, self.frame, self.ledger, own)
 
     def _fits(self, record: EffectRecord) -> bool:
         """A person may have given a result of the wrong type, and is then asked again."""

@@ -49,6 +49,12 @@ class Frame:
     def all_pins(self) -> dict[str, Any]:
         return {**self.recorder.session_pins(self).merged(), **self.pins}
 
+    def pins_to_keep(self) -> dict[str, Any]:
+        """For a later frame to take as its own, in which no default may pass for a scope."""
+        pins, scopes = self.recorder.session_pins(self), self.session.bus.topology.scopes
+        defaults = {name: value for name, value in pins.defaults.items() if name not in scopes}
+        return {**defaults, **pins.fixed, **self.pins}
+
     def scope(self, name: str) -> str:
         """The id of the scope here. Only a pin that code has set can name one, and no default."""
         self.session.bus.topology.require_scope(name)

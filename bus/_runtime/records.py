@@ -64,6 +64,9 @@ class RecordStore(Protocol):
     async def prune_records(self, scope: str, prefix: str, before: float) -> int:
         """Delete those that are ended, whose names begin so, and that last changed before then."""
 
+    async def forget_deleted(self) -> None:
+        """Drop the engine's own copies of what has been deleted or replaced."""
+
 
 class Records:
     """A bus's records when it has no journal. A change is made before `change` returns."""
@@ -100,6 +103,8 @@ class Records:
         for name in old:
             self._put(Address(scope, name), None)
         return len(old)
+
+    async def forget_deleted(self) -> None: ...
 
     async def drain(self) -> None:
         """Wait for the changes that are under way."""
@@ -149,6 +154,9 @@ class StoredRecords(Records):
 
     async def prune(self, scope: str, prefix: str, before: float) -> int:
         return await self._store.prune_records(scope, prefix, before)
+
+    async def forget_deleted(self) -> None:
+        await self._store.forget_deleted()
 
     async def drain(self) -> None:
         await self._tasks.join(_DRAIN_S)

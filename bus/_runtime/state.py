@@ -16,7 +16,7 @@ from .._app.limits import BusLimits
 from .._app.topology import Topology
 from .._messages.artifacts import Artifacts
 from .._messages.secrets import Secrets
-from ..errors import ConfigError, WeirError
+from ..errors import ConfigError, JournalError, WeirError
 from ..events import Crashed, DeadLetter
 from .budget import Meters
 from .frame import Frame, current_step
@@ -125,6 +125,13 @@ class SessionState:
 
     def instances_of(self, shared: bool) -> Instances:
         return self.bus.instances if shared else self.instances
+
+    async def read_record(self, at: Address, kind: type[R]) -> R | None:
+        try:
+            return await self.bus.records.read(at, kind)
+        except JournalError as error:  # or the step would be recorded as failed, for good
+            self.owner.recorder.fail(error)
+            raise
 
     def change_record(self, at: Address, kind: type[R], change: Change[R]) -> asyncio.Future[None]:
         """A scope's record is never behind what the session's own journal says."""

@@ -86,7 +86,7 @@ def pay_claims(where, bank, name, claims, fatal):
 
 
 def spend(where, provider, ready, fatal):
-    """Thirty sessions at once. The provider is a file that gets a line for each model call."""
+    """Thirty sessions, three at a time. The provider is a file with a line for each call."""
     fuse = Fuse(fatal)
 
     def think(prompt):
@@ -95,14 +95,15 @@ def spend(where, provider, ready, fatal):
         return "Hello."
 
     async def ask(bus):
-        with suppress(BudgetExceeded):
-            await bus.ask(bus.actors[0], Text("Hi"), pins=ACME)
+        for _ in range(10):
+            with suppress(BudgetExceeded):
+                await bus.ask(bus.actors[0], Text("Hi"), pins=ACME)
 
     async def main():
         bus = budgeted(where).provide(Models(ScriptedModel(then=think)))
         async with bus, anyio.create_task_group() as tasks:
             ready.wait(30)
-            for _ in range(30):
+            for _ in range(3):
                 tasks.start_soon(ask, bus)
 
     anyio.run(main)

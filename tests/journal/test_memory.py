@@ -3,7 +3,7 @@
 import anyio
 import pytest
 
-from tests.journal.support import kept, sql
+from tests.journal.support import at_rest, kept, sql
 from tests.support import Note
 from weir.actors import Models, Text, llm
 from weir.actors.testing import Call, ScriptedModel
@@ -88,6 +88,27 @@ async def test_a_replay_does_not_bring_back_what_was_erased(where):
         await bus.scope("customer", "ada").forget("pet")
         assert [turn.same for turn in await bus.replay("s")] == [True]
     assert sql(where, "SELECT * FROM weir_records") == []
+
+
+async def test_what_the_host_erases_leaves_the_file(tmp_path):
+    async with kept(tmp_path / "journal.db", AGENT) as bus:
+        ada = bus.scope("customer", "ada")
+        await ada.remember("health", "A bad knee")
+        await ada.forget()
+        assert not any(b"bad knee" in file.read_bytes() for file in tmp_path.iterdir())
+
+
+async def test_a_note_that_cannot_be_written_stops_the_session_where_it_can_go_on(where):
+    async def unwritable(*_):
+        raise JournalError("The disk is gone.")
+
+    async with kept(where, AGENT).provide(Models(ScriptedModel(REMEMBER))) as bus:
+        bus._journal._store.change_record = unwritable
+        with pytest.raises(JournalError):
+            await bus.session("s", pins={"customer": "ada"}).ask(AGENT, Text("Hi"))
+    async with kept(where, AGENT).provide(Models(ScriptedModel("Done."))) as bus:
+        assert (await at_rest(await bus.resume("s"))).status == "done"
+        assert await bus.scope("customer", "ada").memory() == {"pet": "A cat"}
 
 
 async def test_a_record_that_was_altered_is_not_believed(where):

@@ -206,6 +206,25 @@ async def test_a_parked_turn_keeps_its_reservation_and_no_replay_charges_again(w
         assert await spent(bus) == 3
 
 
+async def test_a_refusal_is_replayed_though_the_budget_has_been_raised(where):
+    async def try_it(note, ctx):
+        try:
+            return await search(note, ctx)
+        except BudgetExceeded:
+            return Note("refused")
+
+    async with limited(kept(where, actor := searcher(try_it)), searches=1) as bus:
+        await bus.session("s", pins=ACME).ask(actor, Note(""))
+        await bus.scope("tenant", "acme").set_budget({"searches": 9})
+        assert [turn.reply for turn in await bus.replay("s")] == [Note("refused")]
+
+
+async def test_an_app_with_no_scope_touches_no_record(where):
+    async with kept(where, SEARCHER) as bus:
+        bus._journal._store.change_record = bus._journal._store.read_record = None
+        assert await bus.ask(SEARCHER, Note(""), budget={"searches": 2}) == Note("")
+
+
 async def test_a_crash_before_the_session_has_recorded_a_charge_does_not_double_it(where):
     journal = Breakable(where)
 

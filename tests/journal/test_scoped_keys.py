@@ -1,17 +1,19 @@
 """`once` keys that hold across sessions, with each kind of journal and with none."""
 
+import time
 from contextlib import suppress
 
 import anyio
 import pytest
 
-from tests.journal.support import KEY, at_rest, kept, sql
+from tests.journal.support import KEY, Breakable, at_rest, crashing, kept, sql
 from tests.support import Note
 from weir.actors import Models, Text, llm, tool
 from weir.actors.patterns import graph
 from weir.actors.testing import Call, ScriptedModel
 from weir.bus import Actor, Approval, Boundary, Bus, BusLimits, Message, Secret, WeirError
-from weir.bus.errors import ConfigError, KeyTaken, MissingPin, NotFound, Waiting
+from weir.bus._runtime.records import Records
+from weir.bus.errors import ConfigError, JournalError, KeyTaken, MissingPin, NotFound, Waiting
 from weir.journal import Journal
 from weir.service import Caller, Service
 
@@ -244,6 +246,78 @@ async def test_a_closed_session_learns_what_the_host_has_settled(where):
     async with kept(where, desk.actor) as bus:
         assert (await at_rest(await bus.resume("first"))).reply == Note("Confirmed")
     assert len(desk.paid) == 1
+
+
+@pytest.mark.parametrize(("changes", "status"), [(0, "done"), (1, "in_doubt"), (2, "done")])
+async def test_a_crash_needs_a_person_only_between_the_claim_and_the_result(where, changes, status):
+    desk, journal = Desk(), Breakable(where)
+    change, left = journal._store.change_record, iter(range(changes, -9, -1))
+
+    async def dying(*arguments):
+        if (more := next(left)) <= 0:
+            raise OSError("the process is gone")
+        await change(*arguments)
+        journal.writes *= more > 1
+
+    journal._store.change_record = dying
+    async with Bus(desk.actor).with_journal(journal) as bus:
+        with pytest.raises(JournalError):
+            await bus.session("s", pins=ACME).ask(desk.actor, Payout("C-1"))
+    async with kept(where, desk.actor) as bus:
+        assert (await at_rest(await bus.resume("s"))).status == status
+        assert len(await bus.scope("tenant", "acme").questions()) == (status == "in_doubt")
+    assert (len(desk.paid), desk.repeats) == (1, [])
+
+
+async def test_the_host_settles_a_call_that_is_past_its_deadline(where, monkeypatch):
+    desk = Desk()
+    async with crashing(where, desk.actor) as session:
+        desk.trouble = "slow"
+        session.pin(**ACME)
+        session.start(desk.actor, Payout("C-1"), timeout=60)
+        await desk.began.wait()
+        session._state.bus.records = Records()  # so that the scope hears no more of it either
+    async with kept(where, desk.actor) as bus:
+        acme = bus.scope("tenant", "acme")
+        assert await acme.questions() == []
+        monkeypatch.setattr("time.time", lambda now=time.time: now() + 61)
+        assert await desk.refusal(bus) == "doubt"
+        [question] = await acme.questions()
+        assert "past its deadline" in question.problem
+        await acme.settle(question.id, happened=False)
+        assert await desk.ask(bus, "B") == "Paid B"
+        assert (await at_rest(await bus.resume("s"))).reply == Note("Paid B")
+    assert len(desk.paid) == 1
+
+
+async def test_a_served_session_goes_on_after_the_host_has_settled_its_key(where):
+    desk, ada = Desk(), Caller("ada", ACME)
+    async with Service(bus := kept(where, desk.actor)) as service:
+        desk.trouble, acme = "lost", bus.scope("tenant", "acme")
+        id = (await service.start(Payout("C-1"), caller=ada)).session
+        assert (await service.state(id, caller=ada, wait=10)).status == "in_doubt"
+        await acme.settle((await acme.questions())[0].id, happened=True, result=Note("Confirmed"))
+        await service.send(id, Payout("C-1"), caller=ada)
+        assert (await service.state(id, caller=ada, wait=10)).reply == Note("Confirmed")
+        assert (await service.questions(caller=ada), len(desk.paid)) == ([], 1)
+
+
+async def test_a_default_pin_is_no_scope_in_a_reconcile_function_either():
+    async def lose(ctx):
+        raise TimeoutError
+
+    async def find(ctx):
+        return await ctx.scope("tenant").memory()
+
+    async def handle(note, ctx):
+        ctx.pin_defaults(tenant="acme")
+        await ctx.step("pay", lose, reconcile=find)
+
+    actor = Actor("desk", Boundary(Note, Note), handle, scopes=["tenant"])
+    async with Bus(actor) as bus, bus.session() as session:
+        with suppress(WeirError):
+            await session.ask(actor, Note(""))
+        assert "MissingPin" in session.questions[0].problem
 
 
 async def test_pruning_a_session_erases_its_result_and_only_the_scope_frees_its_key(where):

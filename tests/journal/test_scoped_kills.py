@@ -79,4 +79,4 @@ async def test_a_tenants_budget_holds_across_processes(where, tmp_path, fatal):
         assert await acme.spent() == {"model_calls": MODEL_CALLS}
     print(f"120 asks: calls by process {list(Counter(lines(provider)).values())}, {lost:g} lost")
     assert len(lines(provider)) + lost == MODEL_CALLS
-    assert lost >= 0
+    assert 0 <= lost <= (2 if fatal else 0)  # what its other two sessions had reserved

@@ -85,6 +85,15 @@ async def test_once_holds_although_the_server_calls_the_tool_idempotent():
     assert [r.startswith("Not run") for r in await results_of([server], *calls)] == [0, 1, 0]
 
 
+async def test_a_once_key_with_a_scope_holds_across_sessions():
+    server = bare("mail", SEND, options={"send": {"once": "to", "scope": "tenant"}})
+    agent = llm("a", TEXTS, "", tools=[server])
+    model = ScriptedModel(then=lambda p: p.results[0] if p.results else Call("send", {"to": "a"}))
+    async with Bus(agent).provide(Models(model)) as bus:
+        replies = [await bus.ask(agent, Text("go"), pins={"tenant": tenant}) for tenant in "xxy"]
+    assert [reply.text.startswith("Not run") for reply in replies] == [0, 1, 0]
+
+
 async def test_once_keys_are_not_shared_between_the_tools_of_two_servers():
     agents = [
         llm(name, TEXTS, "", tools=[bare(name, SEND, options={"send": {"once": "to"}})])
