@@ -14,7 +14,13 @@ import msgspec
 from msgspec.structs import replace
 from strands.types.tools import ToolSpec
 
+from weir.bus import Attachment
+
 T = TypeVar("T")
+
+CHARS_PER_TOKEN = 3
+IMAGE_TOKENS = 1_600  # providers scale a larger image down to about this
+PDF = "application/pdf"
 
 Block: TypeAlias = dict[str, Any]
 
@@ -103,6 +109,32 @@ class Document(_Part, frozen=True, tag="document"):
         return {"document": {"format": self.format, "name": self.name, "source": source}}
 
 
+class Attached(_Part, frozen=True, tag="attached"):
+    """An image or a PDF among the session's artifacts. Hooks and spans get only its label."""
+
+    file: Attachment
+    tokens: int
+
+    @property
+    def kind(self) -> str:
+        return "document" if self.file.media_type == PDF else "image"
+
+    @property
+    def chars(self) -> int:
+        return self.tokens * CHARS_PER_TOKEN
+
+    @property
+    def label(self) -> str:
+        return label_of(self.file)
+
+    def block(self) -> Block:
+        return {"text": self.label}
+
+
+def label_of(file: Attachment) -> str:
+    return f"[Attached: {file.name!r}, {file.media_type}, artifact {file.id}]"
+
+
 class Directive(_Part, frozen=True, tag="directive"):
     """A block that a hook addresses to the provider, such as a cache point."""
 
@@ -140,13 +172,16 @@ class ToolResult(_Part, frozen=True, tag="tool_result"):
     ok: bool
     fleeting: bool = False
     """Whether the next result of its kind will replace it, so that it is not worth caching."""
+    files: tuple[Attached, ...] = ()
 
     def block(self) -> Block:
         status, content = "success" if self.ok else "error", [{"text": self.text}]
         return {"toolResult": {"toolUseId": self.id, "status": status, "content": content}}
 
 
-Part: TypeAlias = Prose | Injected | Reasoning | Image | Document | Directive | ToolUse | ToolResult
+Part: TypeAlias = (
+    Prose | Injected | Reasoning | Image | Document | Attached | Directive | ToolUse | ToolResult
+)
 
 
 def part_of(block: Mapping[str, Any]) -> Part | None:
@@ -192,8 +227,14 @@ class ChatMessage(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         return [part.block() for part in self.parts]
 
     @cached
+    def files(self) -> tuple[Attached, ...]:
+        results = (part for part in self.parts if isinstance(part, ToolResult))
+        own = (part for part in self.parts if isinstance(part, Attached))
+        return (*(each for result in results for each in result.files), *own)
+
+    @cached
     def chars(self) -> int:
-        return chars_of(self.for_strands())
+        return chars_of(self.for_strands()) + sum(each.chars for each in self.files)
 
     @cached
     def digest(self) -> str:
@@ -305,7 +346,7 @@ def digest_of(value: object) -> str:
 
 
 def chars_of_messages(messages: Iterable[ChatMessage]) -> int:
-    """The same as `chars_of` the whole list, from sizes that each message remembers."""
+    """The same as `chars_of` the whole list, from remembered sizes. Files count on top."""
     return sum(message.chars + len(", ") for message in messages)
 
 

@@ -47,7 +47,10 @@ class AgentLimits:
     max_tool_calls: int = 16
     """In one turn."""
     max_context_chars: int = 100_000
-    """The size of the messages sent in one call, as `len(json.dumps(messages))`."""
+    """The size of the messages sent in one call, as `len(json.dumps(messages))`.
+
+    An attachment adds three characters for each token that it is estimated to take.
+    """
     max_attempts: int = _DefaultAttempts(4)
     """For each model in one turn. Unless this is given, throttling is waited out for a minute."""
     backoff: float = 0.5

@@ -3,7 +3,7 @@
 None of it is promised to users. `weir.actors` does without it, as their own code has to.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -17,6 +17,7 @@ from ._app.checks import is_session_id, require_amount, require_count, takes
 from ._app.topology import EdgeInfo
 from ._effects.turns import DECISIONS, Decision
 from ._messages.artifacts import Artifacts
+from ._messages.attachments import Attachment, File
 from ._messages.failures import first_cause
 from ._messages.foreign import encode
 from ._messages.masking import HIDDEN, MASK
@@ -28,6 +29,7 @@ from ._replay.reading import has_unsettled_effect, stored_answers, stored_secret
 from ._replay.runner import JournalledRunner
 from ._replay.session_log import SessionLog
 from ._replay.store import UNFINISHED, Journal, SessionInfo, SessionStatus, Update
+from ._runtime.crossing import attach
 from ._runtime.records import Address, Row
 from ._runtime.tracing import Recording, traceparent, under
 from ._runtime.turn import Turn
@@ -48,6 +50,7 @@ __all__ = [
     "SessionStatus",
     "Update",
     "answer",
+    "check_attachments",
     "check_budget",
     "check_pins",
     "check_request",
@@ -128,6 +131,13 @@ def check_pins(bus: Bus, pins: Mapping[str, Any]) -> dict[str, Any]:
 
 def check_budget(bus: Bus, budget: Mapping[str, float] | None) -> dict[str, float]:
     return bus._state.topology.checked_budget(budget)
+
+
+def check_attachments(
+    bus: Bus, actor: Actor[Any, Any], files: Sequence[File], session: str
+) -> tuple[Attachment, ...]:
+    """The references that they would have in this session. Raises what an empty one would."""
+    return attach(Artifacts(session, bus.limits, None), actor, files)
 
 
 def check_request(

@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import redirect_stdout, suppress
 from functools import partial
@@ -13,10 +13,11 @@ from rich.console import Console
 
 from weir.actors import as_text
 from weir.actors.events import Retracted, Token
-from weir.bus import Session, Turn, WeirError
+from weir.bus import File, Session, Turn, WeirError
 from weir.bus.errors import Closed, ConfigError, JournalError, Waiting
 from weir.telemetry import Telemetry
 
+from ._attach import read_files
 from ._options import TraceOptions
 from ._people import ask_in_place, how_to_answer, shown
 from ._record import Record
@@ -28,17 +29,23 @@ from ._terms import parse_pins
 
 _MAX_LINE_CHARS = _EVENT_BUFFER = 100_000
 _HELP = (
-    "/pin NAME=VALUE sets a pin, /answer shows what waits, and /quit or Ctrl-D leaves. "
-    "Ctrl-C stops a reply."
+    "/pin NAME=VALUE sets a pin, /attach PATH adds a file to your next message, "
+    "/answer shows what waits, and /quit or Ctrl-D leaves. Ctrl-C stops a reply."
 )
 
 
 def chat(
-    target: Target, resume: str | None, journal: str | None, tracing: TraceOptions, as_json: bool
+    target: Target,
+    resume: str | None,
+    attach: Sequence[str],
+    journal: str | None,
+    tracing: TraceOptions,
+    as_json: bool,
 ) -> Literal["done", "failed", "waiting"]:
     """It has failed if the session ended before the user left."""
     if isinstance(sys.stdin, io.TextIOWrapper) and not sys.stdin.isatty():
         sys.stdin.reconfigure(encoding="utf-8")  # Windows would read a pipe in its code page
+    files = read_files(attach, target)
     screen, notes = console(stderr=as_json), console(stderr=True)
     with (
         redirect_stdout(sys.stderr if as_json else sys.stdout),
@@ -48,7 +55,7 @@ def chat(
     ):
         session, resumed = portal.call(_open, target, resume)
         talk = _Chat(target, session, portal, screen, telemetry)
-        talk.resumed = resumed
+        talk.resumed, talk.files = resumed, files
         model = f"Model: {target.model_label}. " if target.model_label else ""
         notes.print(plain(model + _HELP, "dim"))
         if target.journaled:
@@ -79,6 +86,8 @@ class _Chat:
     ) -> None:
         self.turns: list[Record] = []
         self.resumed: list[Turn[Any]] = []
+        self.files: list[File] = []
+        """Those that go with the next message."""
         self._orders_shown = 0
         self._target = target
         self._session = session
@@ -103,7 +112,12 @@ class _Chat:
         target, session = self._target, self._session
         if line.startswith("/pin "):
             self._pin(parse_pins([line.removeprefix("/pin ")]))
-        elif line in ("/pin", "/help"):
+        elif line.startswith("/attach "):
+            path = line.removeprefix("/attach ").strip().strip("'\"")
+            self.files = read_files([path], target, self.files)
+            names = ", ".join(file.name for file in self.files)
+            console(stderr=True).print(plain(f"With your next message: {names}", "dim"))
+        elif line in ("/pin", "/attach", "/help"):
             self._screen.print(_HELP)
         elif line == "/answer":
             while self.resumed:
@@ -111,7 +125,8 @@ class _Chat:
             self._ask(None)
         elif line:
             start = partial(session.start, timeout=target.timeout, buffer=_EVENT_BUFFER)
-            turn = self._portal.call(start, target.actor, target.request(line))
+            request, files, self.files = target.request(line), self.files, []
+            turn = self._portal.call(partial(start, attachments=files), target.actor, request)
             self._follow(turn)
             self._ask(turn.number)
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import AsyncIterable, Awaitable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +13,7 @@ from weir.bus import CapExceeded, SchemaViolation, Session, Turn, WeirError
 from weir.bus.errors import ConfigError
 from weir.bus.events import Event
 
+from ._attach import read_files
 from ._options import TraceOptions
 from ._people import ask_in_place
 from ._record import Record
@@ -82,15 +83,22 @@ class Following:
 
 
 def run_task(
-    target: Target, task: str | None, journal: str | None, tracing: TraceOptions, as_json: bool
+    target: Target,
+    task: str | None,
+    attach: Sequence[str],
+    journal: str | None,
+    tracing: TraceOptions,
+    as_json: bool,
 ) -> Record:
-    request = target.request(task)
+    request, files = target.request(task), read_files(attach, target)
 
     async def session() -> Session:
         return target.session()
 
     async def begin(session: Session) -> Turn[Any]:
-        return session.start(target.actor, request, timeout=target.timeout, buffer=1)
+        return session.start(
+            target.actor, request, timeout=target.timeout, buffer=1, attachments=files
+        )
 
     return Following(target, session, begin, journal, as_json).report(tracing)
 

@@ -1,7 +1,7 @@
 """One message of a transcript with the results of its calls, and the ways in which it shrinks."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import msgspec
@@ -12,6 +12,7 @@ from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import clip
 
 from .._content import (
+    Attached,
     ChatMessage,
     Part,
     Prose,
@@ -43,15 +44,20 @@ class Action(msgspec.Struct, frozen=True, omit_defaults=True):
     dropped: bool = False
     whole: Artifact | None = None
     """Where the uncut result is, if the agent has the tool to read it."""
+    files: tuple[Attached, ...] = ()
 
     @property
     def fleeting(self) -> bool:
         return bool(self.supersedes) and self.result != self.stub
 
     def stubbed(self) -> "Action":
-        return replace(self, result=self.stub, supersedes=None, dropped=True)
+        return replace(self, result=self.stub, supersedes=None, dropped=True, files=())
 
     def clipped(self, max_bytes: int) -> "Action":
+        if sum(each.chars for each in self.files) > max_bytes:
+            *kept, last = self.files
+            result = f"{last.label} You cannot see it: it is too large for your context.\n"
+            return replace(self, result=result + self.result, files=tuple(kept)).clipped(max_bytes)
         if clip(self.result, max_bytes) is self.result:
             return self
         if self.whole:
@@ -96,7 +102,9 @@ class Exchange(msgspec.Struct, frozen=True, dict=True):
     def messages(self) -> list[ChatMessage]:
         if not self.actions:
             return [self.message]
-        results = tuple(ToolResult(use.id, a.result, a.ok, a.fleeting) for use, a in self.calls)
+        results = tuple(
+            ToolResult(use.id, a.result, a.ok, a.fleeting, a.files) for use, a in self.calls
+        )
         return [self.message, ChatMessage("user", results, self.message.origin)]
 
     @cached
@@ -114,10 +122,17 @@ class Exchange(msgspec.Struct, frozen=True, dict=True):
         pairs = zip(self.actions, stale, strict=True)
         return Exchange(self.message, tuple(a.stubbed() if old else a for a, old in pairs))
 
+    def without_files(self, ids: Collection[str]) -> "Exchange":
+        def without(action: Action) -> Action:
+            return replace(action, files=tuple(f for f in action.files if f.file.id not in ids))
+
+        return Exchange(self.message, tuple(map(without, self.actions)))
+
     def shrunk(self) -> "Exchange":
-        """Without its bulk. What a user said is kept whole or not at all."""
+        """Without its bulk. What a user said is kept whole or not at all, but for its files."""
         if self.from_user:
-            return self
+            parts = (_brief(p) if isinstance(p, Attached) else p for p in self.message.parts)
+            return Exchange(self.message.with_parts(parts)) if self.message.files else self
         kept = (_brief(part) for part in self.message.parts if not isinstance(part, Reasoning))
         return Exchange(self.message.with_parts(kept), tuple(a.stubbed() for a in self.actions))
 
@@ -135,6 +150,8 @@ def _brief(part: Part) -> Part:
     match part:
         case Prose(text, phase):
             return Prose(clip(text, _NOTE_BYTES), phase)
+        case Attached():
+            return Prose(f"{part.label} It is no longer shown. read_artifact shows it again.")
         case ToolUse(id, name, arguments, signature):
             return ToolUse(id, name, {key: brief(v) for key, v in arguments.items()}, signature)
     return part

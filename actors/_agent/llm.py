@@ -12,6 +12,8 @@ from weir.bus import Actor, Boundary, Context, Resource, Stateful
 from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import Schema
 
+from .._attachments import attached
+from .._content import ChatMessage, Prose
 from .._limits import METERS, AgentLimits
 from .._models.choice import ModelChoice, OwnModel, listed, require_model
 from .._models.providers.settings import check_settings
@@ -30,6 +32,11 @@ Request = TypeVar("Request")
 Reply = TypeVar("Reply")
 
 Instructions: TypeAlias = str | Callable[[Context], Awaitable[str]]
+
+_PASSING_ON = (
+    "An agent that you call is given the files attached to the latest request. "
+    "To give it any other file, write that file's artifact id in your request."
+)
 
 
 class AgentOptions(TypedDict, total=False):
@@ -83,6 +90,7 @@ def llm(
         extensions_of(options),
         check,
         conversation,
+        boundary.attachments,
     )
     return Actor(
         name,
@@ -131,6 +139,7 @@ class _Agent:
     extensions: Extensions
     check: Callable[[Any, Any, Context], Awaitable[str | None]] | None
     in_conversation: bool
+    takes_files: bool
 
     def converse(self) -> "_Conversation":
         return _Conversation(self)
@@ -147,6 +156,11 @@ class _Agent:
         # Reading takes a turn, which an agent such as a router's cannot spare.
         can_read = self.limits.max_turns > 1 and not isinstance(request, PassedOn)
         transcript.has_references |= can_read and names_artifact(task, ctx)
+        files = attached(task, ctx, ctx.attachments) if self.takes_files else ()
+        # In a later request, the tool shows a file again that has given way.
+        transcript.has_references |= can_read and bool(transcript.files)
+        notes = [*(listed.notes if listed else ())]
+        notes += [_PASSING_ON] if self.toolbox.callees and (files or transcript.files) else []
         # Only an agent that talks to the user can hear that a call is no longer wanted.
         if (self.in_conversation or ctx.to_user) and (note := note_of_waiting(self.prompt, ctx)):
             task = f"{task}\n\n{note}"
@@ -158,7 +172,7 @@ class _Agent:
             task = f"{task}\n\n{RESUMED}" if turn < transcript.turn else task
             transcript.turn = max(turn, transcript.turn)
         assignment = Assignment(
-            await self._instructions(toolset, listed.notes if listed else (), ctx),
+            await self._instructions(toolset, notes, ctx),
             toolset.with_reader if transcript.has_references else toolset,
             self.toolbox,
             listed,
@@ -169,7 +183,8 @@ class _Agent:
             partial(self.check, request) if self.check else None,
             self.in_conversation,
         )
-        return await AgentLoop(assignment, transcript, ctx).answer(task)
+        message = ChatMessage("user", (Prose(task), *files))
+        return await AgentLoop(assignment, transcript, ctx).answer(message)
 
     async def _instructions(
         self, toolset: Toolset, notes: Sequence[str], ctx: Context

@@ -84,11 +84,11 @@ class AgentLoop:
         )
         self._hooks = given.extensions.for_agent(ctx, tools, model_id, given.instructions, self)
 
-    async def answer(self, task: str) -> Any:
+    async def answer(self, task: ChatMessage) -> Any:
         """Returns the reply, or raises `AgentStopped`."""
         stop: Any = None
         try:
-            await self._hooks.invoke(ChatMessage.from_user(task))
+            await self._hooks.invoke(task)
             stop = "replied"
         except BaseException as error:
             stop = error.reason if isinstance(error, AgentStopped) else None

@@ -1,6 +1,8 @@
 """A turn of the model as one step of the journal: its limits, its retries and its failover."""
 
 import dataclasses
+import logging
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -22,6 +24,8 @@ from .repeats import RepeatedFailures
 from .stored import ModelStepResult
 from .token_feed import TokenFeed
 from .transcript import Transcript
+
+logger = logging.getLogger("weir.actors")
 
 _MAX_OVERFLOWS = 4
 
@@ -50,6 +54,8 @@ class ModelSteps:
         self._transcript, self._feed, self._repeats = transcript, feed, repeats
         self._budget = limits.max_context_chars
         self._largest_accepted = self._overflows = 0
+        self._refused: defaultdict[ResolvedModel, set[str]] = defaultdict(set)
+        self._warned: set[str] = set()
         self.tokens = 0
 
     def view(self) -> list[ChatMessage]:
@@ -112,9 +118,11 @@ class ModelSteps:
     ) -> tuple[ModelResponse, ModelCall]:
         retries, requests = Retries(models, self._limits, ctx), 0
         listener = Listener() if quietly else self._feed
+        model = await retries.next_model()
         while True:  # until `retries` gives up
-            attempt = ModelAttempt(model := await retries.next_model(), request, ctx)
+            attempt = ModelAttempt(model, request, ctx, self._refused[model])
             self._check_limits(attempt)
+            self._warn_of_unseen(attempt)
             if not self._single_call:
                 attempt.plan_caching(self._transcript.cache, ctx)
             requests += 1
@@ -132,14 +140,32 @@ class ModelSteps:
                         "Use a larger context window, a shorter task or fewer tools.",
                         attempt.chars,
                     ) from None
+                if diagnosis.kind != "throttled" and (kinds := attempt.sight.refused_by(error)):
+                    self._refused[model] |= kinds  # it is asked again, with notes in their place
+                    continue
                 retries.note_failure(model, error, diagnosis)
+            model = await retries.next_model()
+
+    def _warn_of_unseen(self, attempt: ModelAttempt) -> None:
+        for file in (each.file for each in attempt.sight.unseen):
+            if file.id not in self._warned:
+                self._warned.add(file.id)
+                logger.warning(
+                    "%s cannot be shown %r (%s), so %s is told that it cannot see it.",
+                    attempt.model.name,
+                    self._ctx.redact(file.name),
+                    file.media_type,
+                    self._ctx.actor,
+                )
 
     def _check_limits(self, attempt: ModelAttempt) -> None:
         limits, needed = self._limits, attempt.estimated_tokens
         if attempt.chars > limits.max_context_chars:
+            files = sum(each.chars for each in attempt.sight.shown.values())
+            share = f"Attachments count for {files:,} of them. " if files else ""
             raise ContextOverflow(
                 f"The task and what must be kept take {attempt.chars:,} characters, over "
-                f"max_context_chars={limits.max_context_chars}. "
+                f"max_context_chars={limits.max_context_chars}. {share}"
                 "Shorten the task or raise the limit.",
                 attempt.chars,
             )

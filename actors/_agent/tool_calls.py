@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from weir.bus import Context
 from weir.bus.lowlevel import clip
 
+from .._attachments import attached
 from .._content import ToolResult, ToolUse
 from .._strands.hooks import ToolHooks
 from .._tools.read_artifact import excerpt, read_artifact, store
@@ -136,4 +137,7 @@ def _action(whole: str, ok: bool, tool: Tool | None, toolset: Toolset, ctx: Cont
     if len(shown) > LINE_BYTES:
         stored = store(whole, ctx, evictable=True) if readable else None
         stub = f"{first_line(shown)} [{f'artifact {stored.id}' if stored else 'rest dropped'}]"
-    return Action(shown, ok, stub, tool.supersedes if tool and ok else None, whole=stored)
+    files = attached(whole, ctx) if tool else ()
+    stub += " [its files are no longer shown]" * bool(files)
+    supersedes = tool.supersedes if tool and ok else None
+    return Action(shown, ok, stub, supersedes, whole=stored, files=files)

@@ -63,6 +63,11 @@ class Transcript:
             self.task = exchanges[-1]
 
     @property
+    def files(self) -> set[str]:
+        """The ids of those that came with requests, and have not given way."""
+        return {each.file.id for exchange in self.exchanges for each in exchange.message.files}
+
+    @property
     def latest_from_model(self) -> ChatMessage:
         return self._latest_from_model().message
 
@@ -76,6 +81,8 @@ class Transcript:
 
     def answer(self, exchanges: Sequence[Exchange]) -> None:
         """The first has the results that were awaited. Any others are what hooks have added."""
+        if held := self.files:  # a result that names one of the user's files need not repeat it
+            exchanges = [exchanges[0].without_files(held), *exchanges[1:]]
         if self.awaits_results:
             index = self._index(self._latest_from_model())
             self.exchanges[index : index + 1] = exchanges
@@ -211,7 +218,7 @@ class Transcript:
         if exchange.from_user:
             self.folded_messages += 1
             if self.exchanges[index].message == _FOLDED_REPLY:
-                return exchange.size + self.exchanges.pop(index).size
+                return exchange.least_size + self.exchanges.pop(index).size
         for use, action in exchange.calls:
             if action.irreversible:
                 record[action.note(use)] += 1

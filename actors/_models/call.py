@@ -1,6 +1,6 @@
 """One request to one model, under the budget, the throttle and the time-out."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,14 @@ from msgspec import structs
 from weir.bus import Context
 from weir.bus.errors import ConfigError
 
-from .._content import ChatMessage, ModelRequest, ModelResponse, Reasoning, chars_of_messages
+from .._content import (
+    CHARS_PER_TOKEN,
+    ChatMessage,
+    ModelRequest,
+    ModelResponse,
+    Reasoning,
+    chars_of_messages,
+)
 from .._limits import AgentStopped
 from ..events import ModelCall
 from . import tracing
@@ -19,10 +26,10 @@ from .cache import PromptCache, caches_at_marks, marked
 from .choice import ResolvedModel
 from .failures import diagnose
 from .redaction import redacted
+from .sight import Sight
 from .stream import Listener, read
 from .thinking import binds_thinking, without_stale_thinking
 
-CHARS_PER_TOKEN = 3
 _RESERVED_OUTPUT_TOKENS = 1_000
 
 
@@ -35,9 +42,17 @@ class ContextOverflow(AgentStopped):
 
 
 class ModelAttempt:
-    def __init__(self, model: ResolvedModel, request: ModelRequest, ctx: Context) -> None:
+    def __init__(
+        self,
+        model: ResolvedModel,
+        request: ModelRequest,
+        ctx: Context,
+        refused: Collection[str] = (),
+    ) -> None:
+        """`refused` are the kinds of file that the model's provider has rejected."""
         self.model = model
-        self.messages: Sequence[ChatMessage] = request.messages_for(model.origins)
+        self.sight = Sight(model.model, request.messages_for(model.origins), refused, ctx)
+        self.messages: Sequence[ChatMessage] = self.sight.messages
         if ctx.has_secrets:  # every request to a model passes here
             request = redacted(replace(request, messages=self.messages), ctx)
             self.messages = request.messages
@@ -63,6 +78,7 @@ class ModelAttempt:
             model, instructions = self.model, self._request.instructions
             tracing.note_request(ctx, model.provider, model.name, instructions, self.messages)
             ctx.annotate({"weir.context_chars": self.chars})
+            tracing.note_files(ctx, self.sight.shown.values(), self.sight.unseen)
 
     async def make(
         self, ctx: Context, listener: Listener, max_silence: float
@@ -100,7 +116,7 @@ class ModelAttempt:
         return response, call
 
     async def _stream(self, listener: Listener, max_silence: float) -> ModelResponse:
-        request, messages = self._request, [message.for_strands() for message in self.messages]
+        request, messages = self._request, list(map(self.sight.for_strands, self.messages))
         model, options = self.model.model, request.options
         if caches_at_marks(model):
             options = marked(model, messages, options, self._marks)

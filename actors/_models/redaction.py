@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from weir.bus import Context
 
 from .._content import (
+    Attached,
     ChatMessage,
     Directive,
     Document,
@@ -48,6 +49,8 @@ def _part(part: Part, ctx: Context) -> Part:
             return replace(part, text=ctx.redact(part.text))
         case ToolUse(signature=None):
             return replace(part, arguments=ctx.redact(part.arguments))
+        case Attached(file):
+            return replace(part, file=replace(file, name=ctx.redact(file.name)))
         case Directive():
             return Directive(_words(part.content, ctx))
         case Document(format="txt" | "md" | "csv" | "html"):

@@ -1,6 +1,6 @@
 """What a call to a model puts on its span, in the GenAI conventions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from opentelemetry import trace
@@ -8,6 +8,7 @@ from opentelemetry import trace
 from weir.bus import Context
 
 from .._content import (
+    Attached,
     ChatMessage,
     ModelResponse,
     Part,
@@ -44,6 +45,11 @@ def note_request(
                 "gen_ai.input.messages": as_text(list(map(_message, sent))),
             }
         )
+
+
+def note_files(ctx: Context, shown: Iterable[Attached], unseen: Iterable[Attached]) -> None:
+    for name, files in (("weir.attachments", shown), ("weir.attachments_unseen", unseen)):
+        ctx.annotate({name: [each.file.sha256 for each in files] or None})
 
 
 def note_broken_cache(ctx: Context, cause: str, lost_chars: int) -> None:
@@ -92,6 +98,9 @@ def _part(part: Part) -> dict[str, Any]:
             return {"type": "tool_call", "id": id, "name": name, "arguments": written}
         case ToolResult(id, text):
             return {"type": "tool_call_response", "id": id, "response": text}
+        case Attached(file):
+            described = {"mime_type": file.media_type, "file_id": f"sha256:{file.sha256}"}
+            return {"type": "file", "modality": part.kind, **described}
         case Reasoning(text):
             return {"type": "reasoning", "content": text}
     return {"type": ", ".join(part.block())}

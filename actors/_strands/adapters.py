@@ -18,10 +18,13 @@ from weir.bus import Actor, Boundary, Bus, Context, Session, WeirError
 from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import Effect
 
+from .._attachments import attached
+from .._content import ChatMessage, Prose
 from .._limits import METERS, AgentStopped, require_positive
 from .._models.choice import ModelChoice, Models, ResolvedModel
 from .._models.habits import unfenced, without_thinking
 from .._models.prices import ListPrice, Price
+from .._models.sight import Sight
 from .._replies import Text, as_request, as_text, succeeded
 from .._tools.convert import Arguments, tool
 from ..events import ModelCall
@@ -69,7 +72,13 @@ def from_strands(
         dollars = 0.0 if price else None
         async with ctx.reserve(model_calls=1, tokens=1, dollars=dollars) as reservation:
             task = ctx.redact(as_request(ctx.hide_pins(request)))
-            result = await built.invoke_async(task, limits={"turns": max_turns})
+            files = attached(task, ctx, ctx.attachments) if boundary.attachments else ()
+            prompt: Any = task
+            if files and models:
+                message = ChatMessage("user", (Prose(task), *ctx.redact(files)))
+                sight = Sight(models[0].model, [message], (), ctx)
+                prompt = sight.for_strands(sight.messages[0])["content"]
+            result = await built.invoke_async(prompt, limits={"turns": max_turns})
             reservation.settle(**_spent(result, model, price, ctx))
         return without_thinking(_last_words(name, result))
 

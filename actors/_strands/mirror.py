@@ -7,6 +7,7 @@ from typing import Any
 
 from weir.bus import Context
 
+from .._attachments import attached
 from .._content import ChatMessage, Part, ToolResult, ToolUse, part_of, printable
 from .._tools.results import text_of_result
 from .agent import HostAgent
@@ -89,7 +90,11 @@ class Mirror:
     def _part(self, block: Mapping[str, Any]) -> Part:
         if result := block.get("toolResult"):
             text = self._ctx.redact(printable(text_of_result(result, self._ctx)))
-            return ToolResult(result["toolUseId"], text, result.get("status") != "error")
+            ok, files = result.get("status") != "error", attached(text, self._ctx)
+            return ToolResult(result["toolUseId"], text, ok, files=files)
+        for file in attached(str(block.get("text", "")), self._ctx):
+            if file.block() == block:  # a hook has copied its label into a new message
+                return file
         if part := part_of(self._ctx.redact(deepcopy(block))):
             return part
         remedy = "Use text, or an image or a document given as bytes"

@@ -12,6 +12,7 @@ from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import Schema, encode
 
 from .._data import MAX_SECONDS, Reader, is_json
+from .files import holds_file, with_references
 from .parameters import Field, documented_in, field_for, without_sections
 from .schemas import tool_schema
 from .signatures import DEP, Signature
@@ -77,7 +78,13 @@ class Function:
 
         def read(result: object) -> Any:
             pending = inspect.isawaitable(result) or isinstance(result, AsyncIterable)
-            if pending or not room or isinstance(result, str) or is_json(result):
+            if (
+                pending
+                or not room
+                or isinstance(result, str)
+                or holds_file(result)
+                or is_json(result)
+            ):
                 return result
             return Read(result, reader.read(result))
 
@@ -93,7 +100,8 @@ class Function:
         if room and isinstance(result, AsyncIterable):
             result = Read(result, await reader.drain(result))
         self._note_secrets(result.value if isinstance(result, Read) else result, reader.seen, ctx)
-        return result
+        # Only here, on the event loop, since the store is not to be written from a thread.
+        return with_references(result, ctx) if room and not isinstance(result, Read) else result
 
     def _note_secrets(self, result: object, items: list[object], ctx: Context) -> None:
         ctx.note_secrets(result, self.returns, self.name if isinstance(result, str) else "value")

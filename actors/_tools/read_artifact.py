@@ -9,12 +9,13 @@ from msgspec import Meta
 from weir.bus import Artifact, CapExceeded, Context, Message
 from weir.bus.lowlevel import clip
 
+from .._attachments import ARTIFACT_ID
+from .._content import label_of
 from .convert import tool
 
 _MAX_MATCHES = 20
 _AROUND = 120
 _PAGE_BYTES = 8_000
-_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{12}(?![0-9a-f])")
 
 
 class PassedOn(Message):
@@ -23,7 +24,8 @@ class PassedOn(Message):
 
 def names_artifact(text: str, ctx: Context) -> bool:
     """A model passes a reference on in any words that it likes, so only the id is looked for."""
-    return any(id in ctx.artifacts for id in _ID.findall(text))
+    stored = (id for id in ARTIFACT_ID.findall(text) if id in ctx.artifacts)
+    return any(ctx.artifacts.attachment(id) is None for id in stored)  # a file is shown as it is
 
 
 def store(text: str, ctx: Context, *, evictable: bool) -> Artifact | None:
@@ -75,6 +77,8 @@ async def read_artifact(
 
     With `search`, list the places after `start` that hold this text instead, in any case.
     """
+    if file := ctx.artifacts.attachment(id):
+        return label_of(file)  # a result that names a file shows it
     text = ctx.redact(ctx.artifacts[id])  # before the cut, since half a secret cannot be found
     if not search:
         part = clip(text[start : start + chars].encode(errors="replace").decode(), _PAGE_BYTES)

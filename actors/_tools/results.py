@@ -1,19 +1,19 @@
 """What a tool gives back: as a journal keeps it, as a model reads it, and as a span shows it."""
 
 import hashlib
-from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
 
-from weir.bus import CapExceeded, Context, WeirError
+from weir.bus import Context, File, WeirError
 from weir.bus.lowlevel import clip
 
 from .._content import ToolUse, printable
 from .._replies import as_text
 from ..events import ToolCall, ToolStarted
+from .files import text_of_image, with_references
 
 LINE_BYTES = 160
 
@@ -73,10 +73,9 @@ def _text_of_block(block: Mapping[str, Any], ctx: Context) -> str:
         case {"text": value} | {"json": value}:
             return as_text(value)
         case {"image": {"format": kind, "source": {"bytes": bytes(data)}}}:
-            with suppress(CapExceeded):
-                url = f"data:image/{kind};base64,{b64encode(data).decode()}"
-                stored = ctx.artifacts.put(url, evictable=True)
-                return f"[a {kind} image of {len(data):,} bytes: artifact {as_text(stored)}]"
+            return text_of_image(kind, data, ctx)
+        case {"document": {"format": "pdf", "source": {"bytes": bytes(data)}} as document}:
+            return as_text(with_references(File(data, document.get("name", "")), ctx))
     return f"[{', '.join(block)} left out]"
 
 

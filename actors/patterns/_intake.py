@@ -26,7 +26,7 @@ def with_intake(
         raise ConfigError(f"{intake.name} must reply with one Message of plain, unpinned fields.")
 
     async def run(request: Request, ctx: Context) -> Reply:
-        found = fields_of(await ctx.ask(intake, request))
+        found = fields_of(await ctx.ask(intake, request, attachments=()))
         ctx.pin_defaults(**{name: value for name, value in found.items() if value is not None})
         return await ctx.ask(actor, request, to_user=True)
 

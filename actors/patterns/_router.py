@@ -15,6 +15,7 @@ from weir.bus.lowlevel import Edge, Schema, clip
 
 from .._agent.llm import AgentOptions, llm
 from .._agent.waiting import state_of
+from .._content import label_of
 from .._limits import AgentLimits, AgentStopped, for_one_turn, require_positive
 from .._replies import Outcome, Text, as_text, tag_of
 from .._tools.convert import actor_of, short_name
@@ -74,6 +75,9 @@ class Router:
 
     async def classify(self, request: Text, ctx: Context) -> tuple[str | None, str]:
         """The route that the model named, or else the default if any, and what it said."""
+        if ctx.attachments:  # their names are enough for a call that is meant to be cheap
+            names = "".join(f"\n{label_of(file)}" for file in ctx.attachments)
+            request = Text(request.text + clip(names, max(room_in(request, self.classifier), 0)))
         try:
             said = (await ctx.ask(self.classifier, request)).text
         except AgentStopped as stop:
@@ -115,6 +119,8 @@ class Desk:
             if answer is not None:
                 # Secrets are hidden before the cut, since half of one could not be found.
                 asked, answer = ctx.redact(request.text), ctx.redact(answer)
+                # A later specialist is shown the files that its brief names.
+                asked += "".join(f" [attached: artifact {file.id}]" for file in ctx.attachments)
                 self._turns.append(turn_of(asked, answer, self.router.max_brief_bytes))
 
     def save_state(self) -> RouterState:
@@ -247,7 +253,7 @@ def router(
     seen_bytes = max_request_bytes + (max_brief_bytes + _LABELS_BYTES if conversation else 0)
     classifier = llm(
         f"{name}.router",
-        Boundary(Text, Text, max_request_bytes=seen_bytes, max_reply_bytes=500),
+        Boundary(Text, Text, max_request_bytes=seen_bytes, max_reply_bytes=500, attachments=False),
         f"Route the user's request. Answer with one of these labels and nothing else.\n{menu}\n"
         f"If none clearly fits, answer: none\n\n{instructions}",
         **options,

@@ -16,7 +16,8 @@ from strands.types.tools import ToolSpec
 
 from weir.bus.errors import ConfigError
 
-from .._content import chars_of
+from .._attachments import tokens_of
+from .._content import CHARS_PER_TOKEN, chars_of
 from .._models.bare import BareModel
 
 
@@ -50,8 +51,18 @@ class Prompt:
         return ["\n".join(part.get("text", "") for part in result) for result in results]
 
     @property
+    def files(self) -> list[bytes]:
+        """The images and documents, from the user or from tools, oldest first."""
+        blocks: Any = (block for message in self.messages for block in message["content"])
+        parts = (part for b in blocks for part in b.get("toolResult", {}).get("content", [b]))
+        media = (part.get("image") or part.get("document") for part in parts)
+        return [each["source"]["bytes"] for each in media if each and "bytes" in each["source"]]
+
+    @property
     def context_chars(self) -> int:
-        return chars_of(self.messages)
+        """A file counts for what it shows, and not for its bytes."""
+        files = sum(CHARS_PER_TOKEN * tokens_of(data) - chars_of(data) for data in self.files)
+        return chars_of(self.messages) + files
 
     def __contains__(self, text: str) -> bool:
         """Whether `text` is anywhere in the instructions or the messages."""

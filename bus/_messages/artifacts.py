@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Protocol, overload
@@ -91,8 +92,10 @@ class Artifacts:
         return id in self._kept or id in self._evictable
 
     def __getitem__(self, id: str) -> str:
+        """Its text. That of a file is a data URL."""
         if (data := self._data(id)).startswith(_FILE):
-            raise NotFound(f"Artifact {id} is a file, and no text. Read it by its Attachment.")
+            attachment, content = unpack(data)
+            return f"data:{attachment.media_type};base64,{b64encode(content).decode()}"
         return data.decode(errors="surrogatepass")
 
     def _attach(self, files: Sequence[File | Attachment]) -> tuple[Attachment, ...]:

@@ -23,6 +23,11 @@ from .._options import (
 )
 from .base import EXIT_FAILED, EXITS, app, stopping_cleanly
 
+Attach = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATH", help="An image or a PDF for the first message. Can be repeated."),
+]
+
 
 @app.command()
 @with_groups
@@ -35,6 +40,7 @@ def run(
         ),
     ] = None,
     *,
+    attach: Attach = None,
     options: AppOptions,
     journal: JournalAt = None,
     tracing: TraceOptions,
@@ -46,13 +52,14 @@ def run(
 
     target = Target.choose(with_lasting_shop(options, journal), journal=open_journal(journal))
     with stopping_cleanly():
-        raise typer.Exit(EXITS[run_task(target, task, journal, tracing, json).status])
+        raise typer.Exit(EXITS[run_task(target, task, attach or (), journal, tracing, json).status])
 
 
 @app.command()
 @with_groups
 def chat(
     *,
+    attach: Attach = None,
     options: AppOptions,
     journal: JournalAt = None,
     resume: Annotated[
@@ -74,7 +81,7 @@ def chat(
         given = ResumeOptions(journal, options.app, options.model, options.base_url)
         target, info = target_of(resume, given)
         resume = info.id
-    raise typer.Exit(EXITS[_chat.chat(target, resume, journal, tracing, json)])
+    raise typer.Exit(EXITS[_chat.chat(target, resume, attach or (), journal, tracing, json)])
 
 
 @app.command()

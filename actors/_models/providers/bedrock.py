@@ -55,6 +55,11 @@ class ConverseModel(Tunable, BedrockModel):
     def _is_claude(self) -> bool:
         return "claude" in self.config["model_id"]
 
+    def takes_file(self, media_type: str, in_result: bool) -> bool:
+        """Other vendors' models take no image from a tool."""
+        restricted = in_result and media_type.startswith("image/")
+        return not restricted or self._is_claude or "nova" in self.config["model_id"]
+
     def fields(self) -> Json:
         """Each setting goes where Converse has a field of that name, or else to the model."""
         declared = self.declared(

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from strands.types.content import Messages
 
+from ..._content import IMAGE_TOKENS
 from .request import Json
 
 M = TypeVar("M")
@@ -139,4 +140,4 @@ def _chars(value: object) -> int:
         return sum(map(_chars, value))
     # An attachment is billed by what it shows, not by the size of its encoding.
     attached = isinstance(value, str) and value.startswith("data:") and ";base64," in value[:200]
-    return len(value) if isinstance(value, str) and not attached else 0
+    return 4 * IMAGE_TOKENS if attached else len(value) if isinstance(value, str) else 0

@@ -68,6 +68,9 @@ class OllamaChatModel(HttpModel, OllamaModel):
         shared = {"transport": transport}
         super().__init__(str(client.base_url), ollama_client_args=shared, model_id=model_id)
 
+    def takes_file(self, media_type: str, in_result: bool) -> bool:
+        return media_type.startswith("image/")
+
     def fields(self) -> Json:
         fields = self.declared(
             temperature="options.temperature",

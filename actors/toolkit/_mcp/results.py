@@ -11,6 +11,7 @@ from mcp.types import CallToolResult
 
 from weir.bus.lowlevel import clip
 
+from ..._content import PDF
 from ..._replies import as_text
 from ..._tools.drafts import Json
 from ..._tools.validation import validator_for
@@ -33,7 +34,15 @@ def _block(part: Any) -> Json:
     if part.type == "image":
         kind = part.mime_type.rpartition("/")[2]
         return {"image": {"format": kind, "source": {"bytes": base64.b64decode(part.data)}}}
-    text = getattr(getattr(part, "resource", part), "text", None) or getattr(part, "uri", None)
+    resource = getattr(part, "resource", part)
+    if (blob := getattr(resource, "blob", None)) and (kind := resource.mime_type or "").startswith(
+        (PDF, "image/")
+    ):
+        source, name = {"bytes": base64.b64decode(blob)}, str(resource.uri)
+        if kind == PDF:
+            return {"document": {"format": "pdf", "name": name, "source": source}}
+        return {"image": {"format": kind.removeprefix("image/"), "source": source}}
+    text = getattr(resource, "text", None) or getattr(part, "uri", None)
     return {part.type: None} if text is None and part.type != "text" else {"text": str(text or "")}
 
 

@@ -3,8 +3,10 @@
 import json
 import threading
 from base64 import b64encode
+from contextlib import suppress
 
 import pytest
+from openai import BadRequestError
 from strands import Agent, tool
 from strands.models import BedrockModel
 from strands.models.anthropic import AnthropicModel
@@ -29,8 +31,8 @@ from weir.actors._models.failures import StreamError, diagnose
 from weir.actors._models.providers import lines
 from weir.actors.testing import Call
 
-IMAGE = {"image": {"format": "png", "source": {"bytes": b"a picture"}}}
-DOCUMENT = {"document": {"format": "pdf", "name": "terms", "source": {"bytes": b"a document"}}}
+IMAGE = {"image": {"format": "png", "source": {"bytes": b"\x89PNG a picture"}}}
+DOCUMENT = {"document": {"format": "pdf", "name": "terms", "source": {"bytes": b"%PDF a document"}}}
 
 
 async def failure_of(service, *script):
@@ -109,7 +111,9 @@ async def test_an_attachment_is_sent_or_refused_by_name(service, block, sender):
             with pytest.raises(TypeError, match="Ollama takes no document"):
                 await call(model, messages)
             return
-        await call(model, messages)
+        with suppress(BadRequestError):  # from a server that takes no such part
+            await call(model, messages)
+    assert all("unknown variant" in rejection for rejection in server.rejections)
     [media] = block.values()
     assert b64encode(media["source"]["bytes"]).decode() in json.dumps(server.requests[0])
 

@@ -2,10 +2,12 @@
 
 import os
 import sys
+from base64 import b64encode
 
 import anyio
 import uvicorn
 from mcp.server.mcpserver import Context, Image, MCPServer
+from mcp.types import BlobResourceContents, EmbeddedResource
 
 server = MCPServer("test")
 
@@ -33,6 +35,16 @@ async def hang() -> str:
 @server.tool()
 def picture(width: int) -> Image:
     return Image(data=b"\x89PNG" * width, format="png")
+
+
+if os.getenv("WITH_FILES"):
+
+    @server.tool(structured_output=False)
+    def scan() -> list[Image | EmbeddedResource]:
+        pdf = b64encode(b"%PDF-1.7 a bill").decode()
+        bill = BlobResourceContents(uri="file:///bill.pdf", mime_type="application/pdf", blob=pdf)
+        photo = Image(data=b"\x89PNG\r\n\x1a\n a photo", format="png")
+        return [photo, EmbeddedResource(type="resource", resource=bill)]
 
 
 if sys.argv[1:]:

@@ -93,6 +93,15 @@ async def test_an_image_passes_as_an_artifact():
     assert url == f"data:image/png;base64,{base64.b64encode(b'%cPNG' % 0x89 * 10_000).decode()}"
 
 
+async def test_an_image_and_a_pdf_in_a_result_are_shown_to_the_model():
+    server = McpServer("test", command=COMMAND, env={"WITH_FILES": "1"})
+    agent, model = llm("a", TEXTS, "", tools=[server]), ScriptedModel(Call("scan"), "ok")
+    async with Bus(agent).provide(Models(model)) as bus:
+        await bus.ask(agent, Text("go"))
+    assert model.prompts[1].files == [b"\x89PNG\r\n\x1a\n a photo", b"%PDF-1.7 a bill"]
+    assert "bill.pdf" in model.prompts[1]
+
+
 async def test_over_http_headers_are_sent_and_a_restarted_server_is_found_again():
     with ExitStack() as stack:
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))

@@ -4,6 +4,7 @@ import json
 import re
 
 from .claude import Claude
+from .media import checked
 from .script import arguments_of, halves, require, sse
 
 START = {
@@ -34,6 +35,7 @@ class Anthropic(Claude):
                 require(name not in body, f"{name}: Extra inputs are not permitted")
             for role, block in blocks:
                 require((role, block["type"]) != ("assistant", "document"), "no document here")
+        self._check_files(blocks)
         ids = [block["id"] for _, block in blocks if block["type"] == "tool_use"]
         for name in [*ids, *(tool["name"] for tool in tools)]:
             require(re.fullmatch(r"[\w-]+", name, re.ASCII), "String should match pattern")
@@ -42,6 +44,18 @@ class Anthropic(Claude):
         schemas = [tool.get("input_schema", {}) for tool in tools]
         betas = headers.get("anthropic-beta", "").split(",")
         self.check_conversation(_preamble(body), messages, schemas, body.get("thinking"), betas)
+
+    def _check_files(self, blocks):
+        self.files = []
+        for role, block in blocks:
+            for part in [block, *block.get("content", ())]:
+                if part["type"] == "image" or part.get("source", {}).get("type") == "base64":
+                    source, is_image = part["source"], part["type"] == "image"
+                    require(role == "user" or not is_image, "no image in an assistant turn")
+                    require(source["media_type"].startswith("image/") == is_image, "media_type")
+                    most = 5 * 2**20 * 3 // 4 if is_image else None  # 5 MB once it is encoded
+                    self.files.append(checked(source["media_type"], source["data"], most))
+        require(len(self.files) <= 100, "too much media: over 100 images and document pages")
 
     def as_sent_to_claude(self, body):
         return body.get("tools", []), body.get("system", []), _messages(body)

@@ -8,6 +8,7 @@ from base64 import b64decode, b64encode
 from itertools import pairwise
 
 from .claude import Claude
+from .media import checked
 from .script import Fails, arguments_of, halves, require
 
 
@@ -33,9 +34,37 @@ class Bedrock(Claude):
         schemas = [tool["inputSchema"]["json"] for tool in tools]
         thinking, betas = extra.get("thinking"), extra.get("anthropic_beta", ())
         try:
+            self._check_files(messages, path)
             self.check_conversation(_preamble(body), messages, schemas, thinking, betas)
         except Fails as rejection:
             raise Fails(400, rejection.message, "ValidationException") from None
+
+    def _check_files(self, messages, path):
+        self.files, names = [], []
+        for message in messages:
+            kinds = {block["type"] for block in message["content"]}
+            require("document" not in kinds or "text" in kinds, "A document needs a text block")
+            require(message["role"] == "user" or not kinds & {"image", "document"}, "user only")
+            for block in message["content"]:
+                for part in [block, *block.get("content", ())]:
+                    if image := part.get("image"):
+                        allowed = part is block or re.search("claude|nova", path)
+                        require(allowed, "This model doesn't support the image field in toolResult")
+                        kind, data = f"image/{image['format']}", image["source"]["bytes"]
+                        self.files.append(checked(kind, data, 3_750_000))
+                    elif document := part.get("document"):
+                        names.append(document["name"])
+                        kind, data = (
+                            f"application/{document['format']}",
+                            document["source"]["bytes"],
+                        )
+                        self.files.append(checked(kind, data, 4_500_000))
+        for name in names:
+            allowed = re.fullmatch(r"[A-Za-z0-9()\[\] -]{1,200}", name) and "  " not in name
+            require(allowed, "The document file name can only contain alphanumeric characters")
+        require(len(set(names)) == len(names), "Messages can't contain duplicate document names")
+        require(len(names) <= 5, "You can't include more than 5 documents in a request")
+        require(len(self.files) - len(names) <= 20, "too many images: over 20")
 
     def as_sent_to_claude(self, body):
         messages = [{**m, "content": _marked(m["content"])} for m in body["messages"]]

@@ -2,6 +2,7 @@
 
 from itertools import takewhile
 
+from .media import from_file_fields, from_url
 from .script import Dialect, Thinks, arguments_of, halves, require, require_plain_root, sse
 
 DONE = b"data: [DONE]\n\n"
@@ -17,10 +18,12 @@ class Chat(Dialect):
     reasoning_field = "reasoning"
     called = "tool_calls"
     output_tokens = 10
+    parts = ("text", "image_url", "file")
 
     def check(self, body, headers, path):
         for tool in body.get("tools", ()):
             require_plain_root(tool["function"].get("parameters", {}))
+        self._check_files(body["messages"])
         waiting = set()
         for message in [*body["messages"], {"role": "user", "content": ""}]:
             if message["role"] == "tool":
@@ -34,6 +37,17 @@ class Chat(Dialect):
             require(all(ids) and len(ids) == len(waiting), "each call needs an id of its own")
             if message["role"] == "assistant":
                 self.check_reply(message)
+
+    def _check_files(self, messages):
+        self.files = []
+        for message in (m for m in messages if isinstance(m.get("content"), list)):
+            for part in (part for part in message["content"] if part["type"] != "text"):
+                require(part["type"] in self.parts, f"unknown variant `{part['type']}`")
+                require(message["role"] == "user", "Image URLs are only allowed for role 'user'")
+                url = part.get("image_url", {}).get("url")
+                self.files.append(
+                    from_url(url, "image/") if url else from_file_fields(part["file"])
+                )
 
     def check_reply(self, reply):
         pass
@@ -76,6 +90,8 @@ class Chat(Dialect):
 
 
 class VLLM(Chat):
+    parts = ("text", "image_url")
+
     def check(self, body, headers, path):
         require(body.get("tools") != [], "`tools` must not be an empty array")
         super().check(body, headers, path)
@@ -99,6 +115,7 @@ class OpenAI(Chat):
 
 class DeepSeek(Chat):
     reasoning_field = "reasoning_content"
+    parts = ("text",)
 
     def check_reply(self, reply):
         require(
@@ -108,6 +125,8 @@ class DeepSeek(Chat):
 
 
 class Groq(Chat):
+    parts = ("text", "image_url")
+
     def check_reply(self, reply):
         for name in reply.keys() - {"role", "content", "tool_calls", "reasoning"}:
             require(False, f"for 'role:assistant': property '{name}' is unsupported")

@@ -2,6 +2,7 @@
 
 import json
 
+from .media import decoded
 from .script import Dialect, Redacted, Thinks, arguments_of, halves, require
 
 DEFAULT_WINDOW = 4_096
@@ -22,6 +23,8 @@ class Ollama(Dialect):
         messages = list(body["messages"])
         for call in (call for message in messages for call in message.get("tool_calls", ())):
             require(isinstance(call["function"]["arguments"], dict), "cannot unmarshal arguments")
+        self.files = [decoded(image) for message in messages for image in message.get("images", ())]
+        require(not any(data.startswith(b"%PDF") for data in self.files), "image: unknown format")
         window = min(body.get("options", {}).get("num_ctx", DEFAULT_WINDOW), LARGEST_WINDOW)
         while _tokens(messages) > window:
             require(body.get("truncate", True), "request exceeds the available context size")

@@ -3,6 +3,7 @@
 import json
 from itertools import pairwise
 
+from .media import from_file_fields, from_url
 from .script import (
     Aside,
     Dialect,
@@ -29,6 +30,13 @@ class OpenAI(Dialect):
         for item, following in pairwise([*items, {"role": "user"}]):
             if item.get("type") == "reasoning":
                 self._check_reasoning(item, following, stored=body.get("store", True))
+        self.files = []
+        for parts in (item.get("content") or item.get("output") for item in items):
+            for part in parts if isinstance(parts, list) else ():
+                if part["type"] == "input_image":
+                    self.files.append(from_url(part["image_url"], "image/"))
+                elif part["type"] == "input_file":
+                    self.files.append(from_file_fields(part))
         calls, outputs = (
             {item["call_id"] for item in items if item.get("type") == kind}
             for kind in ("function_call", "function_call_output")

@@ -77,6 +77,7 @@ class Dialect:
     def __init__(self):
         self.ids = count(1)
         self.owed = {}
+        self.files = []  # the bytes of the images and documents in the latest request
 
     def check(self, body, headers, path):
         """Raise `Fails` if the service would."""

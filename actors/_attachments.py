@@ -1,0 +1,52 @@
+"""Which of a session's files a text names, and what each adds to a model's context."""
+
+import re
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+
+from weir.bus import Attachment, Context
+
+from ._content import IMAGE_TOKENS, PDF, Attached
+
+ARTIFACT_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{12}(?![0-9a-f])")
+
+_PAGE_TOKENS = 2_000  # providers send the text of each page, and a picture of it
+_USUAL_PAGE_BYTES = 50_000
+_MAX_INFLATED_BYTES = 4_000_000
+_MAX_OBJECT_STREAMS = 200
+_PAGE = re.compile(rb"/Type\s{0,8}/Page(?![A-Za-z])")
+_OBJECT_STREAM = re.compile(rb"/ObjStm.{0,300}?stream\r?\n", re.DOTALL)
+
+
+def attached(text: str, ctx: Context, given: Iterable[Attachment] = ()) -> tuple[Attached, ...]:
+    """The files that were `given`, and those whose ids are in `text`, in whatever words."""
+    files = {file.id: file for file in given}
+    for id in ARTIFACT_ID.findall(text):
+        if id not in files and (file := ctx.artifacts.attachment(id)):
+            files[id] = file
+    return tuple(Attached(file, _tokens(file, ctx)) for file in files.values())
+
+
+def tokens_of(data: bytes) -> int:
+    """An estimate. The provider's own count is what a budget is charged in the end."""
+    if not data.startswith(b"%PDF"):
+        return IMAGE_TOKENS
+    return _PAGE_TOKENS * (_pages(data) or len(data) // _USUAL_PAGE_BYTES + 1)
+
+
+def _tokens(file: Attachment, ctx: Context) -> int:
+    has_pages = file.media_type == PDF and file.id in ctx.artifacts
+    return tokens_of(ctx.artifacts.read(file)) if has_pages else IMAGE_TOKENS
+
+
+def _pages(pdf: bytes) -> int:
+    """Since PDF 1.5, the objects that stand for pages can be inside compressed streams."""
+    pages, room = len(_PAGE.findall(pdf)), _MAX_INFLATED_BYTES
+    for _, start in zip(range(_MAX_OBJECT_STREAMS), _OBJECT_STREAM.finditer(pdf), strict=False):
+        with suppress(zlib.error):  # it is encrypted, or compressed in another way
+            objects = zlib.decompressobj().decompress(memoryview(pdf)[start.end() :], room)
+            pages += len(_PAGE.findall(objects))
+            if (room := room - len(objects)) <= 0:
+                break
+    return pages
