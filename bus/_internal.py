@@ -25,7 +25,7 @@ from ._messages.schema import Schema
 from ._messages.secrets import Secrets
 from ._messages.values import check_values, problem_and_path
 from ._replay.format import Answered
-from ._replay.reading import has_unsettled_effect, stored_answers, stored_secrets
+from ._replay.reading import has_unsettled_effect, stored_answers, stored_file, stored_secrets
 from ._replay.runner import JournalledRunner
 from ._replay.session_log import SessionLog
 from ._replay.store import UNFINISHED, Journal, SessionInfo, SessionStatus, Update
@@ -71,6 +71,7 @@ __all__ = [
     "require_open",
     "run_again",
     "stored_answers",
+    "stored_file",
     "stored_secrets",
     "take_over",
     "takes",

@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager, nullcontext, suppress
 from typing import Any, Self
 
@@ -12,11 +12,12 @@ import msgspec
 from anyio.lowlevel import checkpoint
 from msgspec.json import decode
 
-from weir.bus import Bus, Question, _internal
+from weir.bus import Attachment, Bus, File, Question, _internal
 from weir.bus._internal import UNFINISHED, Decision
 from weir.bus.errors import Closed, ConfigError, MissingExtra, NotFound, Overloaded
 from weir.bus.lowlevel import Schema, encode
 
+from ._commands.files import fetch, notes_for
 from ._commands.notes import Notes, journal_of
 from ._commands.records import (
     BATCH,
@@ -96,17 +97,20 @@ class Core:
         idempotency_key: str | None = None,
         pins: Mapping[str, Any] | None = None,
         budget: Mapping[str, float] | None = None,
+        attachments: Sequence[File] = (),
     ) -> State:
         """Begin a session with its first message. The same key gives the same session."""
         terms, id = self._terms, self._terms.new_id(caller, idempotency_key)
         with self._reach(id, caller, writing=True) as notes:
             allowed = terms.pins_for(caller, pins or {})
             command = self._ask(request, allowed, caller)
+            command.attachments, files = self._checked(attachments, id)
             command.pins = decode(encode(allowed))
             command.budget = terms.budget_for(caller, _internal.check_budget(self._bus, budget))
             earlier = await notes.one(FIRST_COMMAND, Ask) if idempotency_key is not None else None
             async with nullcontext() if earlier else self._dispatch.runner.admit(id):
-                earlier = earlier or await notes.begin(command, secret=self._secret)
+                left = notes_for(1, command, files)
+                earlier = earlier or await notes.begin(command, left, secret=self._secret)
                 _require_same(earlier, command, pins or (), budget or ())
                 await self._dispatch.runner.notify(id)
             return self._screen.state(await self._dispatch.taken(notes, 1, 1), caller)
@@ -118,6 +122,7 @@ class Core:
         *,
         caller: Caller = _ANYONE,
         idempotency_key: str | None = None,
+        attachments: Sequence[File] = (),
     ) -> State:
         """Another message, which is handled after those before it."""
         name = key_note(digest(idempotency_key)) if idempotency_key else None
@@ -125,6 +130,7 @@ class Core:
         async def compose(snapshot: Snapshot) -> Command | int:
             pins = self._pins_from(caller, id)
             command = self._ask(request, snapshot.pins | pins, caller)
+            command.attachments = references
             command.pins, command.by_staff = pins, not self._terms.owns(caller, id)
             if name and (number := await notes.one(name, int)):
                 _require_same(await notes.one(command_note(number), Ask), command, (), ())
@@ -135,8 +141,10 @@ class Core:
             return command
 
         with self._reach(id, caller, writing=True) as notes:
+            references, files = self._checked(attachments, id)
             async with self._dispatch.runner.admit(id):
-                number = await self._dispatch.post(notes, compose, name, lambda: self._secret)
+                post = self._dispatch.post
+                number = await post(notes, compose, name, lambda: self._secret, files)
             return self._screen.state(await self._dispatch.taken(notes, number, number), caller)
 
     async def answer(
@@ -248,6 +256,13 @@ class Core:
         with self._reach(id, caller) as notes:
             return await self._history.messages(notes, caller, cursor, limit)
 
+    async def attachment(
+        self, id: str, message: int, attachment: str, *, caller: Caller = _ANYONE
+    ) -> File:
+        """A file that was sent with a message, by the id that `messages` gives it."""
+        with self._reach(id, caller) as notes:
+            return await fetch(notes, message, attachment)
+
     async def _check(self) -> None:
         """Raise what keeps it from taking work, if anything does."""
         self._require_open(writing=True)
@@ -319,6 +334,11 @@ class Core:
         sent = msgspec.Raw(encode(request))
         return Ask(sent, _internal.traceparent(), self._timeout, at=time.time())
 
+    def _checked(self, files: Sequence[File], id: str) -> tuple[tuple[Attachment, ...], list[File]]:
+        """Their references, and the files in the same order, with none of them twice."""
+        references = _internal.check_attachments(self._bus, self._actor, files, id)
+        return references, list({file.data: file for file in files}.values())
+
     async def _batches(
         self, id: str, caller: Caller, after: int
     ) -> AsyncIterator[list[tuple[int, dict[str, Any] | State | None]]]:
@@ -347,7 +367,8 @@ def _require_same(
     """The service's own terms may have changed between the two."""
 
     def essence(ask: Ask) -> object:
-        return decode(ask.request), [*map(ask.pins.get, pins)], [*map(ask.budget.get, meters)]
+        terms = [*map(ask.pins.get, pins)], [*map(ask.budget.get, meters)]
+        return decode(ask.request), ask.attachments, terms
 
     if earlier and essence(earlier) != essence(command):
         raise Conflict("This idempotency key was used for another request. Use a new one.")

@@ -1,11 +1,11 @@
 """Leaving commands for a session's runner, wherever that is, and waiting for what comes of them."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 
 import anyio
 
-from weir.bus import _internal
+from weir.bus import File, _internal
 from weir.bus.errors import Closed, JournalError, NotFound, Overloaded
 from weir.journal import Journal
 
@@ -46,12 +46,15 @@ class Dispatch:
         compose: Compose,
         key: str | None = None,
         secret: Callable[[], bool] = bool,
+        files: Sequence[File] = (),
     ) -> int:
         """Returns the command's number."""
         for _ in range(_MAX_RACES):
             command = await compose(snapshot := await Snapshot.at(notes))
             number = (
-                command if isinstance(command, int) else await snapshot.post(command, key, secret())
+                command
+                if isinstance(command, int)
+                else await snapshot.post(command, key, secret(), files)
             )
             if number:
                 await self.runner.notify(notes.session)

@@ -7,7 +7,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
-from weir.bus import Actor, Question, SchemaViolation, _internal
+from weir.bus import Actor, Attachment, Question, SchemaViolation, _internal
 from weir.bus._internal import Answered, Decision, Secrets, SessionInfo
 from weir.bus.errors import JournalError, NotFound
 from weir.journal import Journal
@@ -80,6 +80,7 @@ class Exchange(msgspec.Struct):
     answers: tuple[AnsweredQuestion, ...] = ()
     sent_at: float | None = None
     from_user: bool = True
+    attachments: tuple[Attachment, ...] = ()
 
 
 class History:
@@ -121,7 +122,7 @@ class History:
             page.items.append(
                 Exchange(
                     number, request, state.status, state.reply, state.error, answered, ask.at,
-                    from_user=not ask.by_staff,
+                    from_user=not ask.by_staff, attachments=secrets.redact(ask.attachments),
                 )
             )  # fmt: skip
         return page

@@ -4,7 +4,6 @@ A history holds only references. The bytes are put in last, as the request is se
 """
 
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -32,8 +31,7 @@ class Sight:
         self._model, self._refused, self._ctx = model, refused, ctx
         self.shown: dict[str, Attached] = {}
         self.unseen: list[Attached] = []
-        files = {each.file.id: each for message in messages for each in message.files}
-        self._still_to_come = Counter(each.kind for each in files.values())
+        self._latest = _latest_of_each_kind(messages)
         self.messages = [self._with_notes(m) if m.files else m for m in messages]
 
     def for_strands(self, message: ChatMessage) -> Any:
@@ -66,16 +64,13 @@ class Sight:
         file = part.file
         if file.id in self.shown:
             return f"{part.label} It is shown above."
-        crowded_out = self._still_to_come[part.kind] > _MOST[part.kind]
-        if part not in self.unseen:
-            self._still_to_come[part.kind] -= 1
         if file.id not in self._ctx.artifacts:
             why = "it is no longer stored"
         elif part.kind in self._refused:
             why = "your provider refused it"
         elif not _takes(self._model, file.media_type, in_result):
             why = f"you cannot read {file.media_type} here"
-        elif crowded_out:
+        elif file.id not in self._latest:
             why = f"only the latest {_MOST[part.kind]} of its kind are shown"
         else:
             self.shown[file.id] = part
@@ -99,6 +94,16 @@ class Sight:
             # By its id, since Bedrock allows few characters in a name, and no name twice.
             return Document("pdf", file.id, data).block()
         return Image(file.media_type.removeprefix("image/"), data).block()
+
+
+def _latest_of_each_kind(messages: Sequence[ChatMessage]) -> set[str]:
+    files = [each for message in messages for each in message.files]
+    kinds = {each.file.id: each.kind for each in reversed(files)}
+    return {
+        id
+        for kind, most in _MOST.items()
+        for id in [id for id in kinds if kinds[id] == kind][:most]
+    }
 
 
 def _takes(model: Model, media_type: str, in_result: bool) -> bool:

@@ -1,6 +1,7 @@
 """What can be told of a stored session without taking it over."""
 
 from .._effects.ledger import EffectRecord, SavedLedger
+from .._messages.artifacts import unpack
 from .._messages.secrets import Secrets
 from .format import Answered, Parts, Snapshot
 from .store import Store
@@ -15,6 +16,11 @@ async def stored_secrets(store: Store, id: str) -> Secrets:
 
 async def stored_answers(store: Store, id: str) -> list[Answered]:
     return Parts(id, await store.read(id, ["answers"])).values("answers", Answered)
+
+
+async def stored_file(store: Store, id: str, attachment: str) -> bytes | None:
+    rows = (await store.read(id, [part := f"artifact {attachment}"])).get(part)
+    return unpack(rows[0])[1] if rows else None
 
 
 async def has_unsettled_effect(store: Store, id: str) -> bool:

@@ -1,5 +1,6 @@
 """Reading one session's records from the journal."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -43,10 +44,10 @@ class Notes:
         found: T | None = (await self.get({name: kind})).get(name)
         return found
 
-    async def begin(self, first: Ask, *, secret: bool) -> Ask | None:
+    async def begin(self, first: Ask, files: Mapping[str, bytes], *, secret: bool) -> Ask | None:
         """Leave the first command. If the session has one already, that is returned."""
-        store = self.journal._store
-        if await store.add_notes(self.session, {FIRST_COMMAND: encode(first)}, secret=secret):
+        store, notes = self.journal._store, {FIRST_COMMAND: encode(first), **files}
+        if await store.add_notes(self.session, notes, secret=secret):
             return None
         if earlier := await self.one(FIRST_COMMAND, Ask):
             return earlier

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw
 
-from weir.bus import CapExceeded, Question, SchemaViolation, WeirError
+from weir.bus import Attachment, CapExceeded, Question, SchemaViolation, WeirError
 from weir.bus._internal import Decision, check_values
 from weir.bus.lowlevel import encode
 
@@ -39,6 +39,10 @@ def turn_note(message: int) -> str:
     return f"turn of {message}"
 
 
+def file_note(command: int, id: str) -> str:
+    return f"file {command} {id}"
+
+
 def events_note(batch: int) -> str:
     return f"events {batch}"
 
@@ -56,6 +60,7 @@ class Ask(msgspec.Struct, tag="Ask", omit_defaults=True):
     budget: dict[str, float] = {}
     at: float | None = None
     by_staff: bool = False
+    attachments: tuple[Attachment, ...] = ()
 
 
 class Decide(msgspec.Struct, tag="Decide", omit_defaults=True):

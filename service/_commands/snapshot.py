@@ -2,15 +2,17 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from msgspec.structs import replace
 
-from weir.bus import Question
+from weir.bus import File, Question
 from weir.bus.errors import NotFound, Overloaded
 from weir.bus.lowlevel import encode
 
+from .files import notes_for
 from .notes import Notes
 from .records import (
     FIRST_COMMAND,
@@ -137,12 +139,15 @@ class Snapshot:
                 "not help. Wait until the app is mended, or start another session."
             )
 
-    async def post(self, command: Command, key: str | None, secret: bool) -> int | None:
+    async def post(
+        self, command: Command, key: str | None, secret: bool, files: Sequence[File] = ()
+    ) -> int | None:
         """Its number, or `None` if another command has taken its place or its key meanwhile."""
         if len(self.unread) >= MAX_UNREAD + isinstance(command, Cancel):
             raise Overloaded(f"The session has {MAX_UNREAD} unread messages. Wait for a reply.")
         number = self.view.taken + len(self.unread) + 1
         notes: dict[str, Any] = {command_note(number): encode(command)}
+        notes |= notes_for(number, command, files)
         notes |= {} if key is None else {key: encode(number)}
         added = await self.notes.journal._store.add_notes(self.notes.session, notes, secret=secret)
         return number if added else None

@@ -9,7 +9,7 @@ from msgspec import Meta
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
-from weir.bus import CapExceeded, SchemaViolation
+from weir.bus import BusLimits, CapExceeded, File, SchemaViolation
 from weir.bus._internal import Decision, problem_and_path
 
 T = TypeVar("T")
@@ -21,8 +21,20 @@ _READ_S = 30
 _ENVELOPE_BYTES = 4_096
 
 
+class Upload(msgspec.Struct, forbid_unknown_fields=True):
+    """An image or a PDF, in base64. Its type is read from its bytes."""
+
+    data: bytes
+    name: str = ""
+
+
 class Send(msgspec.Struct, forbid_unknown_fields=True):
     request: msgspec.Raw
+    attachments: list[Upload] = []
+
+    @property
+    def files(self) -> list[File]:
+        return [File(each.data, each.name) for each in self.attachments]
 
 
 class Start(Send):
@@ -44,10 +56,16 @@ class BadBody(SchemaViolation):
     """Callers know it by the name of its base."""
 
 
-async def read(request: Request, kind: type[T], cap: int) -> T:
+def room_for_files(limits: BusLimits) -> int:
+    """In base64, with their names, and with slashes that a client may have escaped."""
+    return limits.max_attachments * (limits.max_attachment_bytes * 3 // 2 + _ENVELOPE_BYTES)
+
+
+async def read(request: Request, kind: type[T], cap: int, for_files: int = 0) -> T:
     """A cap is on compact JSON, which a client's escapes can make three times as long."""
-    limit, body = 3 * cap + _ENVELOPE_BYTES, bytearray()
-    too_large = CapExceeded(f"The body is too large for its cap of {cap:,} bytes. Shorten it.")
+    limit, body = 3 * cap + _ENVELOPE_BYTES + for_files, bytearray()
+    allowed = f"{cap:,} bytes" + f", and {for_files:,} for attachments" * bool(for_files)
+    too_large = CapExceeded(f"The body is too large for its cap of {allowed}. Shorten it.")
     length = request.headers.get("content-length", "")
     if length.isdecimal() and (len(length) > 18 or int(length) > limit):
         raise too_large

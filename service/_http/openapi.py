@@ -14,6 +14,7 @@ from .._history import MAX_PAGE, MESSAGES_CURSOR, SESSIONS_CURSOR, Exchange, Ses
 from .bodies import MAX_KEY_CHARS, MAX_WAIT_S, Answer, Send, Start
 
 _AT = "#/components/schemas/"
+_PDF = "application/pdf"
 _REFUSALS = {
     401: "The credentials are missing or wrong.",
     403: "The origin, the host, a pin, the budget or this caller's answer is not allowed.",
@@ -49,6 +50,8 @@ def document(actor: Actor[Any, Any], *, bearer: bool) -> dict[str, Any]:
     well = {"200": _response("It is.", _object(ok={"type": "boolean"}))}
     one = "/sessions/{session}"
     said, asked = f"{one}/messages", f"{one}/questions/{{question}}"
+    file, attached = _parameter("id", "path", text), f"{said}/{{message}}/attachments/{{id}}"
+    content = {"200": {"description": "Its bytes.", "content": {"image/*": {}, _PDF: {}}}}
     operations: list[tuple[str, str, str, list[Any], str | None, Any]] = [
         ("post", "/sessions", "start", [key, wait], "Start", posted),
         ("get", one, "getSession", [session, wait], None, state),
@@ -61,6 +64,7 @@ def document(actor: Actor[Any, Any], *, bearer: bool) -> dict[str, Any]:
         ("delete", one, "deleteSession", [session], None, erased),
         ("get", said, "listMessages", [session, *_paging(MESSAGES_CURSOR)], None, messages),
         ("post", f"{said}/{{message}}/restart", "restart", [session, message, wait], None, posted),
+        ("get", attached, "getAttachment", [session, message, file], None, content),
         ("get", "/questions", "listQuestions", [], None, listed),
         ("get", "/healthz", "isAlive", [], None, well),
         ("get", "/readyz", "isReady", [], None, well),

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, contextmanager, nullcontext, suppres
 from http import HTTPStatus
 from itertools import starmap
 from typing import Any
+from urllib.parse import quote
 
 import anyio
 from anyio.lowlevel import checkpoint
@@ -41,6 +42,7 @@ from .bodies import (
     paging,
     path_of,
     read,
+    room_for_files,
 )
 from .guard import Guard, Unauthorized
 from .openapi import document
@@ -96,6 +98,7 @@ def http_app(service: Core, guard: Guard) -> Starlette:
             route("GET", "/sessions/{session}", api.state),
             route("POST", "/sessions/{session}/messages", api.send),
             route("GET", "/sessions/{session}/messages/{message}", api.state),
+            route("GET", "/sessions/{session}/messages/{message}/attachments/{id}", api.attachment),
             route("GET", "/sessions/{session}/events", api.events),
             route("POST", "/sessions/{session}/cancel", api.cancel),
             route("POST", "/sessions/{session}/questions/{question}", api.answer),
@@ -120,21 +123,28 @@ class _Api:
     def __init__(self, service: Core, guard: Guard) -> None:
         self._service = service
         self._cap = service._actor.boundary.max_request_bytes
+        takes_files = service._actor.boundary.attachments
+        self._for_files = room_for_files(service._bus.limits) if takes_files else 0
         self._document = document(service._actor, bearer=guard.tokens is not None)
 
     async def start(self, request: Request, caller: Caller) -> Response:
         wait, key = _wait(request), idempotency_key(request)
-        body = await read(request, Start, self._cap)
+        body = await read(request, Start, self._cap, self._for_files)
         state = await self._service.start(
-            body.request, caller=caller, idempotency_key=key, pins=body.pins, budget=body.budget
+            body.request,
+            caller=caller,
+            idempotency_key=key,
+            pins=body.pins,
+            budget=body.budget,
+            attachments=body.files,
         )
         return await self._accepted(request, state, caller, wait)
 
     async def send(self, request: Request, caller: Caller) -> Response:
         wait, key = _wait(request), idempotency_key(request)
-        body = await read(request, Send, self._cap)
+        body = await read(request, Send, self._cap, self._for_files)
         state = await self._service.send(
-            _id(request), body.request, caller=caller, idempotency_key=key
+            _id(request), body.request, caller=caller, idempotency_key=key, attachments=body.files
         )
         return await self._accepted(request, state, caller, wait)
 
@@ -172,6 +182,16 @@ class _Api:
         async with _while_connected(request) if wait else nullcontext():
             return _json(await self._service.state(id, message, caller=caller, wait=wait))
         return Response(status_code=204)  # which nobody is there to read
+
+    async def attachment(self, request: Request, caller: Caller) -> Response:
+        where = _id(request), _message(request), request.path_params["id"]
+        file = await self._service.attachment(*where, caller=caller)
+        # An <img> shows it. A browser that is sent to it saves it, and never runs what it holds.
+        headers = {
+            "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}",
+            "Content-Security-Policy": "default-src 'none'; sandbox",
+        }
+        return Response(file.data, headers=_PRIVATE | headers, media_type=file.media_type)
 
     async def questions(self, request: Request, caller: Caller) -> Response:
         return _json({"questions": await self._service.questions(caller=caller)})

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import anyio
+import msgspec
 from msgspec.json import encode
 
-from weir.bus import Bus, Question, Session, Turn, WeirError, _internal
+from weir.bus import Bus, File, Question, Session, Turn, WeirError, _internal
 from weir.bus.errors import (
     Closed,
     ConfigError,
@@ -22,6 +23,7 @@ from weir.bus.errors import (
 )
 from weir.bus.events import Event, TurnEnded
 
+from .._commands.files import left_with
 from .._commands.notes import Notes, journal_of
 from .._commands.records import (
     BATCH,
@@ -39,6 +41,7 @@ from .._commands.records import (
     Status,
     View,
     events_note,
+    file_note,
     problem_of,
     state_note,
     turn_note,
@@ -198,11 +201,12 @@ class SessionRunner:
         self._notified.clear()
         commands, pins = await self._notes.unread(self._view), self._view.pins
         for number, command in commands.items():
+            files = await left_with(self._notes, number, command)
             _internal.require_open(self._session)
             self._view.taken = number
             match command:
                 case Ask():
-                    self._ask(number, command)
+                    self._ask(number, command, files)
                 case Decide():
                     with suppress(NotFound, Expired, ConfigError):  # it is no longer pending
                         self._pin(command.pins)
@@ -245,14 +249,18 @@ class SessionRunner:
                 self._keep(State(self._session.id, entry.message, "running"))
                 await _internal.run_again(self._session, turn, restart=restart)
 
-    def _ask(self, number: int, command: Ask) -> None:
+    def _ask(self, number: int, command: Ask, files: list[File]) -> None:
         self._view.latest = number
+        for attachment in command.attachments:
+            _internal.note(self._session, file_note(number, attachment.id), msgspec.Raw(b""))
         try:
             if number > 1:
                 self._pin(command.pins)
             with _internal.under(command.traceparent):
                 actor, timeout = self._bus.actors[0], command.timeout
-                turn = self._session.start(actor, command.request, timeout=timeout, buffer=1)
+                turn = self._session.start(
+                    actor, command.request, timeout=timeout, buffer=1, attachments=files
+                )
         except WeirError as error:
             self._keep(State(self._session.id, number, "failed", error=problem_of(error)))
         else:

@@ -154,18 +154,19 @@ async def test_a_body_off_the_schema_gets_422_with_the_path(client, body, path):
     assert (response.status_code, response.json()["error"]["path"]) == (422, path)
 
 
-async def test_a_body_over_the_cap_is_refused_before_it_is_read_whole(client):
+async def test_a_body_over_the_cap_is_refused_before_it_is_read_whole():
     async def endless():
         while True:
             read.append(1)
             yield b" " * 1_000
 
-    for length, most in (({}, 6), ({"Content-Length": "10000000"}, 0)):
-        read, headers = [], {"Content-Type": "application/json", **length}
-        response = await client.post("/sessions", content=endless(), headers=headers)
-        assert (response.status_code, len(read)) == (413, most)
-    assert (await post(client, "x" * 500)).status_code == 413
-    assert (await post(client, "é" * 200)).status_code == 200
+    async with serving(desk_service(BusLimits(max_attachments=0))) as client:
+        for length, most in (({}, 6), ({"Content-Length": "10000000"}, 0)):
+            read, headers = [], {"Content-Type": "application/json", **length}
+            response = await client.post("/sessions", content=endless(), headers=headers)
+            assert (response.status_code, len(read)) == (413, most)
+        assert (await post(client, "x" * 500)).status_code == 413
+        assert (await post(client, "é" * 200)).status_code == 200
 
 
 async def test_overload_gets_429():
