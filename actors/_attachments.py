@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 
 from weir.bus import Attachment, Context
 
@@ -15,8 +16,10 @@ _PAGE_TOKENS = 2_000  # providers send the text of each page, and a picture of i
 _USUAL_PAGE_BYTES = 50_000
 _MAX_INFLATED_BYTES = 4_000_000
 _MAX_OBJECT_STREAMS = 200
+_MAX_STREAM_BYTES = 100_000
 _PAGE = re.compile(rb"/Type\s{0,8}/Page(?![A-Za-z])")
-_OBJECT_STREAM = re.compile(rb"/ObjStm.{0,300}?stream\r?\n", re.DOTALL)
+_OBJECT_STREAM = re.compile(rb"/ObjStm")
+_STREAM_START = re.compile(rb"stream\r?\n")
 
 
 def attached(text: str, ctx: Context, given: Iterable[Attachment] = ()) -> tuple[Attached, ...]:
@@ -43,9 +46,10 @@ def _tokens(file: Attachment, ctx: Context) -> int:
 def _pages(pdf: bytes) -> int:
     """Since PDF 1.5, the objects that stand for pages can be inside compressed streams."""
     pages, room = len(_PAGE.findall(pdf)), _MAX_INFLATED_BYTES
-    for _, start in zip(range(_MAX_OBJECT_STREAMS), _OBJECT_STREAM.finditer(pdf), strict=False):
+    for found in islice(_OBJECT_STREAM.finditer(pdf), _MAX_OBJECT_STREAMS):
+        rest = pdf[found.end() : found.end() + _MAX_STREAM_BYTES]
         with suppress(zlib.error):  # it is encrypted, or compressed in another way
-            objects = zlib.decompressobj().decompress(memoryview(pdf)[start.end() :], room)
+            objects = zlib.decompressobj().decompress(_STREAM_START.split(rest, 1)[-1], room)
             pages += len(_PAGE.findall(objects))
             if (room := room - len(objects)) <= 0:
                 break

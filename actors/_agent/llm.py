@@ -156,11 +156,6 @@ class _Agent:
         # Reading takes a turn, which an agent such as a router's cannot spare.
         can_read = self.limits.max_turns > 1 and not isinstance(request, PassedOn)
         transcript.has_references |= can_read and names_artifact(task, ctx)
-        files = attached(task, ctx, ctx.attachments) if self.takes_files else ()
-        # In a later request, the tool shows a file again that has given way.
-        transcript.has_references |= can_read and bool(transcript.files)
-        notes = [*(listed.notes if listed else ())]
-        notes += [_PASSING_ON] if self.toolbox.callees and (files or transcript.files) else []
         # Only an agent that talks to the user can hear that a call is no longer wanted.
         if (self.in_conversation or ctx.to_user) and (note := note_of_waiting(self.prompt, ctx)):
             task = f"{task}\n\n{note}"
@@ -171,6 +166,11 @@ class _Agent:
             turn = int(ctx.path.partition("/")[0])
             task = f"{task}\n\n{RESUMED}" if turn < transcript.turn else task
             transcript.turn = max(turn, transcript.turn)
+        files = attached(task, ctx, ctx.attachments) if self.takes_files else ()
+        # In a later request, the tool shows a file again that has given way.
+        transcript.has_references |= can_read and bool(transcript.files)
+        notes = [*(listed.notes if listed else ())]
+        notes += [_PASSING_ON] if self.toolbox.callees and (files or transcript.files) else []
         assignment = Assignment(
             await self._instructions(toolset, notes, ctx),
             toolset.with_reader if transcript.has_references else toolset,

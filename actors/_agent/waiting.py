@@ -6,6 +6,7 @@ from typing import Any
 from weir.bus import Context
 from weir.bus.lowlevel import Pending, clip
 
+from .._content import label_of
 from .._tools.convert import tool
 from .._tools.results import ToolFailed
 
@@ -42,6 +43,7 @@ def note_of_waiting(prompt: Callable[[Any], str], ctx: Context) -> str:
     for pending in waiting[-_MAX_SHOWN:]:
         if turn != (turn := pending.turn):
             lines.append(f"- Request: {prompt(ctx.hide_pins(pending.request))}")
+            lines += (f"  {label_of(file)}" for file in pending.attachments)
         lines.append(f"  Call id {pending.path!r}: {state_of(pending)}")
     if unshown := len(waiting[:-_MAX_SHOWN]):
         lines.append(f"- {unshown} older calls wait too.")

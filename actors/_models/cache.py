@@ -51,7 +51,8 @@ class PromptCache:
         end = len(messages) - 1 - messages[-1].fleeting
         intact = [mark for mark in self._marks if mark < min(same, end)]
         since = messages[intact[-1] + 1 : end + 1] if intact else ()
-        out_of_reach = sum(len(message.parts) for message in since) >= _LOOKBACK_BLOCKS
+        blocks = sum(len(message.parts) + len(message.files) for message in since)
+        out_of_reach = blocks >= _LOOKBACK_BLOCKS
         marks = (*intact[-1:] * out_of_reach, *[end] * (end >= 0))
         self._origin, self._preamble = origin, (request.tools, request.instructions)
         self._sent, self._marks, self._compacted = messages, [*intact, *marks[-1:]], False

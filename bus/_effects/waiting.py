@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from .._messages.attachments import Attachment
 from .._runtime.frame import Frame
 
 
@@ -22,6 +23,8 @@ class Pending(NamedTuple):
     call: str
     done: tuple[str, ...]
     in_doubt: bool
+    attachments: tuple[Attachment, ...] = ()
+    """The files that came with `request`."""
 
 
 class WaitingStep(msgspec.Struct, omit_defaults=True):
@@ -39,6 +42,7 @@ class WaitingStep(msgspec.Struct, omit_defaults=True):
 class _WaitingCall(msgspec.Struct, omit_defaults=True):
     request: msgspec.Raw
     done: tuple[str, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
 
 
 class WaitingSteps(msgspec.Struct, omit_defaults=True):
@@ -53,7 +57,9 @@ class WaitingSteps(msgspec.Struct, omit_defaults=True):
             if frame.call and frame.call.frame is frame:
                 above[frame.sender.name] = frame.path
                 request = msgspec.Raw(frame.call.payload)
-                self.calls[frame.path] = _WaitingCall(request, frame.irreversible_steps)
+                self.calls[frame.path] = _WaitingCall(
+                    request, frame.irreversible_steps, frame.attachments
+                )
         self.steps[step.path] = WaitingStep(
             step.turn, step.sender.name, above, step.digest, call, once, in_doubt
         )
@@ -72,4 +78,6 @@ class WaitingSteps(msgspec.Struct, omit_defaults=True):
                     request = frame.call.route.request.schema._decode(call.request)
                 except ValueError:  # its type has changed, so that turn cannot go on either
                     continue
-                yield Pending(path, step.turn, request, step.call, call.done, step.in_doubt)
+                yield Pending(
+                    path, step.turn, request, step.call, call.done, step.in_doubt, call.attachments
+                )

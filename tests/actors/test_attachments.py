@@ -17,13 +17,18 @@ from tests.files import FORM, PHOTO, pdf, photo
 from tests.support import TEXTS, ask
 from weir.actors import AgentLimits, AgentStopped, Models, Text, from_strands, llm, tool
 from weir.actors._attachments import tokens_of
-from weir.actors.patterns import Peer, router, supervisor, swarm
-from weir.actors.testing import Call, ScriptedModel
+from weir.actors.patterns import Peer, graph, planner, router, supervisor, swarm
+from weir.actors.testing import Call, ScriptedModel, stand_in
 from weir.bus import Approval, Boundary, Bus, BusLimits, File
 from weir.bus.errors import BudgetExceeded, Waiting
 from weir.journal import Journal
 
 clerk = llm("clerk", TEXTS, "")
+
+
+@tool(effect="idempotent", approval=Approval())
+def pay() -> str:
+    return "Paid."
 
 
 def id_in(prompt):
@@ -57,6 +62,24 @@ async def test_a_handoff_takes_the_files_along():
     model = ScriptedModel(Call("reply_handoff", {"to": "b", "note": "Yours."}), "Done.")
     await ask(team, Text("Go."), model, attachments=[PHOTO])
     assert [prompt.files for prompt in model.prompts] == [[PHOTO.data]] * 2
+
+
+async def test_the_agents_of_a_graph_and_of_a_planner_see_the_files():
+    model = ScriptedModel(then=stand_in)
+    await ask(graph("g", TEXTS, [clerk]), Text("Go."), model, attachments=[PHOTO])
+    await ask(planner("p", ""), Text("Go."), model, attachments=[PHOTO])
+    assert len(model.prompts) > 3
+    assert all(prompt.files == [PHOTO.data] for prompt in model.prompts)
+
+
+async def test_a_later_turn_sees_the_files_of_one_that_waits(tmp_path):
+    agent = llm("a", TEXTS, "", tools=[pay], conversation=True)
+    model = ScriptedModel(Call("pay"), "The door.")
+    async with Bus(agent).provide(Models(model)).with_journal(Journal(tmp_path / "j.db")) as bus:
+        with pytest.raises(Waiting):
+            await bus.session("s").ask(agent, Text("Pay."), attachments=[PHOTO])
+        await bus.find("s").ask(agent, Text("Which part is in my photo?"))
+    assert model.prompts[1].files == [PHOTO.data]
 
 
 async def test_a_boundary_without_attachments_keeps_out_even_one_that_is_named():
@@ -186,10 +209,6 @@ def test_pages_are_counted_inside_compressed_object_streams():
 
 
 async def test_files_from_a_user_and_a_tool_survive_a_resume_and_are_journalled_once(tmp_path):
-    @tool(effect="idempotent", approval=Approval())
-    def pay() -> str:
-        return "Paid."
-
     agent, path = llm("a", TEXTS, "", tools=[bare, pay], conversation=True), tmp_path / "j.db"
     first, second = ScriptedModel("ok", Call("bare"), Call("pay")), ScriptedModel("Done.")
     async with Bus(agent).provide(Models(first)).with_journal(Journal(path)) as bus:
