@@ -36,6 +36,7 @@ JOURNAL_FAILED = "The journal cannot be used. The server's log says why."
 
 _EVENTS: dict[str, tuple[str, ...]] = {
     "Missed": ("count",),
+    "PartialReply": ("type", "text"),
     "Retracted": (),
     "TurnEnded": ("status",),
 }

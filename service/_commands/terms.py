@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from weir.bus import Question, WeirError
+from weir.bus import Question, SchemaViolation, WeirError
 from weir.bus._internal import DECISIONS, Decision
 
 _PART = 16
@@ -15,6 +15,10 @@ _PART = 16
 
 class Forbidden(WeirError):
     """The caller asked for pins, a budget or a say that the service does not allow."""
+
+
+class BadBody(SchemaViolation):
+    """Its path is within an HTTP request's body. Callers know it by the name of its base."""
 
 
 class Conflict(WeirError):

@@ -12,6 +12,8 @@ from starlette.requests import ClientDisconnect, Request
 from weir.bus import BusLimits, CapExceeded, File, SchemaViolation
 from weir.bus._internal import Decision, problem_and_path
 
+from .._commands.terms import BadBody
+
 T = TypeVar("T")
 
 MAX_WAIT_S = 60
@@ -50,10 +52,6 @@ class Answer(msgspec.Struct, forbid_unknown_fields=True):
     decision: Decision
     value: Any = None
     note: str = ""
-
-
-class BadBody(SchemaViolation):
-    """Callers know it by the name of its base."""
 
 
 def room_for_files(limits: BusLimits) -> int:

@@ -42,6 +42,7 @@ def document(actor: Actor[Any, Any], *, bearer: bool) -> dict[str, Any]:
         "200": {"description": "Events, and last a State.", "content": {"text/event-stream": {}}},
         "204": {"description": "The session is at rest, and the caller has seen it all."},
     }
+    run = {"200": {"description": "AG-UI's events.", "content": {"text/event-stream": {}}}}
     pending = _object(questions={"type": "array", "items": _ref("Question")})
     listed = {"200": _response("Those that the caller can answer.", pending)}
     sessions = _page("The last to change is first.", "SessionSummary")
@@ -66,6 +67,7 @@ def document(actor: Actor[Any, Any], *, bearer: bool) -> dict[str, Any]:
         ("post", f"{said}/{{message}}/restart", "restart", [session, message, wait], None, posted),
         ("get", attached, "getAttachment", [session, message, file], None, content),
         ("get", "/questions", "listQuestions", [], None, listed),
+        ("post", "/ag-ui", "runAgUi", [], "RunAgentInput", run),
         ("get", "/healthz", "isAlive", [], None, well),
         ("get", "/readyz", "isReady", [], None, well),
     ]
@@ -103,7 +105,16 @@ def _schemas(actor: Actor[Any, Any]) -> dict[str, Any]:
     # A placeholder need not fit the schema of the secret that it stands for.
     for name in ("SessionSummary", "Exchange"):
         schemas[name]["properties"]["request"] = {"description": "As sent, but for secrets."}
+    schemas["RunAgentInput"] = _run_agent_input()
     return {**schemas, "Refusal": _object(error=_ref("Problem"))}
+
+
+def _run_agent_input() -> dict[str, Any]:
+    """Only what is required of it, since the protocol has a schema of its own."""
+    id, anything = {"type": "string", "minLength": 1}, {"type": ["string", "array"]}
+    said = _object(id=id, role={"const": "user"}, content=anything)
+    messages = {"type": "array", "items": {"anyOf": [said, _object(id=id, role=id)]}}
+    return {**_object(threadId=id, runId=id, messages=messages), "description": "See AG-UI 1.0."}
 
 
 def _moved(schema: dict[str, Any], prefix: str, into: dict[str, Any]) -> dict[str, Any]:

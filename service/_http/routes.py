@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 import anyio
 from anyio.lowlevel import checkpoint
+from msgspec import Raw
 from opentelemetry import context as otel
 from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
@@ -23,18 +24,17 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from weir.bus import CapExceeded, SchemaViolation, WeirError
-from weir.bus.errors import ConfigError, JournalError, NotFound, Overloaded
+from weir.bus.errors import ConfigError, JournalError, MissingExtra, NotFound, Overloaded
 from weir.bus.lowlevel import encode
 
 from .._commands.records import MAX_ANSWER_BYTES, Problem, State
-from .._commands.terms import Caller, Conflict, Forbidden
+from .._commands.terms import BadBody, Caller, Conflict, Forbidden
 from .._core import Core
 from .._privacy import JOURNAL_FAILED
 from .._runners.protocol import logger
 from .bodies import (
     MAX_WAIT_S,
     Answer,
-    BadBody,
     Send,
     Start,
     idempotency_key,
@@ -67,6 +67,7 @@ _HEADERS = {
 }
 _PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _MAX_ID = 2**53
+_AG_UI_HISTORY_BYTES = 4_000_000  # its clients send the earlier messages again with every run
 
 
 def http_app(service: Core, guard: Guard) -> Starlette:
@@ -107,6 +108,7 @@ def http_app(service: Core, guard: Guard) -> Starlette:
             route("GET", "/sessions/{session}/messages", api.messages),
             route("POST", "/sessions/{session}/messages/{message}/restart", api.restart),
             route("GET", "/questions", api.questions),
+            route("POST", "/ag-ui", api.ag_ui),
             route("GET", "/openapi.json", api.openapi),
             Route("/healthz", api.health),
             Route("/readyz", api.readiness),
@@ -209,8 +211,17 @@ class _Api:
                 async for batch in batches:
                     yield b"".join(starmap(_frame, batch))
 
-        headers = {**_PRIVATE, "X-Accel-Buffering": "no"}
-        return StreamingResponse(stream(), media_type="text/event-stream", headers=headers)
+        return _event_stream(stream())
+
+    async def ag_ui(self, request: Request, caller: Caller) -> Response:
+        try:
+            from .._ag_ui.run import Run
+        except ImportError as error:
+            raise MissingExtra("serve", error) from None
+
+        body = await read(request, Raw, self._cap, self._for_files + _AG_UI_HISTORY_BYTES)
+        await (run := Run(self._service, body, caller)).begin()
+        return _event_stream(run.frames())
 
     async def openapi(self, request: Request, caller: Caller) -> Response:
         return _json({**self._document, "servers": [{"url": request.scope["root_path"] or "/"}]})
@@ -267,6 +278,11 @@ def _wait(request: Request) -> float:
 def _json(value: object, status: int = 200, headers: Any = None) -> Response:
     headers = {**_PRIVATE, **_HEADERS.get(status, {}), **(headers or {})}
     return Response(encode(value), status, headers, "application/json")
+
+
+def _event_stream(frames: AsyncIterator[bytes] | AsyncIterator[str]) -> Response:
+    headers = {**_PRIVATE, "X-Accel-Buffering": "no"}
+    return StreamingResponse(frames, media_type="text/event-stream", headers=headers)
 
 
 def _frame(id: int, event: dict[str, Any] | State | None) -> bytes:
