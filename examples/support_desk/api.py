@@ -16,16 +16,20 @@ from .desk import BackOffice, new_bus
 
 
 def authenticate(request: Request) -> Caller | None:
-    """X-Customer must come from a gateway that has signed the customer in."""
+    """X-Tenant and X-Customer must come from a gateway that has signed the customer in."""
     if token := request.headers.get("x-staff-token"):
         known = hmac.compare_digest(token.encode(), os.environ["DESK_STAFF_TOKEN"].encode())
         return Caller("staff", access="all") if known else None
-    customer = request.headers.get("x-customer")
-    return Caller(f"customer {customer}", {"customer": customer}, "talk") if customer else None
+    tenant, customer = request.headers.get("x-tenant"), request.headers.get("x-customer")
+    if not (tenant and customer):
+        return None
+    return Caller(repr((tenant, customer)), {"tenant": tenant, "customer": customer}, "talk")
 
 
-def create_app(office: BackOffice | None = None, model: Model | None = None) -> FastAPI:
-    bus = new_bus(office or BackOffice()).with_journal(Journal("desk.db"))
+def create_app(
+    office: BackOffice | None = None, model: Model | None = None, journal: str = "desk.db"
+) -> FastAPI:
+    bus = new_bus(office or BackOffice()).with_journal(Journal(journal))
     service = Service(bus, pins={"max_refund": 50}, budget=budget(model_calls=100))
 
     @asynccontextmanager
@@ -36,5 +40,6 @@ def create_app(office: BackOffice | None = None, model: Model | None = None) -> 
                 yield
 
     app = FastAPI(lifespan=lifespan)
+    app.state.bus = bus
     app.mount("/desk", service.asgi(authenticate=authenticate))
     return app

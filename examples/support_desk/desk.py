@@ -5,11 +5,12 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from weir.actors import Dep, Text, llm, tool
+from weir.actors import Dep, Text, budget, llm, tool
 from weir.actors.patterns import HandBack, Routed, router
-from weir.bus import Actor, Approval, Boundary, Bus, Context, Message, Pinned
+from weir.bus import Actor, Approval, Boundary, Bus, Context, HiddenPin, Message, Pinned
 
 APPROVE_OVER = 20.0
+TENANT_BUDGET = budget(model_calls=10_000)
 
 OrderId = Annotated[str, Meta(max_length=20, examples=["A-1042"])]
 
@@ -60,6 +61,7 @@ def find_refund(order: OrderId, office: Dep[BackOffice]) -> str | None:
 
 @tool(
     once="order",
+    scope="customer",  # so that a second chat cannot refund it again
     refusals=Refused,
     reconcile=find_refund,
     approval=Approval(lambda given, ctx: APPROVE_OVER < given["dollars"] <= given["max_refund"]),
@@ -68,19 +70,17 @@ def refund(
     order: OrderId,
     dollars: Annotated[float, Meta(gt=0, examples=[5])],
     customer: Pinned[str],
-    max_refund: Pinned[float],
+    max_refund: HiddenPin[float],
     office: Dep[BackOffice],
 ) -> str:
     """Refund an order, in whole or in part."""
-    if dollars > (most := min(max_refund, office.price_of(order, customer))):
-        raise Refused(f"The most that can be refunded is ${most:.2f}.")
-    if order in office.refunds:  # in another session, of which `once` knows nothing
-        raise Refused("This order has been refunded already.")
+    if dollars > min(max_refund, office.price_of(order, customer)):
+        raise Refused("That is more than can be refunded.")  # without the limit, which is hidden
     office.refunds[order] = dollars
     return f"Refunded ${dollars:.2f}."
 
 
-lookup = Boundary(Lookup, Text, max_request_bytes=200, max_reply_bytes=200)
+lookup = Boundary(Lookup, Text, max_request_bytes=200, max_reply_bytes=200, attachments=False)
 lookups = [
     Actor("payment", lookup, payment, description="What was paid and refunded for an order."),
     Actor("parcel", lookup, parcel, description="Where an order's parcel is."),
@@ -96,7 +96,7 @@ orders = llm(
 refunds = llm(
     "refunds",
     talk,
-    "Check the order, and refund it if that is fair. Hand anything else back.",
+    "Check the order and any photo, and refund it if that is fair. Hand anything else back.",
     tools=[*lookups, refund],
     description="Money back.",
 )
@@ -104,7 +104,7 @@ desk = router("desk", [orders, refunds], conversation=True)
 
 
 def new_bus(office: BackOffice) -> Bus:
-    return Bus(desk).provide(office)
+    return Bus(desk).with_scope("tenant", budget=TENANT_BUDGET, per="day").provide(office)
 
 
 bus = new_bus(BackOffice())

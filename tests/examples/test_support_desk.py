@@ -2,12 +2,14 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from examples.support_desk import tour
 from examples.support_desk.api import create_app
 from examples.support_desk.desk import BackOffice
 from tests.service.conftest import client_of, post
 from weir.actors.testing import Call, ScriptedModel
 
-ADA, BOB, STAFF = {"X-Customer": "ada"}, {"X-Customer": "bob"}, {"X-Staff-Token": "s" * 16}
+ADA, BOB = ({"X-Tenant": "acme", "X-Customer": name} for name in ("ada", "bob"))
+STAFF = {"X-Staff-Token": "s" * 16}
 LOOK_UP = [Call(name, {"order": "A-1042"}) for name in ("payment", "parcel")]
 
 
@@ -58,9 +60,23 @@ async def test_a_large_refund_waits_across_a_restart_for_staff(office):
             assert (response.status_code, office.refunds) == (status, refunds)
 
 
+async def test_the_tour_shows_a_photo_a_correction_history_and_a_tenants_budget(office, capsys):
+    await tour.main()
+    printed = capsys.readouterr().out
+    for line in (
+        "Ada: Has it gone through?\n  [done] Not yet: it waits for approval.",
+        "Refund $45. kettle.png → [done] It was withdrawn, and not done\n",
+        "Make it $30. kettle.png → [done] Refunded $30.00.",
+        "Ada: Refund $10 for A-1042.\n  [done] Not run: this was done before",
+        "Ada: Hello?\n  [failed] BudgetExceeded",
+        "Refunds made: {'A-1042': 30.0}",
+    ):
+        assert line in printed
+
+
 def test_it_can_be_traced_and_load_tested(weir):
     app = ["Where is A-1042?", "--app", "examples.support_desk.desk:bus"]
-    app += ["--pin", "customer=ada", "--pin", "max_refund=50"]
+    app += ["--pin", "customer=ada", "--pin", "tenant=acme", "--pin", "max_refund=50"]
     assert weir("run", *app, "--model", "stand-in", "--trace", "desk.json").status == 0
     assert "desk → desk.router" in weir("trace", "desk.json").out
     assert weir("load", *app, "--sessions", "5", "--json").json["succeeded"] == 5
