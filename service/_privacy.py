@@ -43,7 +43,7 @@ _EVENTS: dict[str, tuple[str, ...]] = {
 """The user's events, with their fields. Any other is theirs only if its `to_user` is true."""
 
 _FAILURES = {
-    "BudgetExceeded": "A limit on use has been reached. Try again later, or in a new session.",
+    "BudgetExceeded": "A limit on use has been reached. Try again later.",
     "Cancelled": "The message was cancelled.",
     "DeadlineExceeded": "No reply came in time. Try again.",
     "Denied": "The request was declined.",
