@@ -112,12 +112,22 @@ class OllamaChatModel(HttpModel, OllamaModel):
 
     @asynccontextmanager
     async def post(self, request: Request) -> AsyncIterator[AsyncIterator[bytes]]:
+        if any("images" in message for message in request.body["messages"]):
+            await self._require_vision(request)
         sending = self._http.stream("POST", "api/chat", json=request.body, headers=request.headers)
         async with sending as sent:
             if not sent.is_success:
                 await sent.aread()
                 raise ResponseError(sent.text, sent.status_code)
             yield sent.aiter_bytes()
+
+    async def _require_vision(self, request: Request) -> None:
+        """The server can answer for a model without vision as if it had been sent no image."""
+        model = request.body["model"]
+        shown = await self._http.post("api/show", json={"model": model}, headers=request.headers)
+        capabilities = shown.json().get("capabilities") if shown.is_success else None
+        if capabilities and "vision" not in capabilities:
+            raise ResponseError(f"{model} takes no images. Use a model with vision.", 400)
 
     def reader(self, request: Request) -> Reader:
         return _OllamaReader(request)

@@ -53,6 +53,13 @@ async def test_a_long_conversation_stays_within_what_bedrock_takes():
     assert "only the latest 5" in json.dumps(server.requests[-1])
 
 
+async def test_an_ollama_model_without_vision_is_told_of_an_image_that_would_be_dropped():
+    async with served("ollama", Says("ok"), spec="ollama:text-only") as (model, server):
+        await ask(clerk, Text("Look."), model, attachments=[PHOTO])
+    [request] = server.requests
+    assert ("You cannot see it" in json.dumps(request), server.dialect.files) == (True, [])
+
+
 async def test_a_rejection_that_is_not_about_the_files_is_reported():
     async with served("vllm", Fails(400, "unknown model")) as (model, server):
         with pytest.raises(AgentStopped, match="unknown model"):

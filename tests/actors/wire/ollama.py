@@ -10,6 +10,10 @@ LARGEST_WINDOW = 131_072
 _KEPT = {"anyOf", "type", "items", "description", "enum", "properties", "required"}
 
 
+def capabilities_of(model):
+    return ["completion", "tools"] + ["vision"] * (model != "text-only")
+
+
 class Ollama(Dialect):
     """It rejects little and drops much, so `seen` holds what reached the model."""
 

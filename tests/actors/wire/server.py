@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from . import chat, responses
 from .anthropic import Anthropic
 from .bedrock import Bedrock
-from .ollama import Ollama
+from .ollama import Ollama, capabilities_of
 from .script import Breaks, Fails, Raw, Says
 
 BY_PATH = {
@@ -72,6 +72,11 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.connections.add(self.client_address)
+        if self.path.endswith("/api/show"):
+            data = json.dumps({"capabilities": capabilities_of(body["model"])}).encode()
+            self.begin(200, {"Content-Type": "application/json", "Content-Length": len(data)})
+            self.wfile.write(data)
+            return
         dialect, answer = self.server.answer(body, self.headers, self.path)
         match answer() if callable(answer) else answer:
             case Fails() as failure:
