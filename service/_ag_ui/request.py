@@ -61,7 +61,9 @@ def last_said(given: ag.RunAgentInput, media_types: Collection[str]) -> Said | N
             said.files.append(file)
         else:
             allowed = ", ".join(media_types) or "none"
-            said.skipped.append(f"Part {number} of the message is of no type taken: {allowed}.")
+            said.skipped.append(
+                f"Part {number} of the message was left out. Types taken: {allowed}."
+            )
     return said
 
 

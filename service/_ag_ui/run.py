@@ -44,7 +44,8 @@ class Run:
         thread = self._thread
         self._before = before = await thread.snapshot()
         self._after = last_event(before)
-        said = last_said(self._given, self._service._bus.limits.attachment_types)
+        boundary, limits = self._service._actor.boundary, self._service._bus.limits
+        said = last_said(self._given, limits.attachment_types if boundary.attachments else ())
         repeated = await thread.number_of(said) if said and before else None
         new = self._usable(said) if said and not repeated else None
         request = thread.wording.request(new.text) if new else None

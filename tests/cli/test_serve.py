@@ -68,7 +68,7 @@ def test_embedding_the_bus_imports_none_of_this():
         [sys.executable, "-c", code], capture_output=True, text=True
     ).stdout.split()
     assert "weir.service" in loaded
-    assert not {"starlette", "uvicorn", "temporalio", "psycopg", "strands"} & {*loaded}
+    assert not {"ag_ui", "starlette", "uvicorn", "temporalio", "psycopg", "strands"} & {*loaded}
 
 
 @pytest.mark.external

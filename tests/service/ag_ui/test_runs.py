@@ -5,10 +5,13 @@ from contextlib import asynccontextmanager
 
 import anyio
 import pytest
+from pydantic import BaseModel
 
+from tests.journal.support import KEY
 from tests.service.ag_ui import claims
 from tests.service.conftest import client_of, desk_service, payments
-from weir.bus import Bus, BusLimits
+from tests.support import echo, relay
+from weir.bus import Actor, Boundary, Bus, BusLimits, Message, Secret
 from weir.journal import Journal
 from weir.service import Caller, Service
 
@@ -329,6 +332,58 @@ async def test_bad_input_is_refused_before_the_run_starts():
             *[(413, None)] * 3,
         ]
         assert (await run.service.sessions(caller=ADA)).items == []
+
+
+class Topic(BaseModel):
+    about: str
+    depth: int = 2
+
+
+class Pair(Message, tag=True):
+    left: str
+    right: str
+
+
+class Unlock(Message):
+    code: Secret
+
+
+def service_of(actor):
+    return Service(Bus(actor).with_journal(Journal("weir.db", key=KEY)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "said", "chat"),
+    [
+        (Topic, "glass", ["glass", '{"about":"glass","depth":2}']),
+        (Pair | claims.Text, "{hi", ["{hi", "{hi"]),
+        (Pair, pair := '{"type":"Pair","left":"a","right":"b"}', [pair, pair]),
+        (Unlock, "open sesame", ["<secret:code>", '{"code":"<secret>"}']),
+    ],
+)
+async def test_text_becomes_the_actors_own_request(kind, said, chat):
+    async with serving(service_of(Actor("echo", Boundary(kind, kind), echo))) as run:
+        assert (await run(user(said, "m"))).chat == chat
+
+
+async def test_text_that_cannot_be_the_request_is_refused():
+    async with serving(service_of(Actor("echo", Boundary(Pair, Pair), echo))) as run:
+        status, error = await run("hi")
+    assert (status, "must be its JSON" in error["message"]) == (422, True)
+
+
+async def test_a_sub_agent_that_fails_is_reported_and_so_is_the_run():
+    async with serving(service_of(relay("front", claims.app))) as run:
+        ran = await run("fail")
+    [started], [failed] = ran.of("SUBAGENT_STARTED"), ran.of("SUBAGENT_ERROR")
+    assert (failed["subagentRunId"], ran[-1]["type"]) == (started["subagentRunId"], "RUN_ERROR")
+
+
+async def test_a_file_for_an_actor_that_takes_none_is_skipped_aloud():
+    boundary = Boundary(claims.Text, claims.Text, attachments=False)
+    async with serving(service_of(Actor("echo", boundary, echo))) as run:
+        ran = await run(user([{"type": "text", "text": "See"}, part(PNG)], "m"))
+    assert (ran.chat, "Types taken: none" in ran.custom("Ignored")[0][0]) == (["See", "See"], True)
 
 
 async def test_a_deleted_thread_stays_empty(run):
