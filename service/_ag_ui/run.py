@@ -7,7 +7,7 @@ import msgspec
 from ag_ui import core as ag
 from ag_ui.encoder import EventEncoder
 
-from weir.bus import WeirError
+from weir.bus import WeirError, _internal
 from weir.bus.errors import Closed, JournalError, NotFound
 from weir.bus.lowlevel import encode
 
@@ -106,7 +106,7 @@ class Run:
     async def _events(self) -> AsyncIterator[Iterable[ag.BaseEvent]]:
         service, thread, caller = self._service, self._thread, self._caller
         earlier = await self._history(replies_to_come=False)
-        view = ClientView(thread.reply_id(""), earlier)
+        view = ClientView(thread.reply_id(""), earlier, _internal.edges_of(service._bus))
         yield self._opening(view, earlier)
         if not earlier:
             yield [self._finished(ag.RunFinishedSuccessOutcome(), None)]

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from ag_ui import core as ag
 
+from weir.bus._internal import EdgeInfo
 from weir.bus.lowlevel import encode
 
 Event = dict[str, Any]
@@ -23,7 +24,10 @@ class ClientView:
     host's filter can have taken any of their fields, or any event of a pair.
     """
 
-    def __init__(self, reply_id: str, messages: Iterable[ag.Message]) -> None:
+    def __init__(
+        self, reply_id: str, messages: Iterable[ag.Message], edges: Iterable[EdgeInfo]
+    ) -> None:
+        self._replies = {e.receiver: (e.reply or "").split(" | ") for e in edges if e.reply}
         self._reply_id = reply_id
         self._messages = {message.id: message for message in messages}
         self._writing: dict[str, list[str]] = {}  # the pieces of each open text, by its id
@@ -63,9 +67,9 @@ class ClientView:
             case {"event": "Crossing", "kind": "request", "receiver": str(name)}:
                 if event.get("verdict") != "refused":
                     yield from self._start_agent(id, name, path)
-            case {"event": "Crossing", "verdict": "refused"} if path in self._agents:
+            case {"event": "Crossing"} if path in self._agents and self._is_failure(event):
                 agent = yield from self._end_agent(path)
-                why = str(event.get("reason") or "It failed.")
+                why = str(event.get("reason") or f"It failed with {event.get('type')}.")
                 yield ag.SubagentErrorEvent(subagent_run_id=agent, message=why)
             case {"event": "Handled"} if path in self._agents:
                 agent = yield from self._end_agent(path)
@@ -142,6 +146,11 @@ class ClientView:
         return ag.ToolCallResultEvent(
             message_id=id, tool_call_id=call_id, content=result, subagent_run_id=agent
         )
+
+    def _is_failure(self, crossing: Event) -> bool:
+        """An error crosses as a reply does, so only its type gives it away."""
+        declared = [*self._replies.get(crossing.get("sender", ""), ()), "None", "NoneType"]
+        return crossing.get("verdict") == "refused" or crossing.get("type", "None") not in declared
 
     def _start_agent(self, id: str, name: str, path: str) -> Events:
         if path.count("/") > 1 and path not in self._agents:  # below the actor that was asked
