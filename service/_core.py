@@ -41,7 +41,6 @@ from ._runners.local import LocalRunner
 from ._runners.protocol import Runner
 
 _MAX_LISTED = 1_000
-_READY_S = 5.0
 _ANYONE = Caller()
 
 
@@ -111,7 +110,8 @@ class Core:
             async with nullcontext() if earlier else self._dispatch.runner.admit(id):
                 left = notes_for(1, command, files)
                 earlier = earlier or await notes.begin(command, left, secret=self._secret)
-                _require_same(earlier, command, pins or (), budget or ())
+                if earlier:
+                    earlier.require_same(command, pins or (), budget or ())
                 await self._dispatch.runner.notify(id)
             return self._screen.state(await self._dispatch.taken(notes, 1, 1), caller)
 
@@ -133,7 +133,8 @@ class Core:
             command.attachments = references
             command.pins, command.by_staff = pins, not self._terms.owns(caller, id)
             if name and (number := await notes.one(name, int)):
-                _require_same(await notes.one(command_note(number), Ask), command, (), ())
+                if earlier := await notes.one(command_note(number), Ask):
+                    earlier.require_same(command, (), ())
                 return number
             running = sum(entry.status == "running" for entry in snapshot.view.open.values())
             if running + len(snapshot.unread) > (limit := self._bus.limits.max_queued_turns):
@@ -261,16 +262,12 @@ class Core:
     ) -> File:
         """A file that was sent with a message, by the id that `messages` gives it."""
         with self._reach(id, caller) as notes:
-            return await fetch(notes, message, attachment)
+            return await fetch(notes, message, attachment, caller)
 
     async def _check(self) -> None:
         """Raise what keeps it from taking work, if anything does."""
         self._require_open(writing=True)
-        with anyio.move_on_after(_READY_S):
-            await self._journal._store.check()
-            await self._dispatch.runner.check()
-            return
-        raise Closed(f"The journal or Temporal gave no answer in {_READY_S:g} s. Check them.")
+        await self._dispatch.check()
 
     async def drain(self) -> None:
         """Take no more work, let that in hand finish for a while, and end every wait."""
@@ -359,16 +356,3 @@ class Core:
                         yield [(end, await self.state(id, snapshot.latest, caller=caller))]
                     return
                 yield [(after, None)]
-
-
-def _require_same(
-    earlier: Ask | None, command: Ask, pins: Collection[str], meters: Collection[str]
-) -> None:
-    """The service's own terms may have changed between the two."""
-
-    def essence(ask: Ask) -> object:
-        terms = [*map(ask.pins.get, pins)], [*map(ask.budget.get, meters)]
-        return decode(ask.request), ask.attachments, terms
-
-    if earlier and essence(earlier) != essence(command):
-        raise Conflict("This idempotency key was used for another request. Use a new one.")

@@ -19,6 +19,7 @@ from ._runners.protocol import Runner, logger
 _MAX_RACES = 64
 _MAX_WAITING = 10_000
 _QUIET_S = 15.0
+_READY_S = 5.0
 _STOP_S = 20.0
 
 Compose = Callable[[Snapshot], Awaitable[Command | int]]
@@ -33,6 +34,13 @@ class Dispatch:
         self._store = journal._store
         self._remembers = remembers
         self._changes = Changes(journal._store.updated)
+
+    async def check(self) -> None:
+        with anyio.move_on_after(_READY_S):
+            await self._store.check()
+            await self.runner.check()
+            return
+        raise Closed(f"The journal or Temporal gave no answer in {_READY_S:g} s. Check them.")
 
     async def stop(self) -> None:
         try:

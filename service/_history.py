@@ -68,8 +68,8 @@ class AnsweredQuestion(msgspec.Struct):
 class Exchange(msgspec.Struct):
     """A message as it was sent, and what came of it. Secrets are placeholders.
 
-    `from_user` is false if staff sent it, and a caller that can only talk then gets no `request`.
-    Weir 0.1 did not keep `sent_at`.
+    `from_user` is false if staff sent it, and a caller that can only talk then gets neither its
+    `request` nor its `attachments`. Weir 0.1 did not keep `sent_at`.
     """
 
     message: int
@@ -114,17 +114,14 @@ class History:
         for number, ask in asks.items():
             kept = found.get(state_note(number)) or State(notes.session, number, "queued")
             state = self._screen.state(snapshot.up_to_date(kept), caller)
-            request = _internal.hidden_request(self._actor, ask.request, secrets)
-            if ask.by_staff and caller.access == "talk":
-                request = None
             own = answers.get(found.get(turn_note(number), 0), [])
             answered = tuple(self._shown_answers(own, caller, secrets))
-            page.items.append(
-                Exchange(
-                    number, request, state.status, state.reply, state.error, answered, ask.at,
-                    from_user=not ask.by_staff, attachments=secrets.redact(ask.attachments),
-                )
-            )  # fmt: skip
+            said = Exchange(number, None, state.status, state.reply, state.error, answered, ask.at)
+            said.from_user = not ask.by_staff
+            if ask.is_shown_to(caller):
+                said.request = _internal.hidden_request(self._actor, ask.request, secrets)
+                said.attachments = secrets.redact(ask.attachments)
+            page.items.append(said)
         return page
 
     async def _summary(self, info: SessionInfo) -> SessionSummary | None:

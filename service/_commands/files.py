@@ -12,6 +12,7 @@ from weir.bus.errors import NotFound
 
 from .notes import Notes
 from .records import Ask, Command, command_note, file_note
+from .terms import Caller
 
 
 def notes_for(number: int, command: Command, files: Sequence[File]) -> dict[str, bytes]:
@@ -29,10 +30,11 @@ async def left_with(notes: Notes, number: int, command: Command) -> list[File]:
     return [File(found.get(note, b""), name) for note, name in names.items()]
 
 
-async def fetch(notes: Notes, message: int, id: str) -> File:
+async def fetch(notes: Notes, message: int, id: str, caller: Caller) -> File:
     """Only what was sent with a message. A tool's files may not be meant for the caller."""
     command = (await notes.get({command_note(message): Command})).get(command_note(message))
-    sent: Sequence[Attachment] = command.attachments if isinstance(command, Ask) else ()
+    readable = isinstance(command, Ask) and command.is_shown_to(caller)
+    sent: Sequence[Attachment] = command.attachments if command and readable else ()
     for attachment in (each for each in sent if each.id == id):
         with suppress(NotFound):  # the session has just been deleted
             store, note = notes.journal._store, file_note(message, id)

@@ -6,6 +6,7 @@ takes the commands in order, and keeps its view, the state of each message, and 
 The names of notes, tags and fields are stored, so never change one. Add only with defaults.
 """
 
+from collections.abc import Collection
 from typing import Any, Literal
 
 import msgspec
@@ -14,6 +15,8 @@ from msgspec import Raw
 from weir.bus import Attachment, CapExceeded, Question, SchemaViolation, WeirError
 from weir.bus._internal import Decision, check_values
 from weir.bus.lowlevel import encode
+
+from .terms import Caller, Conflict
 
 MAX_UNREAD = 32
 MAX_ANSWER_BYTES = 32_000
@@ -61,6 +64,20 @@ class Ask(msgspec.Struct, tag="Ask", omit_defaults=True):
     at: float | None = None
     by_staff: bool = False
     attachments: tuple[Attachment, ...] = ()
+
+    def is_shown_to(self, caller: Caller) -> bool:
+        """What staff write in a customer's session is for the app."""
+        return not (self.by_staff and caller.access == "talk")
+
+    def require_same(self, again: "Ask", pins: Collection[str], meters: Collection[str]) -> None:
+        """Of the terms, only those that the caller chose: the service's own may have changed."""
+
+        def essence(ask: Ask) -> object:
+            terms = [*map(ask.pins.get, pins)], [*map(ask.budget.get, meters)]
+            return msgspec.json.decode(ask.request), ask.attachments, terms
+
+        if essence(self) != essence(again):
+            raise Conflict("This idempotency key was used for another request. Use a new one.")
 
 
 class Decide(msgspec.Struct, tag="Decide", omit_defaults=True):

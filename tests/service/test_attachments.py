@@ -47,6 +47,18 @@ async def test_files_reach_the_actor_are_stored_once_and_come_back_after_a_resta
     assert (stored.count(PHOTO.data), stored.count(FORM.data)) == (1, 1)
 
 
+async def test_a_customer_is_not_given_what_staff_attached():
+    staff = Caller("sam", access="all")
+    async with service_with() as service:
+        id = (await service.start(Text("a"), caller=ANN)).session
+        await service.send(id, Text("b"), caller=staff, attachments=[FORM])
+        [form] = (await service.messages(id, caller=staff)).items[1].attachments
+        assert await service.attachment(id, 2, form.id, caller=staff) == FORM
+        assert (await service.messages(id, caller=ANN)).items[1].attachments == ()
+        with pytest.raises(NotFound):
+            await service.attachment(id, 2, form.id, caller=ANN)
+
+
 async def test_a_caller_gets_back_only_what_was_sent_in_its_own_session():
     async with service_with() as service:
         id = (await service.start(Text("shoot"), caller=ANN, attachments=[PHOTO])).session
