@@ -8,7 +8,7 @@ from ._tables import ERASED, lock_rows
 
 
 def erase(database: Database, session: str, seen: float | None) -> bool:
-    """Unless it has changed since `seen`, which is `None` for one that nobody had begun.
+    """Unless it is leased, or has changed since `seen`, which is `None` if nobody had begun it.
 
     Its row stays, emptied and with no owner, so that no late write can bring the session back.
     """
@@ -17,7 +17,8 @@ def erase(database: Database, session: str, seen: float | None) -> bool:
             "INSERT INTO weir_sessions (id, owned_by, status, updated, info) "
             "VALUES (?, '', ?, ?, '') ON CONFLICT (id) DO UPDATE SET owned_by = '', "
             "status = excluded.status, updated = excluded.updated, info = '', holder = NULL, "
-            "due = NULL, additions = 0 WHERE weir_sessions.updated = ? RETURNING 1",
+            "due = NULL, additions = 0 WHERE weir_sessions.updated = ? AND (weir_sessions.holder "
+            f"IS NULL OR weir_sessions.due <= {database.now}) RETURNING 1",
             session,
             ERASED,
             time.time(),

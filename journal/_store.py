@@ -171,7 +171,7 @@ class Store:
         return await self.query(_tables.page, prefix, before, limit)
 
     async def erase(self, id: str, seen: float | None) -> bool:
-        """Returns false, and does nothing, if `updated` no longer gives `seen` for it."""
+        """Returns false, and does nothing, if it is leased or `updated` no longer gives `seen`."""
         return await self._change(_erasing.erase, id, seen)
 
     async def change_record(self, at: Address, change: Callable[[Row | None], Row | None]) -> None:

@@ -33,7 +33,7 @@ from ._commands.records import (
     key_note,
 )
 from ._commands.snapshot import Snapshot, no_session
-from ._commands.terms import Caller, Conflict, Terms, digest
+from ._commands.terms import Caller, Terms, digest
 from ._dispatch import Dispatch
 from ._history import Exchange, History, Page, SessionSummary
 from ._privacy import Screen, Show, refusals_for, request_refusals_for

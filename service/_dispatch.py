@@ -20,7 +20,7 @@ _MAX_RACES = 64
 _MAX_WAITING = 10_000
 _QUIET_S = 15.0
 _READY_S = 5.0
-_STOP_S = 20.0
+_STOP_S, _RETRY_S = 20.0, 0.05
 
 Compose = Callable[[Snapshot], Awaitable[Command | int]]
 """Gives the command for the session as it stands, or the number of one that will do."""
@@ -123,6 +123,7 @@ class Dispatch:
                     )
                 if await self._store.erase(id, seen):
                     return await self._clear_up(id)
+                await anyio.sleep(_RETRY_S)  # a runner has just opened it
             elif cancelled < snapshot.latest:
                 pending = [n for n, c in snapshot.unread.items() if isinstance(c, Cancel)]
                 covered = max(pending, default=0) > snapshot.latest
