@@ -12,6 +12,7 @@ from tests.servers import program
 from tests.service.claims import ADA, claims_service, settled
 from weir.actors import Text
 from weir.actors.testing import Call
+from weir.bus.errors import NotFound
 
 pytestmark = [pytest.mark.external, pytest.mark.timeout(300)]
 
@@ -47,8 +48,9 @@ async def test_no_request_to_a_customers_routes_gets_a_server_error(caplog):
             f'"path.id" = "{file.id}"\n"query.wait" = 0\n'
         )
         async with listening(service.asgi(authenticate=lambda request: ADA)) as url:
-            await fuzz("listSessions|listMessages|getAttachment|restart|send")
+            await fuzz("listSessions|listMessages|getAttachment|restart|send|runAgUi")
             assert len((await service.messages(id, caller=ADA)).items) > 1
             await fuzz("deleteSession")
-        assert (await service.sessions(caller=ADA)).items == []
+        with pytest.raises(NotFound):
+            await service.state(id, caller=ADA)
     assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []
