@@ -112,7 +112,7 @@ class SessionState:
         self.artifacts = Artifacts(id, bus.limits, lambda *put: owner.recorder.note_artifact(*put))
         self.instances = Instances(self.secrets)
         deps = Resource("The session's dependencies", partial(bus.deps, id)) if bus.deps else None
-        self.deps = deps and ResourceHandle(deps, Tasks(self.secrets))
+        self.deps = ResourceHandle(deps, Tasks(self.secrets)) if deps else None
         self.readers = Readers()
         remedy = "Wait for a reply before sending more."
         self.turn_queue = Mailbox(f"session {id}", 1, bus.limits.max_queued_turns, remedy)
