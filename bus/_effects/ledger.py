@@ -84,15 +84,16 @@ class SavedLedger(msgspec.Struct, omit_defaults=True):
 
 
 class Ledger:
-    """`on_withdrawn` is given a withdrawal, and the questions that it has answered."""
+    """When one turn ends another's wait, it calls `note_answer` if that is one, and then `wake`."""
 
     def __init__(
         self,
         session: SessionState,
         idle: IdleDetector,
-        on_withdrawn: Callable[[Answer, list[Question]], None],
+        note_answer: Callable[[Question, Answer], None],
+        wake: Callable[[int], None],
     ) -> None:
-        self.waiting, self._on_withdrawn = WaitingSteps(), on_withdrawn
+        self.waiting, self._note_answer, self._wake = WaitingSteps(), note_answer, wake
         self.effects: dict[str, EffectRecord] = {}
         self.asked: dict[str, Question] = {}
         self.answers: dict[str, Answer] = {}
@@ -215,13 +216,18 @@ class Ledger:
     def withdraw(self, path: str, turn: int, by: str, note: str) -> None:
         """Refuse the step at this path, even if it has been approved and has yet to go on."""
         refusal = Answer(turn, path, False, by, note, withdrawn=True)
-        questions = [question for question in self.asked.values() if question.path == path]
-        for question in questions:
+        for question in [question for question in self.asked.values() if question.path == path]:
             self.answer(question, refusal)
+            self._note_answer(question, refusal)
         self.answers[f"withdrawn {path}"] = refusal
-        self.stop_waiting(path)
         self._changed()
-        self._on_withdrawn(refusal, questions)
+        self.end_wait(path, turn)
+
+    def end_wait(self, path: str, turn: int) -> None:
+        """Have a parked step look again at how things stand."""
+        self.drop_questions(lambda question: question.path == path)
+        self.stop_waiting(path)
+        self._wake(turn)
 
     def forget_answer(self, id: str) -> None:
         del self.answers[id]

@@ -23,6 +23,7 @@ from .ledger import EffectRecord, Ledger, digest, effect_id
 from .questions import Asking
 from .reconciling import try_to_settle
 from .scoped_key import ScopedKey, StartOver
+from .waiting import WaitingStep
 
 Effect = Literal["read_only", "idempotent", "irreversible"]
 
@@ -99,7 +100,9 @@ class StepRun:
         try:
             while True:  # each further round is one in which another call has had its scoped key
                 with suppress(StartOver):
-                    return await self._perform()
+                    result = await self._perform()
+                    self._serve_rivals()
+                    return result
         finally:
             if self.ledger.waiting.steps and not self.frame.recorder.suspended:
                 self.ledger.stop_waiting(self.frame.path)
@@ -136,17 +139,29 @@ class StepRun:
             self.ledger.remove(duplicate)
         return result
 
+    def _rivals(self) -> list[tuple[str, WaitingStep]]:
+        """The steps of other turns that wait under its `once` key, each after its path."""
+        frame, share_keys = self.frame, self.frame.session.bus.topology.share_once_keys
+        return [
+            (path, other)
+            for path, other in self.ledger.waiting.steps.items()
+            if other.once == self.once and other.turn != frame.turn
+            if share_keys(self.subject, other.actor, frame.sender.name)
+        ]
+
     def _supersede(self) -> None:
         """Of two different calls under one `once` key, only that of the later turn may go on."""
-        frame, topology = self.frame, self.frame.session.bus.topology
-        for path, other in list(self.ledger.waiting.steps.items()):
-            rivals = other.once == self.once and other.turn != frame.turn
-            shared = rivals and topology.share_once_keys(
-                self.subject, other.actor, frame.sender.name
-            )
-            if shared and other.digest != frame.digest:
+        frame = self.frame
+        for path, other in self._rivals():
+            if other.digest != frame.digest:
                 older = (path, other.turn) if other.turn < frame.turn else (frame.path, frame.turn)
                 self.ledger.withdraw(*older, frame.sender.name, _SUPERSEDED)
+
+    def _serve_rivals(self) -> None:
+        """Its result is theirs too, which one that a journal has parked cannot see for itself."""
+        if self.once is not None and self.frame.recorder.durable:
+            for path, other in self._rivals():
+                self.ledger.end_wait(path, other.turn)
 
     def _show(self, input: object) -> None:
         self.input, secrets = input, self.frame.session.secrets

@@ -39,7 +39,7 @@ class Turns:
         self.session = session
         self.recorder = NO_RECORDER
         self.idle = IdleDetector(session, self._react)
-        self.ledger = Ledger(session, self.idle, self._withdrawn)
+        self.ledger = Ledger(session, self.idle, self._note_answer, self._wake)
         self.unfinished: dict[int, TurnRunner] = {}
         self.latest: Turn[Any] | None = None
         self._in_doubt: dict[int, Turn[Any]] = {}  # those that have ended so
@@ -111,10 +111,8 @@ class Turns:
         await self.session.owner.recorder.flush()
         return woken[0].turn if woken else ended or self._told(question.turn)
 
-    def _withdrawn(self, refusal: Answer, questions: list[Question]) -> None:
-        for question in questions:
-            self._note_answer(question, refusal)
-        if runner := self.unfinished.get(refusal.turn):
+    def _wake(self, turn: int) -> None:
+        if runner := self.unfinished.get(turn):
             contextvars.Context().run(runner.wake)  # or it would seem a part of the calling step
 
     async def _settled(self, number: int) -> Turn[Any] | None:

@@ -129,12 +129,16 @@ async def test_a_correction_that_needs_no_approval_withdraws_it_too():
         assert (session.questions, desk.paid) == ((), [("C-1", "OWN")])
 
 
-async def test_the_same_call_again_withdraws_nothing():
+@pytest.mark.parametrize("approved", [0, 1])
+async def test_the_same_call_again_withdraws_nothing_and_one_approval_serves_both(approved):
     desk = Desk()
     async with talking(desk.agent) as session:
-        for _ in range(2):
-            await say(session, desk.agent, "pay C-1 OLD")
+        turns = [await say(session, desk.agent, "pay C-1 OLD") for _ in range(2)]
         assert accounts(session) == ["OLD", "OLD"]
+        await session.approve(session.questions[approved].id)
+        await rest(session)
+        assert (session.questions, desk.paid) == ((), [("C-1", "OLD")])
+        assert turns[1 - approved].reply.text.endswith("Its result was: Paid")
 
 
 async def test_an_older_turn_cannot_take_the_key_back():
