@@ -135,7 +135,8 @@ class Run:
         view, messages = self._before.view if self._before else None, list[ag.Message]()
         unended = {e.message for e in view.open.values() if e.status != "done"} if view else ()
         for number, said, reply in await self._thread.history():
-            messages.append(said)
+            if said:
+                messages.append(said)
             had_ended = view and number <= view.taken and number not in unended
             if reply and (replies_to_come or had_ended):
                 messages.append(reply)

@@ -100,8 +100,8 @@ class Thread:
         )
         return state.message
 
-    async def history(self) -> list[tuple[int, ag.UserMessage, ag.AssistantMessage | None]]:
-        """The number of each of the latest messages, the message, and its reply."""
+    async def history(self) -> list[tuple[int, ag.UserMessage | None, ag.AssistantMessage | None]]:
+        """The number of each of the latest messages, the message if it is shown, and its reply."""
         exchanges: list[Exchange] = []
         snapshot = await self.snapshot()
         cursor = snapshot and str(max(snapshot.latest - MAX_SHOWN, 0))
@@ -120,7 +120,9 @@ class Thread:
         """By its turn, which is all that the events of a reply say of their message."""
         return f"{self.session}-reply-{turn}"
 
-    def _said(self, exchange: Exchange, sent: Sent | None) -> ag.UserMessage:
+    def _said(self, exchange: Exchange, sent: Sent | None) -> ag.UserMessage | None:
+        if exchange.request is None and not exchange.from_user:
+            return None
         about: dict[str, Any] = {
             "message": exchange.message,
             "status": exchange.status,

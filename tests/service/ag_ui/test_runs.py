@@ -207,6 +207,7 @@ async def test_a_message_that_came_by_another_route_is_shown_and_not_sent_again(
     *_, last = messages = (await run()).of("MESSAGES_SNAPSHOT")[-1]["messages"]
     assert (last["content"], last["name"]) == ("pay", "staff")
     assert (await run(*messages)).chat[::2] == ["one", "pay"]
+    assert (await run(access="talk")).chat == (await run()).chat[:2]
 
 
 async def test_a_client_that_comes_back_is_shown_the_run_from_its_start(run):
