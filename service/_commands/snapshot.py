@@ -126,9 +126,17 @@ class Snapshot:
         )
         if self.stall and state.status not in ("done", "failed"):
             state = replace(state, status="stalled", error=self.stall)
+        elif state.status == "in_doubt" and self._settled_since(state.message):
+            state = replace(state, status="failed" if state.error else "done")
         elif (prompted or self.stale) and state.status in ("waiting", "in_doubt", "stalled"):
             state = replace(state, status="queued")
         return replace(state, questions=self.questions, spent=self.view.spent)
+
+    def _settled_since(self, message: int) -> bool:
+        """A runner follows an ended message only until the next ends. A doubt can last longer."""
+        followed = self.view.open
+        doubted = {question.turn for question in self.view.questions if question.kind == "doubt"}
+        return doubted <= followed.keys() and all(e.message != message for e in followed.values())
 
     def require_stalled(self, message: int) -> None:
         if (status := self.state(message).status) != "stalled":

@@ -168,6 +168,29 @@ async def test_a_session_in_doubt_is_kept_until_that_is_settled(journal):
     assert rows(journal) == 0
 
 
+async def test_an_earlier_message_is_in_doubt_only_until_that_is_settled(journal):
+    async def statuses():
+        await service.state(id, caller=STAFF, wait=20)
+        return [each.status for each in (await service.messages(id, caller=ADA)).items]
+
+    async def handler(job, ctx):
+        async def pay(ctx) -> None:
+            raise TimeoutError
+
+        if job.do == "pay":
+            with suppress(TimeoutError):
+                await ctx.step("pay", pay, effect="irreversible")
+        return desk.Receipt("ok")
+
+    async with server(journal, Actor("desk", desk.app.boundary, handler)) as service:
+        id = (await service.start(desk.Job("pay"), caller=ADA)).session
+        await service.send(id, desk.Job("chat"), caller=ADA)
+        assert await statuses() == ["in_doubt", "done"]
+        [doubt] = await service.questions(caller=STAFF)
+        await service.answer(id, doubt.id, "happened", caller=STAFF)
+        assert await statuses() == ["done", "done"]
+
+
 async def test_a_payment_under_way_is_not_erased_with_its_session(journal):
     paying = anyio.Event()
 
