@@ -40,6 +40,8 @@ class ScopedKey:
         self._subject, self._held_here = subject, held_here
         self._name = PREFIX + digest(once)
         self._shown = clip(frame.session.secrets.redact_text(once), _KEY_BYTES)
+        # Models are told this, and a key can be made of a hidden pin in any way at all.
+        self._told = subject if frame.session.bus.topology.hidden_pins else self._shown
         self.claim: Claim | None = None
         """The one that this step has made."""
 
@@ -51,7 +53,7 @@ class ScopedKey:
     @property
     def first_call(self) -> str:
         """All that this session is told of a call that another has made."""
-        return f"{self._shown}, in another session"
+        return f"{self._told}, in another session"
 
     def new_hold(self) -> Hold:
         return Hold(*self.at, secrets.token_hex(6))
@@ -153,4 +155,4 @@ class ScopedKey:
             "A person has to settle that first.",
             "done": "was done before, in another session. Its result is not available here.",
         }
-        return KeyTaken(f"Not run: {self._shown} {why[state]}", state)
+        return KeyTaken(f"Not run: {self._told} {why[state]}", state)

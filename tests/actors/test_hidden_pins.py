@@ -88,6 +88,21 @@ async def test_the_tool_gets_it_and_an_unpinned_field_of_its_name_is_left_alone(
     assert 'max_payout\\":99' in sent
 
 
+@pytest.mark.parametrize("result", ["Paid", "x" * 70_000], ids=["repeat", "key taken"])
+async def test_a_scoped_key_that_is_made_of_it_is_not_named(result):
+    @tool(once="max_payout", scope="currency", max_bytes=80_000)
+    def settle(max_payout: HiddenPin[int]) -> str:
+        return result
+
+    model = ScriptedModel(*[Call("settle"), "ok"] * 2)
+    agent = llm("a", TEXTS, "", tools=[settle], model=model)
+    async with Bus(agent) as bus:
+        for _ in range(2):
+            await bus.ask(agent, Text("go"), pins=PINS)
+    assert "in another session" in model.prompts[-1]
+    assert "4711" not in model.prompts[-1]
+
+
 async def test_the_person_who_approves_sees_it():
     agent = llm("a", TEXTS, "", tools=[tool(pay, approval=Approval())], model=ScriptedModel(PAY))
     async with Bus(agent) as bus, bus.session(pins={"max_payout": 4711}) as session:
