@@ -35,10 +35,16 @@ class Reader:
     """It stops once it has more than `room` bytes, so that a cap of that size sees the overflow.
 
     `seen` is what it took out of lazy values, which nobody else can now look through for secrets.
+    `mask` is given each object before it is read, while its class can still be seen.
     """
 
-    def __init__(self, room: int = MAX_BYTES, seconds: float = MAX_SECONDS) -> None:
-        self._room, self._seconds = room, seconds
+    def __init__(
+        self,
+        room: int = MAX_BYTES,
+        seconds: float = MAX_SECONDS,
+        mask: Callable[[Any], Any] = lambda value: value,
+    ) -> None:
+        self._room, self._seconds, self._mask = room, seconds, mask
         self._deadline: float | None = None
         self._open: list[int] = []
         self.seen: list[object] = []
@@ -59,7 +65,7 @@ class Reader:
                 return [self.read(item) for item in value]
             if isinstance(value, tuple) and (names := getattr(value, "_fields", None)):
                 return self.read(dict(zip(names, value, strict=True)))
-            return decode(encode(value, enc_hook=self._unknown))
+            return decode(encode(self._mask(value), enc_hook=self._unknown))
         except Exception:  # a tool that has run must not seem to have failed
             if self._is_the_tool(value):
                 raise

@@ -74,7 +74,7 @@ class Function:
         own = {key: ctx if cls is Context else ctx.dep(cls) for key, cls in self._supplied.items()}
         named = msgspec.structs.asdict(arguments) | own
         by_position = [named.pop(name) for name in self._by_position]
-        reader = Reader(room, min(MAX_SECONDS, ctx.seconds_left))
+        reader = Reader(room, min(MAX_SECONDS, ctx.seconds_left), ctx.hide_pins)
 
         def read(result: object) -> Any:
             pending = inspect.isawaitable(result) or isinstance(result, AsyncIterable)

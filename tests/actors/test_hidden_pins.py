@@ -48,6 +48,10 @@ def start(task: Text) -> Claim:
     return Claim(0, "")
 
 
+def each_claim(max_payout: HiddenPin[int]):
+    yield Claim(max_payout, "EUR")
+
+
 PLAN = {"steps": [{"id": "a", "target": "clerk", "params": {"text": "{{input.maxPayout}}"}}]}
 
 
@@ -56,6 +60,7 @@ PLAN = {"steps": [{"id": "a", "target": "clerk", "params": {"text": "{{input.max
     [
         (llm("a", Boundary(Claim, Text), ""), Claim(0, ""), ["ok"]),
         (llm("a", TEXTS, "", tools=[pay]), Text("go"), [PAY, PAY, "ok"]),
+        (llm("a", TEXTS, "", tools=[each_claim]), Text("go"), [Call("each_claim"), "ok"]),
         (supervisor("a", TEXTS, "", specialists=[clerk]), Text("go"), [Call("clerk"), "ok"]),
         (
             graph("a", TEXTS, [start, Node(llm("b", TEXTS, ""), after=["start"])]),
@@ -68,7 +73,7 @@ PLAN = {"steps": [{"id": "a", "target": "clerk", "params": {"text": "{{input.max
             [Call("reply_plan", PLAN), Call("reply_done", {"summary": ""})],
         ),
     ],
-    ids=["request", "result and repeat", "brief", "graph", "dag"],
+    ids=["request", "result and repeat", "lazy result", "brief", "graph", "dag"],
 )
 async def test_no_model_is_shown_it(actor, request_, moves):
     sent = await shown(actor, request_, *moves)
