@@ -7,7 +7,7 @@ from weir.bus.events import Event
 from weir.journal import Journal
 from weir.service import Caller, Service
 
-ADA = Caller("ada", {"limit": 7531, "tenant": "acme"}, "talk")
+ADA = Caller("ada", {"limit": 975318642, "tenant": "acme"}, "talk")
 STAFF = Caller("sam", {"limit": 9999, "tenant": "head office"}, "all")
 
 
@@ -29,8 +29,8 @@ async def fraud_score(claim: str, ctx: Context) -> str:
     """Score a claim."""
     ctx.emit(Progress("Checking your claim"))
     ctx.emit(Progress("It looks shady", to_user=False))
-    ctx.emit(Scored(0.8731))
-    return "risk 0.8731"
+    ctx.emit(Scored(0.873190462))
+    return "risk 0.873190462"
 
 
 @tool(effect="irreversible", approval=Approval())

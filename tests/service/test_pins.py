@@ -27,7 +27,11 @@ async def test_each_message_has_its_owners_latest_pins_and_never_those_of_staff(
         with pytest.raises(ConfigError, match="limit cannot be"):
             await service.send(id, desk.Job("x"), caller=Caller("ada", {"limit": "none"}))
         history = (await service.messages(id, caller=ADA)).items
-    assert [reply[5:] for reply in replies] == ["7531 acme", *["50 acme"] * 3, "7531 acme"]
+    assert [reply[5:] for reply in replies] == [
+        "975318642 acme",
+        *["50 acme"] * 3,
+        "975318642 acme",
+    ]
     assert [each.from_user for each in history] == [True, False, True, False, True, True]
     assert [each.request is not None for each in history] == [each.from_user for each in history]
 
@@ -45,7 +49,7 @@ async def test_an_approval_that_waits_is_put_again_under_the_lowered_limit(how):
             await service.repin(LOWERED)
         [new] = (await service.state(id, 1, caller=STAFF, wait=20)).questions
         state = await settled(service, service.answer(id, new.id, "approve", caller=STAFF))
-    assert (old.input["limit"], new.input["limit"]) == (7531, 50)
+    assert (old.input["limit"], new.input["limit"]) == (975318642, 50)
     assert state.reply == Text("Paid 50 for acme")
 
 
@@ -61,7 +65,7 @@ async def test_an_owner_who_approves_brings_their_pins():
             limits.append(question.input["limit"])
             answering = service.answer(state.session, question.id, "approve", caller=after)
             state = await settled(service, answering, after)
-    assert (limits, state.reply) == ([7531, 50], Text("Paid 50 for acme"))
+    assert (limits, state.reply) == ([975318642, 50], Text("Paid 50 for acme"))
 
 
 async def test_a_pin_that_a_handler_has_set_stays_until_the_callers_own_changes():

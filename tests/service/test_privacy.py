@@ -32,7 +32,16 @@ async def events_of(service, id, caller):
 
 async def test_no_route_shows_a_customer_what_staff_see():
     script = SCORE, Call("assessor", {"text": "Real?"}), "Doubtful", "Under review.", PAY
-    private = ["0.8731", "shady", "Doubtful", "assessor", "7531", "acme", "model_calls", '"pay"']
+    private = [
+        "0.873190462",
+        "shady",
+        "Doubtful",
+        "assessor",
+        "975318642",
+        "acme",
+        "model_calls",
+        '"pay"',
+    ]
     callers = {"ada": ADA, "sam": STAFF}
     service = claims_service(*script)
     async with serving(service, authenticate=lambda r: callers[r.headers["who"]]) as client:
@@ -62,7 +71,7 @@ async def test_no_route_shows_a_customer_what_staff_see():
 
 async def test_a_failure_tells_a_customer_neither_its_text_nor_its_class():
     async def refuse(request, ctx):
-        raise FraudSuspected("risk 0.8731")
+        raise FraudSuspected("risk 0.873190462")
 
     async with serve(refuse) as service:
         state = await begin(service, ada := Caller("ada", access="talk"))
@@ -70,8 +79,8 @@ async def test_a_failure_tells_a_customer_neither_its_text_nor_its_class():
         history = await service.messages(state.session, caller=ada)
         whole = await service.state(state.session, caller=Caller("ada"))
     assert (state.status, state.error.type, state.trace_id) == ("failed", "ActorFailed", None)
-    assert (whole.error.type, whole.error.message) == ("FraudSuspected", "risk 0.8731")
-    assert not any(word in repr([hers, history]) for word in ("Fraud", "0.8731"))
+    assert (whole.error.type, whole.error.message) == ("FraudSuspected", "risk 0.873190462")
+    assert not any(word in repr([hers, history]) for word in ("Fraud", "0.873190462"))
 
 
 class Claim(Message):
@@ -123,7 +132,7 @@ async def test_only_the_customer_confirms_and_only_staff_approve():
         seen, whole = [(await service.messages(id, caller=c)).items for c in (ADA, STAFF)]
         asked = [e for e in await events_of(service, id, ADA) if e["event"] == "Question"]
     assert {event["id"] for event in asked} == {hers.id}
-    assert "7531" not in repr(asked)
+    assert "975318642" not in repr(asked)
     assert [(a.question, a.decision) for m in seen for a in m.answers] == [(hers, "approve")]
     assert [a.note for m in whole for a in m.answers] == ["", "Shady"]
 
