@@ -70,12 +70,7 @@ class Asking(NamedTuple):
         """Raises `Denied` for a refusal, which holds even if what is shown has changed since."""
         for answer in self.ledger.answers.values():
             if answer.path == self.frame.path and not answer.granted:
-                note, subject = answer.note and f" They said: {answer.note}", question.subject[:80]
-                if answer.withdrawn:
-                    raise Denied(
-                        f"It was withdrawn, and not done ({subject}). {answer.note}".strip()
-                    )
-                raise Denied(f"A person refused, so it was not done ({subject}).{note}")
+                raise _refusal(question, answer)
         given = self.ledger.answers.get(question.id)
         if given and given.from_user and not question.to_user:  # the code now wants staff's word
             self.ledger.forget_answer(question.id)
@@ -128,6 +123,16 @@ class Asking(NamedTuple):
                     question = msgspec.structs.replace(question, problem=str(error))
             self.ledger.start_waiting(self.frame, "", None, in_doubt=False)
             await self.put(question)
+
+
+def _refusal(question: Question, answer: Answer) -> Denied:
+    """A model is told this, and a user can have a question for staff withdrawn at will."""
+    subject = f" ({question.subject[:80]})"
+    if answer.withdrawn:
+        subject = subject if question.kind == "approval" else ""
+        return Denied(f"It was withdrawn, and not done{subject}. {answer.note}".strip())
+    note = answer.note and f" They said: {answer.note}"
+    return Denied(f"A person refused, so it was not done{subject}.{note}")
 
 
 def require_size(what: str, size: int, remedy: str) -> None:

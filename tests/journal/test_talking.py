@@ -102,9 +102,12 @@ async def test_a_later_turn_is_told_what_waits_in_another_process_too(tmp_path):
 async def test_what_is_put_to_staff_is_told_to_no_model():
     desk = Desk()
     async with talking(desk.agent) as session:
-        for text in ("consult", "pay C-1 OLD", "Well?"):
+        consulted = await say(session, desk.agent, "consult")
+        for text in ("pay C-1 OLD", "Well?"):
             await say(session, desk.agent, text)
-    assert "it waits for a person's answer" in desk.told
+        assert "it waits for a person's answer" in desk.told
+        await say(session, desk.agent, "forget 1/desk/tool 1.1/question")
+        assert consulted.reply.text.startswith("It was withdrawn")
     assert "fraud" not in json.dumps([p.messages for p in desk.model.prompts]).lower()
 
 
