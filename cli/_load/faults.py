@@ -44,7 +44,7 @@ class Unreliable(ScriptedModel):
             await anyio.sleep(latency * (1 + self._trouble.jitter * self._random.uniform(-1, 1)))
         chunks: list[Any] = [chunk async for chunk in super().stream(*args, **kwargs)]
         if fault == "json":
-            deltas = (chunk.get("contentBlockDelta", {}).get("delta", {}) for chunk in chunks)
+            deltas = (chunk.get("contentBlockDelta", {}).get("delta", {}) for chunk in chunks[::-1])
             if use := next((delta["toolUse"] for delta in deltas if "toolUse" in delta), None):
                 use["input"] = use["input"][:-1]
             else:
