@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import msgspec
 
@@ -23,9 +23,6 @@ from .._runtime.state import BusState, SessionState
 from ..errors import CapExceeded, ConfigError, NotFound, SchemaViolation
 from ..events import Question
 
-if TYPE_CHECKING:
-    from .session import Session
-
 MAX_NOTES = 64
 MAX_MEMORY_BYTES = 8_000
 MAX_TOPIC_CHARS = 80
@@ -37,6 +34,12 @@ class _Memory(Record):
     notes: dict[str, str] = msgspec.field(default_factory=dict)
 
 
+class _Session(Protocol):
+    """What it needs of a `Session`, which it cannot import: a session's contexts make scopes."""
+
+    async def _settle_key(self, token: str, happened: bool, result: object, by: str) -> None: ...
+
+
 class Scope:
     """What outlives the sessions of one tenant or customer. Made by `Bus.scope` and `ctx.scope`."""
 
@@ -46,7 +49,7 @@ class Scope:
         bus: BusState,
         *,
         inside: SessionState | None = None,
-        open_sessions: "Mapping[str, Session] | None" = None,
+        open_sessions: Mapping[str, _Session] | None = None,
     ) -> None:
         self._id, self._bus, self._inside, self._sessions = id, bus, inside, open_sessions
 
@@ -139,12 +142,8 @@ class Scope:
 
         await self._change(name, Claim, change)
         # One that is open here may be waiting. Any other finds out when it is resumed.
-        if (session := (self._sessions or {}).get(claim.session)) and not session.closed:
-            ledger = session._turns.ledger
-            for record in ledger.in_state("doubt"):
-                if record.hold and record.hold.token == id:
-                    asked = ledger.question_about(record).id
-                    await session.settle(asked, happened=happened, result=result, by=by)
+        if session := (self._sessions or {}).get(claim.session):
+            await session._settle_key(id, happened, result, by)
 
     async def prune(self, older_than: float) -> int:
         """Free the `once` keys whose calls ended this many seconds ago. Those in doubt stay."""

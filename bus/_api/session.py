@@ -214,6 +214,14 @@ class Session:
                     store.drop(attachment)
             raise
 
+    async def _settle_key(self, token: str, happened: bool, result: object, by: str) -> None:
+        """Pass on what a person has said of a scoped key, if this session is in doubt about it."""
+        ledger = self._turns.ledger
+        for record in () if self.closed else ledger.in_state("doubt"):
+            if record.hold and record.hold.token == token:
+                asked = ledger.question_about(record).id
+                await self.settle(asked, happened=happened, result=result, by=by)
+
     async def _answer(
         self, id: str, decision: Decision, value: object, note: str, by: str
     ) -> Turn[Any]:
