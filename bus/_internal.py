@@ -18,7 +18,7 @@ from ._app.topology import EdgeInfo
 from ._effects.turns import DECISIONS, Decision
 from ._messages.artifacts import Artifacts
 from ._messages.attachments import Attachment, File
-from ._messages.failures import first_cause
+from ._messages.failures import first_cause, tells_of_effects
 from ._messages.foreign import encode
 from ._messages.masking import HIDDEN, MASK
 from ._messages.schema import Schema
@@ -75,6 +75,7 @@ __all__ = [
     "stored_secrets",
     "take_over",
     "takes",
+    "tells_of_effects",
     "traceparent",
     "turn_of",
     "typed_reply",

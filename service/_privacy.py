@@ -43,6 +43,7 @@ _EVENTS: dict[str, tuple[str, ...]] = {
 """The user's events, with their fields. Any other is theirs only if its `to_user` is true."""
 
 _FAILURES = {
+    "ActorFailed": "The message could not be handled. Try again.",
     "BudgetExceeded": "A limit on use has been reached. Try again later.",
     "Cancelled": "The message was cancelled.",
     "DeadlineExceeded": "No reply came in time. Try again.",
@@ -51,7 +52,7 @@ _FAILURES = {
     "Overloaded": "The service is busy. Try again in a moment.",
 }
 """Why a message failed, by its error's class. Even the name of any other could tell too much."""
-_FAILED = Problem("ActorFailed", "The message could not be handled. Try again.")
+_ACTED = "It failed after a part of it may have been done. Ask what was done before you repeat it."
 _STALLED = Problem("Diverged", "The message cannot go on at present. Wait, or restart it.")
 
 _REFUSALS = (CapExceeded, Closed, Conflict, Forbidden, NotFound, Overloaded, SchemaViolation)
@@ -165,9 +166,10 @@ def _without_hidden(value: object) -> object:
 
 
 def _users_problem(problem: Problem, stalled: bool) -> Problem:
-    if stalled or problem.type not in _FAILURES:
-        return msgspec.structs.replace(_STALLED if stalled else _FAILED)
-    return Problem(problem.type, _FAILURES[problem.type])
+    if stalled:
+        return msgspec.structs.replace(_STALLED)
+    kind = problem.type if problem.type in _FAILURES else "ActorFailed"
+    return Problem(kind, _ACTED if _internal.tells_of_effects(problem.message) else _FAILURES[kind])
 
 
 def _as_question(event: Event) -> Question | None:

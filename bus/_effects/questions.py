@@ -97,7 +97,7 @@ class Asking(NamedTuple):
             if not frame.recorder.suspended:
                 ledger.drop_questions(lambda other: other.id == question.id)
         if patience.cancelled_caught and question.id not in ledger.answers:
-            raise Expired(f"Nobody answered in time, so it was not done ({question.subject[:80]}).")
+            raise Expired(f"Nobody answered in time, so it was not done{_named(question)}.")
 
     async def get_answer(
         self,
@@ -125,11 +125,14 @@ class Asking(NamedTuple):
             await self.put(question)
 
 
+def _named(question: Question) -> str:
+    """Models read these errors, and the words of a question for staff may be for staff alone."""
+    return f" ({question.subject[:80]})" if question.kind == "approval" or question.to_user else ""
+
+
 def _refusal(question: Question, answer: Answer) -> Denied:
-    """A model is told this, and a user can have a question for staff withdrawn at will."""
-    subject = f" ({question.subject[:80]})"
+    subject = _named(question)
     if answer.withdrawn:
-        subject = subject if question.kind == "approval" else ""
         return Denied(f"It was withdrawn, and not done{subject}. {answer.note}".strip())
     note = answer.note and f" They said: {answer.note}"
     return Denied(f"A person refused, so it was not done{subject}.{note}")

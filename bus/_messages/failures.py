@@ -68,3 +68,8 @@ def capped_copy(
                 if size_of(str(copy)) <= cap and redact(str(copy)) == str(copy):
                     return copy
     return WeirError(text)
+
+
+def tells_of_effects(text: str) -> bool:
+    """Whether this is the text of an error that came after an irreversible step."""
+    return _WARNING in text

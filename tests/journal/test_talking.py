@@ -111,6 +111,14 @@ async def test_what_is_put_to_staff_is_told_to_no_model():
     assert "fraud" not in json.dumps([p.messages for p in desk.model.prompts]).lower()
 
 
+async def test_a_refusal_does_not_quote_a_question_for_staff():
+    desk = Desk()
+    async with talking(desk.agent) as session:
+        await say(session, desk.agent, "consult")
+        turn = await session.deny(session.questions[0].id)
+        assert await turn.result() == Text("A person refused, so it was not done.")
+
+
 async def test_a_corrected_call_withdraws_the_older_one_and_leaves_its_turns_other_calls():
     desk = Desk()
     async with talking(desk.agent) as session:

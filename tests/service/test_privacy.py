@@ -4,10 +4,12 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from tests.journal.support import kept
 from tests.service.claims import ADA, STAFF, FraudSuspected, claims_service, settled
 from tests.service.conftest import events_in, post, serving
-from weir.actors import Text
-from weir.actors.testing import Call
+from tests.support import TEXTS
+from weir.actors import Text, budget, llm, tool
+from weir.actors.testing import Call, ScriptedModel
 from weir.bus import Actor, Approval, Boundary, Bus, Message, Pinned, Question, SchemaViolation
 from weir.bus.errors import ConfigError, JournalError, NotFound
 from weir.journal import Journal
@@ -215,3 +217,18 @@ def test_a_filter_of_the_wrong_shape_is_refused():
     for show in (waits, lambda event: event):
         with pytest.raises(ConfigError, match="item, usual, caller"):
             claims_service(show=show)
+
+
+async def test_a_customer_is_not_told_to_try_again_after_a_payment():
+    @tool(effect="irreversible")
+    def pay() -> str:
+        return "Paid account 987654321"
+
+    agent = llm("a", TEXTS, "", tools=[pay], model=ScriptedModel(Call("pay"), "Paid."))
+    ada = Caller("ada", access="talk")
+    async with Service(kept(":memory:", agent), budget=budget(model_calls=1)) as service:
+        id = (await service.start(Text("Pay"), caller=ada)).session
+        error = (await service.state(id, caller=ada, wait=20)).error
+    assert error.type == "BudgetExceeded"
+    assert error.message.startswith("It failed after a part of it may have been done.")
+    assert "987654321" not in error.message
