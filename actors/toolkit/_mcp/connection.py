@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
-from typing import Any, TextIO
+from typing import IO, Any
 
 import anyio
 from anyio.abc import TaskGroup
@@ -68,7 +68,7 @@ class Connection:
         self._client: Client
         self._tasks: TaskGroup
 
-    async def start(self, stack: AsyncExitStack, log: TextIO) -> None:
+    async def start(self, stack: AsyncExitStack, log: IO[str]) -> None:
         transport = open_transport(self._settings, log, self._on_message)
         elicit = self._calls.elicit if self._settings.questions else None
         client = Client(transport, elicitation_callback=elicit, cache=None)
@@ -180,6 +180,6 @@ class Connection:
             await settled.wait()
 
 
-def _last_words(log: TextIO) -> str:
+def _last_words(log: IO[str]) -> str:
     log.seek(max(log.seek(0, os.SEEK_END) - 300, 0))
     return f" It said: {said}" if (said := " ".join(log.read().split())) else ""

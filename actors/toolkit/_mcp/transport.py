@@ -5,7 +5,7 @@ import shutil
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
-from typing import Any, Self, TextIO
+from typing import IO, Any, Self, TextIO, cast
 
 import anyio
 import httpx2
@@ -28,7 +28,7 @@ _MARK = {"weir": "refused"}
 
 @asynccontextmanager
 async def open_transport(
-    settings: Settings, log: TextIO, on_message: Callable[[Any], None]
+    settings: Settings, log: IO[str], on_message: Callable[[Any], None]
 ) -> AsyncIterator[tuple[Any, Any]]:
     """`on_message` gets each of the server's messages before the SDK does, and in their order."""
     async with AsyncExitStack() as stack:
@@ -39,7 +39,7 @@ async def open_transport(
             transport = streamable_http_client(settings.url, http_client=http)
         else:
             process = await anyio.to_thread.run_sync(_process_for, settings)
-            transport = stdio_client(process, errlog=log)
+            transport = stdio_client(process, errlog=cast(TextIO, log))
         read, write = await stack.enter_async_context(transport)
         yield _Tapped(read, on_message), write
 
