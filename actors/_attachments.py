@@ -25,7 +25,7 @@ _STREAM_START = re.compile(rb"stream\r?\n")
 def attached(text: str, ctx: Context, given: Iterable[Attachment] = ()) -> tuple[Attached, ...]:
     """The files that were `given`, and those whose ids are in `text`, in whatever words."""
     files = {file.id: file for file in given}
-    for id in ARTIFACT_ID.findall(text):
+    for id in ARTIFACT_ID.findall(text) if ctx.artifacts.has_files else ():
         if id not in files and (file := ctx.artifacts.attachment(id)):
             files[id] = file
     return tuple(Attached(file, _tokens(file, ctx)) for file in files.values())

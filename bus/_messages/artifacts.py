@@ -44,6 +44,7 @@ class Artifacts:
         self._kept_bytes = 0
         self._evictable_bytes = 0
         self._on_put = on_put
+        self._has_files = False
 
     @overload
     def put(self, text: str, *, evictable: bool = False) -> Artifact: ...
@@ -75,6 +76,11 @@ class Artifacts:
         if not (data := self._data(source.id)).startswith(_FILE):
             raise NotFound(f"Artifact {source.id} is text, and no file. Read it as an Artifact.")
         return unpack(data)[1]
+
+    @property
+    def has_files(self) -> bool:
+        """Whether it has ever held one. Until it has, no text needs searching for a file's id."""
+        return self._has_files
 
     def attachment(self, id: str) -> Attachment | None:
         """The reference to the file with this id, if the store holds one."""
@@ -188,6 +194,7 @@ class Artifacts:
             self._evict(key)
         while self._kept_bytes + size + self._evictable_bytes > self._max_bytes:
             self._evict(next(iter(self._evictable)))
+        self._has_files |= data.startswith(_FILE)
         if evictable:
             self._evictable[key] = data
             self._evictable_bytes += size
