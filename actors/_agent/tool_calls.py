@@ -1,7 +1,7 @@
 """The tool calls of one turn: their order, their limits, and what the model is shown of each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal
 
@@ -39,6 +39,8 @@ class ToolCalls:
     feed: TokenFeed
     veto: str | None
     """Why a hook lets none of the tools run."""
+    _broken: dict[object, str] = field(default_factory=dict)
+    """For each series of tools in which a call has failed, the tool that it was to."""
 
     async def run(self, limit: int) -> list[Action]:
         actions: list[Action] = []
@@ -95,6 +97,8 @@ class ToolCalls:
             why = str(error) if isinstance(error, Exception) else "It was cancelled."
             announce(ctx, use, key, ctx.redact(why), False)
             raise
+        if tool and tool.series and not result.ok:
+            self._broken.setdefault(tool.series, tool.name)
         action = _action(result.shown, result.ok, tool, self.toolset, ctx)
         announce(ctx, ran, key, action.result, result.ok, repeat_of)
         final = tool and tool.final and result.ok and len(self.uses) == 1 and not repeat_of
@@ -109,6 +113,9 @@ class ToolCalls:
         final = bool(tool and tool.final)
         if problem := self.veto or use.problem or _NOT_ALONE * (final and len(self.uses) > 1):
             return ToolOutcome.refused(tool, use, problem)
+        if tool and (failed := self._broken.get(tool.series)):
+            why = f"Not run, because {failed} failed earlier in this turn."
+            return await tool.held_back(why).attempt(use, {}, ctx, key)
         if final:
             self.feed.lend()
         return await self.hooks.call_tool(self.toolset.tools, use, ctx, key)

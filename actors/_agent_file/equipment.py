@@ -8,7 +8,7 @@ from .._tools.convert import tool
 from .._tools.read_artifact import read_artifact
 from .._tools.tool import Tool
 from .._tools.toolbox import ToolSource
-from ..toolkit._browser import WebBrowser
+from ..toolkit._browser.browser import WebBrowser
 from ..toolkit._files import Workspace
 from .code import load_object
 from .foreign_tools import ForeignTools

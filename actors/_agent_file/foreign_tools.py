@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .._tools.tool import Tool
 from .._tools.toolbox import ToolSource
-from ..toolkit._browser import WebBrowser
+from ..toolkit._browser.browser import WebBrowser
 from ..toolkit._files import Workspace
 from .grants import FORMS, Grants
 from .omissions import Omissions

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from weir.bus.errors import ConfigError
 
-from ..toolkit._browser import WebBrowser
+from ..toolkit._browser.browser import WebBrowser
 from ..toolkit._commands import words_of
 from .omissions import logger
 

@@ -3,7 +3,7 @@
 import logging
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from .functions import Function, Read
 from .policy import EffectPolicy, PendingCall, Prepared
 from .results import (
     Result,
+    ToolFailed,
     annotate_call,
     announce_start,
     first_line,
@@ -82,6 +83,8 @@ class Tool:
     """What tells it from another tool of its name, with which it must not share `once` keys."""
     scopes: tuple[str, ...] = ()
     """Those whose records its own code uses."""
+    series: object = None
+    """Shared by tools whose calls build on each other, so that a failure ends those of its turn."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """The plain function, with no check, pin or approval, as a unit test wants it."""
@@ -107,6 +110,17 @@ class Tool:
         if first:
             shown = f"{not_run(first)}\nIts result was: {shown}"
         return ToolOutcome(self, use, result._replace(shown=ctx.redact(shown)), None, first)
+
+    def held_back(self, why: str) -> "Tool":
+        """Its calls fail inside their steps, so a journal in which one did run still replays."""
+
+        async def fail(_: Context) -> None:
+            raise ToolFailed(why)
+
+        async def prepare(call: Invocation, ctx: Context) -> Prepared:
+            return (await self.prepare(call, ctx))._replace(work=fail)
+
+        return replace(self, prepare=prepare, policy=EffectPolicy("read_only"))
 
     async def _invoke(
         self,

@@ -21,6 +21,7 @@ from .findings import GOAL_BYTES
 from .messages import NextStep, Progress, Step
 
 _STEP_BYTES = 2_000
+_LOCATED_BYTES = 6_000  # room for a browser's view of its page
 _DECISION_BYTES = 4_000
 _NOTE_BYTES = 1_000
 _REFERENCE_BYTES = 80  # an artifact's id and size, with the field names around them
@@ -77,16 +78,16 @@ def planner(
     position_bytes: int | None
     if isinstance(executor, str):
         report_bytes += findings_bytes + len(',"findings":""')
+        position_bytes = _LOCATED_BYTES if locate else _STEP_BYTES
         steps: Boundary[Step, Report] = Boundary(
             Step,
             _report_type(max_report_chars, max_findings_chars),
-            max_request_bytes=_STEP_BYTES + max_steps * (GOAL_BYTES + _REFERENCE_BYTES),
+            max_request_bytes=position_bytes + max_steps * (GOAL_BYTES + _REFERENCE_BYTES),
             max_reply_bytes=report_bytes,
         )
         worker = llm(
             f"{name}.executor", steps, f"{_EXECUTOR}\n\n{executor}", tools=tools, **options
         )
-        position_bytes = _STEP_BYTES  # or it would take the room that is kept for findings
     else:
         worker, position_bytes = executor, None  # its own boundary clips it
         report_bytes += _REFERENCE_BYTES * Schema(worker.boundary.reply).spills

@@ -15,7 +15,7 @@ from weir.actors import AgentStopped, Models, Text, llm
 from weir.actors.patterns import planner
 from weir.actors.testing import Call, ScriptedModel
 from weir.actors.toolkit import WebBrowser
-from weir.actors.toolkit._logins import load_logins, save_logins
+from weir.actors.toolkit._browser.logins import load_logins, save_logins
 from weir.bus import Actor, Boundary, Bus, Message, Secret
 from weir.bus.errors import ConfigError
 from weir.shopsite import Shop, shop_bus, simulated_model

@@ -7,7 +7,7 @@ from typing import Any
 
 from weir.bus.errors import ConfigError
 
-from ._root import write_whole
+from .._root import write_whole
 
 _KEYS = {"cookies": ("name", "domain", "path"), "origins": ("origin",)}
 _SAVING = threading.Lock()

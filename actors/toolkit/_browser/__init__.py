@@ -1,0 +1,1 @@
+"""Tools that drive a real browser. They know nothing of any site."""

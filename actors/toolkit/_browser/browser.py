@@ -1,0 +1,220 @@
+"""A browser as a source of tools: its options, and the course of one call."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from weir.bus import Context, Resource
+from weir.bus.errors import ConfigError
+from weir.bus.lowlevel import clip
+
+from ..._limits import require_positive
+from ..._tools.convert import tool
+from ..._tools.read_artifact import store
+from ..._tools.results import ToolFailed
+from ..._tools.toolbox import Listed, Listing, ToolSource
+from .acting import answering, follow, perform
+from .chromium import launch
+from .commits import Commit, Rule, name_pattern
+from .committing import Committer
+from .gestures import Gesture, Hands
+from .origins import checked
+from .profile import Profile
+from .reading import Reading
+from .tools import Show, Tools
+from .view import View
+from .window import MOMENT_S, Window
+
+_LEAST_VIEW_BYTES = 1_000
+_NOTES = """\
+Browser: elements have a [ref=…], which holds until the tab leaves the page. After an action on \
+the same page you get only what changed. After a failure, the turn's later calls do not run."""
+
+
+class WebBrowser(ToolSource):
+    """Tools that read and work web pages in Chromium, on any site.
+
+    Each session has its own cookies, and each lane its own tabs. No request reaches an origin
+    outside `origins`. `logins` is a file that cookies are loaded from and saved to. Either can be a
+    function of the context. A model is shown about `view_bytes` of a page, and can open the rest.
+    A page over `max_bytes` is also kept whole, as an artifact.
+
+    `commits` says what cannot be undone, and on what terms it may be done. `irreversible="pay"` is
+    short for `Commit(control="pay")`. `secrets` has, by the name of each secret that may be typed,
+    the origins at which it may. Without it, any secret may be typed at any of the `origins`.
+    """
+
+    def __init__(
+        self,
+        origins: Sequence[str] | Callable[[Context], Sequence[str]],
+        *,
+        logins: str | os.PathLike[str] | Callable[[Context], Path] | None = None,
+        irreversible: str | None = None,
+        max_bytes: int = 16_000,
+        timeout: float = 15.0,
+        headless: bool = True,
+        executable: str | None = None,
+        commits: Sequence[Commit] = (),
+        secrets: Mapping[str, Sequence[str]] | None = None,
+        view_bytes: int = 4_000,
+    ) -> None:
+        require_positive("timeout", timeout, whole=False, of="The browser")
+        require_positive("view_bytes", view_bytes, of="The browser")
+        require_positive("max_bytes", max_bytes, of="The browser")
+        if view_bytes < _LEAST_VIEW_BYTES or view_bytes > max(max_bytes, 4_000):
+            problem = (
+                f"view_bytes is {view_bytes}. Use {_LEAST_VIEW_BYTES} to max_bytes={max_bytes}."
+            )
+            raise ConfigError(problem, setting="view_bytes")
+        self._rules, self._secrets = _rules_of(commits, irreversible), _secrets_of(secrets)
+        self._origins = origins if callable(origins) else self._checked(origins)
+        self._logins, self._timeout, self._max_bytes = logins, timeout, max_bytes
+        self._view_bytes = max(min(view_bytes, max_bytes * 3 // 4), _LEAST_VIEW_BYTES)
+        self._scopes = [name for rule in self._rules for name in rule.policy.scopes]
+        by_request = self._is_requested if any(r.names_a_request for r in self._rules) else None
+        chromium = partial(launch, executable, headless, by_request)
+        self._chromium = Resource("Chromium", chromium, shared=True)
+        profile = partial(Profile, self._rules, min(self._view_bytes // 10, 400))
+        self._profile = Resource("The browser's tabs", profile)  # journals have this name
+        # Once the user has said what commits, all else is safe to do again.
+        acts: Any = {"effect": "idempotent"} if commits else {}
+        tools = Tools(self._run)
+        self._tools = [
+            replace(tool(method, spill=True, max_bytes=max_bytes, **effect), series=self._profile)
+            for methods, effect in ((tools.reads, {"effect": "read_only"}), (tools.acts, acts))
+            for method in methods
+        ]
+
+    async def where(self, ctx: Context) -> str:
+        """The page that this lane's tab is on, for a planner's `locate` to give each executor."""
+        window = await self._window(ctx)
+        url, page = clip(ctx.redact(window.page.url), 300), "(it does not answer)."
+        with anyio.move_on_after(MOMENT_S), suppress(Exception):
+            reading = await window.read(ctx.redact)
+            window.view, window.viewer = View(self._view_bytes), None
+            page = f"({clip(reading.title, 160)})."
+            page += f"\n{window.view.page(reading)}" * bool(reading.lines)
+        return f"The tab is at {url} {page}"
+
+    async def _list(self, ctx: Context) -> Listing:
+        return Listing([Listed(each) for each in self._tools], _NOTES)
+
+    async def _run(self, ctx: Context, gestures: Sequence[Gesture], show: Show, find: str) -> str:
+        window, profile = await self._window(ctx), await ctx.use(self._profile)
+        hands, view = Hands(window, ctx, self._timeout, self._secrets), self._view(window, ctx)
+        commits: list[str] = []
+        try:
+            if self._rules:
+                commits = await Committer(hands, profile).run(gestures)
+            else:
+                for gesture in gestures:
+                    await perform(gesture, hands)
+                if not gestures:
+                    await follow(None, hands)
+            async with answering(hands):
+                reading = await window.read(ctx.redact, find)
+                is_new = not view.has_seen(reading)
+                shown = await show(view, reading, hands)
+                if self._rules:  # so that a commit can be reached again, even after a kill
+                    await profile.save_logins()
+        except ToolFailed as error:
+            told = [clip(ctx.redact(str(error)), 1_500), *commits, *_take_notes(window, ctx)]
+            raise ToolFailed("\n".join(told)) from None
+        finally:
+            window.dialog_answer = False
+        heading = f"{clip(reading.title, 200)} | {clip(reading.url, 400)}"
+        notes = [*commits, *_take_notes(window, ctx), *_state_of(window, reading, ctx)]
+        whole = self._whole(reading, ctx) if is_new and view.has_seen(reading) else []
+        return "\n".join([heading, *notes, shown, *whole])
+
+    def _view(self, window: Window, ctx: Context) -> View:
+        """Another agent in the same lane has not seen what the last one has."""
+        agent = ctx.path.rpartition("/tool ")[0]
+        if window.view is None or window.viewer not in (None, agent):
+            window.view = View(self._view_bytes)
+        window.viewer = agent
+        return window.view
+
+    def _whole(self, reading: Reading, ctx: Context) -> list[str]:
+        text = "\n".join(line.text for line in reading.lines)
+        long = clip(text, self._max_bytes) is not text
+        stored = long and store(text, ctx, evictable=True)
+        return [f"[The whole page is artifact {stored.id}]"] if stored else []
+
+    async def _window(self, ctx: Context) -> Window:
+        if not (chromium := await ctx.use(self._chromium)).browser.is_connected():
+            ctx.discard(self._chromium, chromium)
+            chromium = await ctx.use(self._chromium)
+        origins = self._checked(self._origins(ctx)) if callable(self._origins) else self._origins
+        logins = self._logins(ctx) if callable(self._logins) else self._logins
+        profile = await ctx.use(self._profile)
+        return await profile.window(
+            ctx.lane, chromium, origins, Path(logins) if logins else None, self._timeout
+        )
+
+    def _checked(self, origins: Sequence[str]) -> list[str]:
+        """A commit at an origin that cannot be reached is a slip, and would guard nothing."""
+        allowed = checked(origins)
+        for rule in self._rules:
+            if rule.origin and rule.origin not in allowed:
+                problem = (
+                    f"The commit {rule.name!r} is at none of the origins: {', '.join(allowed)}."
+                )
+                raise ConfigError(problem, setting="commits")
+        return allowed
+
+    def _is_requested(self, method: str, url: str) -> bool:
+        return any(rule.is_requested(method, url) for rule in self._rules)
+
+
+def _rules_of(commits: Sequence[Commit], irreversible: str | None) -> list[Rule]:
+    if not (isinstance(commits, Sequence) and all(isinstance(each, Commit) for each in commits)):
+        problem = "commits is a list, as in commits=[Commit(control='place order')]."
+        raise ConfigError(problem, setting="commits")
+    rules = [Rule(commit) for commit in commits]
+    if irreversible:
+        name_pattern(irreversible, "irreversible")
+        rules.append(Rule(Commit(control=irreversible)))
+    names = [rule.name for rule in rules]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise ConfigError(f"Two commits are for {twice!r}. Make them one.", setting="commits")
+    return rules
+
+
+def _secrets_of(secrets: Mapping[str, Sequence[str]] | None) -> dict[str, list[str]] | None:
+    if secrets is None:
+        return None
+    if not (isinstance(secrets, Mapping) and all(re.fullmatch(r"\w+", str(n)) for n in secrets)):
+        raise ConfigError(
+            "secrets has the origins for each secret, by the name of its field, as in "
+            "secrets={'password': ['https://example.com']}.",
+            setting="secrets",
+        )
+    return {name: checked(origins, "secrets") for name, origins in secrets.items()}
+
+
+def _take_notes(window: Window, ctx: Context) -> list[str]:
+    notes = [clip(ctx.redact(note), 400) for note in window.notes]
+    window.notes.clear()
+    return notes
+
+
+def _state_of(window: Window, reading: Reading, ctx: Context) -> list[str]:
+    tabs = (
+        f"{number} {'(this one)' if tab is window.page else clip(ctx.redact(tab.url), 80)}"
+        for number, tab in enumerate(window.tabs, 1)
+    )
+    facts = {
+        f"The site answered {reading.status}.": reading.status >= 400,
+        "The page is still loading. To wait for something, use find.": not window.is_settled,
+        "The page is too long to be read to its end.": reading.cut,
+        f"Tabs: {', '.join(tabs)}": len(window.tabs) > 1,
+    }
+    return [fact for fact, holds in facts.items() if holds]

@@ -1,0 +1,169 @@
+"""A tool's gestures where some of them can commit, with each commit as a step of its own.
+
+What the guard has stopped is recorded first. A turn that is run again, after a wait for a person or
+after a crash, then asks for the very same commit, whatever has become of the page.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+
+from weir.bus import Context
+from weir.bus.errors import ConfigError
+from weir.bus.lowlevel import clip
+
+from ..._replies import as_text
+from ..._tools.policy import PendingCall, Prepared
+from ..._tools.results import ToolFailed, not_run
+from .acting import answering, follow, perform
+from .commits import NotCommitted, Rule
+from .gestures import Gesture, Hands
+from .guard import Stopped
+from .profile import Profile
+from .sending import send
+from .submissions import Submission
+from .trail import Move, retrace
+
+_MAX_COMMITS = 4
+
+
+class Pending(msgspec.Struct, frozen=True):
+    """A stopped commit as a journal holds it. It has no cookie, header, token or secret."""
+
+    id: str
+    rule: str
+    submission: Submission
+    start: str
+    moves: list[Move]
+    profile: str
+    has_cookies: bool
+
+
+class Committer:
+    def __init__(self, hands: Hands, profile: Profile) -> None:
+        self._hands, self._profile, self._trail = hands, profile, profile.trails[hands.window]
+        self._window, self._guard = hands.window, hands.window.guard
+
+    async def run(self, gestures: Sequence[Gesture]) -> list[str]:
+        """Returns a line for each commit."""
+        told: list[str] = []
+        pending = await self._observe("act", partial(self._act, gestures))
+        try:
+            while pending and len(told) < _MAX_COMMITS:
+                told.append(await self._commit(pending))
+                pending = await self._observe("settle", partial(self._after, pending))
+            if pending:
+                raise ToolFailed(
+                    f"One action can commit {_MAX_COMMITS} times. The next was stopped."
+                )
+        except Exception:  # but not when the turn is parked, since the request can then wait too
+            await self._guard.drop()
+            raise
+        return told
+
+    async def _observe(self, name: str, work: Callable[[], Awaitable[None]]) -> Pending | None:
+        async def observe(_: Context) -> Pending | None:
+            await work()
+            return await self._pending()
+
+        return await self._hands.ctx.step(name, observe, effect="read_only")
+
+    async def _act(self, gestures: Sequence[Gesture]) -> None:
+        if self._guard.stopped and self._guard.stopped.reported:
+            await self._guard.drop()  # another turn has the tab now, and will find the way again
+        left = list(gestures)
+        if not left:
+            await follow(None, self._hands)
+        while left and not self._guard.stopped:
+            await self._perform(left.pop(0))
+        if left:
+            self._window.notes.append("A commit came first, so not all that you asked was done.")
+
+    async def _perform(self, gesture: Gesture) -> None:
+        with self._window.until_a_commit_is_held():
+            async with answering(self._hands):
+                self._trail.add(gesture, await self._window.read(self._hands.ctx.redact))
+        try:
+            await perform(gesture, self._hands)
+        except ToolFailed:
+            self._trail.take_back()
+            raise
+
+    async def _after(self, done: Pending) -> None:
+        if self._guard.stopped and self._guard.stopped.id == done.id:  # it had been done before
+            await self._guard.drop()
+
+    async def _pending(self) -> Pending | None:
+        if not (stopped := self._guard.stopped):
+            return None
+        stopped.reported, trail, profile = True, self._trail, self._profile
+        start, moves = trail.url, trail.moves
+        trail.take_back()
+        submission, has_cookies = stopped.submission, await profile.has_cookies()
+        return self._hands.ctx.redact(
+            Pending(
+                stopped.id, stopped.rule.name, submission, start, moves, profile.id, has_cookies
+            )
+        )
+
+    async def _commit(self, pending: Pending) -> str:
+        ctx, rules = self._hands.ctx, self._guard.addresses.rules
+        if not (rule := next((each for each in rules if each.name == pending.rule), None)):
+            raise ConfigError(
+                f"The browser no longer has the commit {pending.rule!r}. Put it back."
+            )
+        shown = msgspec.structs.asdict(pending.submission)
+        prepared = Prepared(shown, (), partial(self._send, pending, rule))
+
+        async def unchanged() -> Prepared:
+            return prepared
+
+        terms = rule.policy.terms(rule.name, PendingCall(unchanged, prepared, ctx), _as_text)
+        earlier: list[str] = []
+        result: str = await ctx.step(
+            "commit", prepared.work, **terms, returns=str, on_repeat=earlier.append
+        )
+        if earlier:
+            return f"{not_run(clip(earlier[0], 300))}\nIts result was: {result}"
+        return f"Committed: {result}"
+
+    async def _send(self, pending: Pending, rule: Rule, ctx: Context) -> str:
+        hands, summary = self._hands, pending.submission.summary
+        ctx.describe(summary)
+        hands.window.dialog_answer = pending.moves[-1].gesture.confirm if pending.moves else False
+        stopped = self._guard.stopped
+        if not (stopped and stopped.id == pending.id and await send(stopped, hands)):
+            await self._guard.drop()
+            if not await send(await self._reach_again(pending), hands):
+                raise NotCommitted("The page gave up its request, so nothing was sent.")
+        with suppress(ToolFailed), self._window.until_a_commit_is_held():
+            if not self._guard.stopped:
+                async with answering(hands):
+                    page = await self._window.read(ctx.redact)
+                summary += f", which led to {clip(page.title, 100)} | {clip(page.url, 200)}"
+        return summary
+
+    async def _reach_again(self, pending: Pending) -> Stopped:
+        profile = self._profile
+        if pending.has_cookies and pending.profile != profile.id and not profile.logins:
+            why = "its cookies were lost. They outlast a restart only if the browser has `logins`"
+        else:
+            try:
+                why = await retrace(pending.start, pending.moves, self._hands)
+            except ToolFailed as error:
+                why = f"doing its steps again failed: {str(error).rstrip('.')}"
+        if (stopped := self._guard.stopped) and not why:
+            why = self._hands.ctx.redact(stopped.submission).difference_from(pending.submission)
+            if not why:
+                return stopped
+        # Raised out here, so that a timeout on the way is not taken for the commit's own.
+        raise NotCommitted(
+            f"Nothing was sent. The page was closed while this waited, and {clip(why, 400)}. "
+            "Look at the page, and commit again if it is still right."
+        )
+
+
+def _as_text(found: object, ctx: Context) -> str:
+    return as_text(ctx.hide_pins(found))

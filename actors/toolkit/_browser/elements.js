@@ -1,0 +1,173 @@
+// What an element is called, what it holds, and whether a pointer can reach it.
+
+const ROLES = new Set(
+  `button checkbox combobox link menuitem menuitemcheckbox menuitemradio option radio searchbox
+  slider spinbutton switch tab textbox treeitem`.split(/\s+/),
+);
+const TYPED_IN = new Set(["combobox", "searchbox", "slider", "spinbutton", "textbox"]);
+const INPUT_ROLES = {
+  button: "button", checkbox: "checkbox", file: "file", image: "button", number: "spinbutton",
+  radio: "radio", range: "slider", reset: "button", search: "searchbox", submit: "button",
+}; // prettier-ignore
+const UNSEEN = new Set(["script", "style", "template", "noscript", "head", "title", "desc", "defs"]);
+const POINTS = [[0.5, 0.5], [0.15, 0.15], [0.85, 0.15], [0.15, 0.85], [0.85, 0.85]]; // prettier-ignore
+
+const squeezed = (text) => (text ?? "").replace(/\s+/g, " ").trim();
+// Until a line is whole, a NUL stands for "[ref=", so that a page's text cannot pose as a control.
+const inert = (text) => text.replaceAll("\0", "").toWellFormed();
+const withRefs = (text) => text.replaceAll("[ref=", "[ref =").replaceAll("\0", "[ref=");
+const quoted = (text) => JSON.stringify(inert(text));
+const isShown = (element) => element.checkVisibility({ visibilityProperty: true });
+const isInline = (style) => /^(inline|contents|ruby)/.test(style.display);
+// A form's own properties are hidden by fields of the same name, such as "action" or "id".
+const attribute = (element, name) => Element.prototype.getAttribute.call(element, name);
+
+function childrenOf(element) {
+  const slotted = element.assignedNodes?.() ?? [];
+  return slotted.length ? slotted : (element.shadowRoot ?? element).childNodes;
+}
+
+function roleOf(element) {
+  const tag = element.localName;
+  if (tag === "input") return INPUT_ROLES[element.type] ?? "textbox";
+  if (tag === "select") return element.multiple ? "listbox" : "combobox";
+  if (ROLES.has(attribute(element, "role"))) return attribute(element, "role");
+  if (tag === "a" && attribute(element, "href") !== null) return "link";
+  if (tag === "button" || tag === "summary") return "button";
+  const editor = element.isContentEditable && !element.parentElement?.isContentEditable;
+  return tag === "textarea" || editor ? "textbox" : "";
+}
+
+/** The words that a reader sees in it, without the values of any fields. */
+function wordsIn(node) {
+  if (node.nodeType === Node.TEXT_NODE) return node.data;
+  if (node.nodeType !== Node.ELEMENT_NODE || UNSEEN.has(node.localName)) return "";
+  const style = getComputedStyle(node);
+  if (style.display === "none" || node.matches("select, textarea")) return "";
+  const words = Array.from(childrenOf(node), wordsIn).join("");
+  if (words.trim()) return isInline(style) ? words : ` ${words} `;
+  return ` ${attribute(node, "alt") ?? attribute(node, "aria-label") ?? ""} `;
+}
+
+/** All that it goes by, with the one that a screen reader would say first. */
+function namesOf(element, role) {
+  const root = element.getRootNode();
+  const labellers = (attribute(element, "aria-labelledby") ?? "").split(/\s+/);
+  const pressed = element.localName === "input" && role === "button";
+  const names = [
+    labellers.map((id) => root.getElementById(id)?.textContent ?? "").join(" "),
+    attribute(element, "aria-label"),
+    Array.from(element.labels ?? [], wordsIn).join(" "),
+    TYPED_IN.has(role) ? "" : wordsIn(element),
+    pressed ? element.value || (element.type === "image" ? "" : element.type) : "",
+    attribute(element, "title"),
+    attribute(element, "placeholder"),
+  ];
+  return [...new Set(names.map(squeezed).filter(Boolean))];
+}
+
+/** For an icon or a field with no name, the best clue that its markup gives. */
+function clueTo(element) {
+  const icon = element.querySelector("[class]");
+  const clues = ["name", "href", "class", "id", "fill"].map((name) => attribute(element, name));
+  const clue = [icon && attribute(icon, "class"), ...clues].find((each) => each && each !== "#");
+  return inert(squeezed(clue ?? element.localName).slice(0, 60));
+}
+
+function valueOf(element, role) {
+  if (element.type === "password") return "•".repeat(element.value ? 6 : 0);
+  if (element.type === "file") return Array.from(element.files, (file) => file.name).join(", ");
+  if (!TYPED_IN.has(role)) return "";
+  const announced = attribute(element, "aria-valuetext") ?? attribute(element, "aria-valuenow");
+  return String(element.value ?? announced ?? element.innerText).trim();
+}
+
+const isDisabled = (element) =>
+  element.matches(":disabled") || Boolean(element.closest("[aria-disabled=true]"));
+const isChecked = (element) => element.checked === true || element.ariaChecked === "true";
+
+function statesOf(element) {
+  const open = element.localName === "summary" && element.parentElement.open;
+  const expanded = element.localName === "summary" ? String(open) : element.ariaExpanded;
+  const states = [
+    /^(date|time|month|week|color|password)/.test(element.type ?? "") && element.type,
+    element.type === "range" && `${element.min || 0} to ${element.max || 100}`,
+    isChecked(element) && "checked",
+    (element.ariaSelected === "true" || element.ariaPressed === "true") && "selected",
+    { true: "expanded", false: "collapsed" }[expanded],
+    element.required === true && "required",
+    element.readOnly === true && "read-only",
+    isDisabled(element) && "disabled",
+    element.matches(":user-invalid")
+      ? `invalid: ${inert(element.validationMessage)}`
+      : element.ariaInvalid === "true" && "invalid",
+  ];
+  return states.filter(Boolean);
+}
+
+/** Where a pointer would land on it or on its label, from its corner, or else what is in the way. */
+function aim(element) {
+  const parts = [element, ...(element.labels ?? []), ...Array.from(element.children).slice(0, 5)];
+  let cover = null;
+  for (const scrolled of [false, true]) {
+    for (const part of parts) {
+      if (scrolled) part.scrollIntoView({ block: "center", inline: "center", behavior: "instant" });
+      for (const box of part.getClientRects()) {
+        for (const [across, down] of box.width && box.height ? POINTS : []) {
+          const [x, y] = [box.left + box.width * across, box.top + box.height * down];
+          const hit = part.getRootNode().elementFromPoint(x, y);
+          // A link inside a label, or a button inside a row, would take the click for itself.
+          const taker = hit?.closest("a[href], button");
+          const diverted = taker && taker !== element && part.contains(taker);
+          if (hit && part.contains(hit) && !(diverted && !scrolled)) {
+            const whole = part.getBoundingClientRect();
+            return { part, x: x - whole.left - part.clientLeft, y: y - whole.top - part.clientTop };
+          }
+          cover = scrolled && hit && !hit.contains(part) ? hit : cover;
+        }
+      }
+    }
+  }
+  return { cover };
+}
+
+function describeCover(cover) {
+  let named = cover.closest("dialog, [role=dialog], [role=alertdialog]") ?? cover;
+  if (!squeezed(wordsIn(named))) named = document.querySelector("dialog[open]") ?? named;
+  const words = squeezed(wordsIn(named));
+  return `<${named.localName}> ${words ? quoted(words) : `(${clueTo(named)})`}`;
+}
+
+/** What an action needs to know of it. Both `pointing` and `typing` prepare it for that. */
+function inspect(ref, { pointing, typing }) {
+  const element = elementOf(ref);
+  if (!element) return null;
+  const role = roleOf(element);
+  const facts = {
+    role,
+    name: namesOf(element, role)[0] ?? "",
+    type: element.localName === "input" ? element.type : element.localName,
+    checked: isChecked(element),
+    options: Array.from(element.localName === "select" ? element.options : [], (option) => [
+      squeezed(option.label).toWellFormed(),
+      option.value.toWellFormed(),
+      option.matches(":disabled"),
+    ]),
+    problem: isDisabled(element) ? "is disabled" : "",
+  };
+  if (pointing) {
+    const { part, x, y, cover } = aim(element);
+    facts.point = part && { x, y };
+    aimedAt = part;
+    if (!part) facts.problem ||= cover ? `is covered by ${describeCover(cover)}` : "is not visible";
+  }
+  if (typing) {
+    element.focus();
+    if (element.readOnly) facts.problem ||= "is read-only";
+    // Keys would go to whatever else has the focus.
+    if (!element.matches(":focus")) facts.problem ||= "is hidden, or behind a dialog";
+  }
+  return facts;
+}
+
+let aimedAt = null;
