@@ -39,7 +39,7 @@ class Hold:
 
 
 class Chromium:
-    """`commits(method, url)` tells the requests that a redirect may not lead to."""
+    """`commits(method, url)` tells the requests that can leave only by being held and released."""
 
     def __init__(
         self, browser: "Browser", downloads: Path, commits: Callable[[str, str], bool] | None
@@ -50,7 +50,7 @@ class Chromium:
         self._released: deque[str] = deque(maxlen=1_000)
 
     async def intercept(self) -> None:
-        """This comes after Playwright's routes, and unlike them it also sees redirects."""
+        """This comes after Playwright's routes, and also sees what they miss, such as redirects."""
         self._devtools = await self.browser.new_browser_cdp_session()
         self._devtools.on("Fetch.requestPaused", self._paused)
         pattern = "*" if self._commits else f"*://{_NOWHERE}/*"
@@ -78,13 +78,13 @@ class Chromium:
 
     async def _paused(self, event: dict[str, Any]) -> None:
         method, url = event["request"]["method"], event["request"]["url"]
-        follows = "redirectedRequestId" in event and event.get("networkId") not in self._released
+        unapproved = event.get("networkId") not in self._released
         if hold := self._holds.get(url):
             hold.paused = event
             hold.arrived.set()
         elif url.split("/")[2:3] == [_NOWHERE]:
             await self._answer("failRequest", event, errorReason="Aborted")
-        elif follows and self._commits and self._commits(method, url):
+        elif unapproved and self._commits and self._commits(method, url):
             await self._answer("failRequest", event, errorReason="BlockedByClient")
         else:
             await self._answer("continueRequest", event)

@@ -81,6 +81,10 @@ class Rule:
         return self._request.origin if self._request else None
 
     @property
+    def has_terms(self) -> bool:
+        return bool(self.policy.approval or self.policy.once)
+
+    @property
     def names_a_request(self) -> bool:
         return self._request is not None
 

@@ -102,6 +102,7 @@ class Guard:
         self._reading = Reading()
         self._controls: dict[str, Rule] = {}
         self._forms: dict[tuple[object, ...], Rule] = {}
+        self._scripted: tuple[Rule, Page, str] | None = None
 
     async def arm(self, page: "Page", reading: Reading) -> None:
         """Guard the committing controls of this page, and the addresses that they lead to."""
@@ -109,7 +110,8 @@ class Guard:
 
         if reading.document != self._reading.document:
             self.pressed = None
-        had_some, self._reading, self._controls, self._forms = self._controls, reading, {}, {}
+        had_some, self._reading = bool(self._controls), reading
+        self._controls, self._forms, self._scripted = {}, {}, None
         for ref, control in reading.controls.items():
             rules = (rule for rule in self.addresses.rules if rule.is_named(control.names))
             if rule := next(rules, None):
@@ -119,6 +121,8 @@ class Guard:
                     self._forms[_key("POST", control.posts)[:3]] = rule
                 elif _leads_away(control.address, page):
                     self.addresses.learn(rule, "GET", control.address)
+                elif rule.has_terms and not rule.names_a_request:
+                    self._scripted = rule, page, page.url
         for frame in page.frames if self._controls or had_some else ():
             with suppress(Error):  # it has gone, and its controls with it
                 await call(frame, "guard", list(self._controls))
@@ -152,10 +156,14 @@ class Guard:
         method, url, rule = request.method, request.url, self._rule_for(request)
         if rule is None and self.rehearsing and method not in SAFE_METHODS:
             await route.abort("aborted")
-        elif rule is None or (self.permit and self.permit.use(rule, method, url)):
-            if self.permit and (rule or _writes(request)):
+        elif rule is None:
+            if self.permit and _writes(request):
                 self.permit.sent.append(request)
             await route.continue_()
+        elif self.permit and self.permit.use(rule, method, url):
+            self.permit.sent.append(request)
+            await route.continue_(url=(hold := self._chromium.hold(url)).detour)
+            await self._chromium.release(hold)
         elif self.stopped:
             self._note(f"The page also tried to send {method} {url}, which was stopped.")
             await route.abort("aborted")
@@ -179,7 +187,14 @@ class Guard:
         if self.pressed and _writes(request):
             return self.pressed[0]
         on_this_page = self._forms.get(_key(method, url)[:3])
-        return self.addresses.rule_for(method, url) or on_this_page
+        return self.addresses.rule_for(method, url) or on_this_page or self._suspected(request)
+
+    def _suspected(self, request: "Request") -> Rule | None:
+        """Where only a script knows a control's request, any write from its page may be that."""
+        if not self._scripted or self.permit or not _writes(request):
+            return None
+        rule, page, url = self._scripted
+        return rule if page.url == url else None
 
     def _submission(self, request: str, control: str, fields: dict[str, object]) -> Submission:
         return Submission(request, control, fields, self._reading.url, text_of_page(self._reading))
