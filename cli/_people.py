@@ -3,8 +3,9 @@
 import getpass
 import json
 import os
+import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -24,6 +25,9 @@ ReadLine = Callable[[str], str | None]
 _HEADINGS = {"approval": "Approve?", "question": "Question:", "doubt": "Did this take effect?"}
 _YES_OR_NO = {"y": True, "yes": True, "n": False, "no": False}
 _MAX_TRIES = 5
+_SHORT_CHARS = 100
+_MAX_DEPTH = 3
+_PLAIN_NAME = re.compile(r"[\w.-]+")
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ def shown(question: Question) -> Text:
         one_line(question.subject, "bold"),
         plain(f"  (from {question.actor})", "dim"),
     )
-    lines = [] if question.input in (None, {}) else [as_text(question.input)]
+    lines = [] if question.input in (None, {}) else _input_lines(question.input)
     lines += [question.details, question.problem]
     if question.schema:
         lines.append(f"The answer is {_shape(question.schema, question.schema)}.")
@@ -55,6 +59,38 @@ def shown(question: Question) -> Text:
     for line in "\n".join(filter(None, lines)).splitlines():
         text += plain(f"\n  │ {line}")
     return text
+
+
+def _input_lines(input: object) -> list[str]:
+    """All of it, since it is what the person agrees to."""
+    text = as_text(input)
+    is_short = len(text) <= _SHORT_CHARS and "\\n" not in text
+    return list(_fields(input)) if isinstance(input, dict) and not is_short else [text]
+
+
+def _fields(fields: Mapping[str, object], depth: int = 0) -> Iterator[str]:
+    """A field to a line. The lines of a text are marked, so that none can pass for a field."""
+    indent = "  " * depth
+    for key, value in sorted(fields.items(), key=lambda field: _is_a_block(field[1])):
+        label = f"{indent}{key if _PLAIN_NAME.fullmatch(str(key)) else _json(key)}:"
+        if isinstance(value, dict) and value and depth < _MAX_DEPTH:
+            yield label
+            yield from _fields(value, depth + 1)
+        elif isinstance(value, str) and "\n" in value:
+            yield label
+            yield from (f"{indent}  > {line}" for line in value.splitlines())
+        else:
+            yield f"{label} {_json(value)}"
+
+
+def _is_a_block(value: object) -> bool:
+    return isinstance(value, dict) or (isinstance(value, str) and "\n" in value)
+
+
+def _json(value: object) -> str:
+    """On one line, even if it holds one of Unicode's own line breaks."""
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return re.sub("[\x85\u2028\u2029]", lambda match: json.dumps(match[0])[1:-1], text)
 
 
 def how_to_answer(question: Question, journal: str | None) -> Text:
@@ -108,7 +144,7 @@ def _shape(schema: Mapping[str, Any], whole: Mapping[str, Any], depth: int = 0) 
         case {"$ref": str(reference)}:
             return inner(whole["$defs"][reference.rpartition("/")[2]])
         case {"enum": list(values)}:
-            return " | ".join(json.dumps(value, ensure_ascii=False) for value in values)
+            return " | ".join(map(_json, values))
         case {"anyOf": list(options)}:
             return " | ".join(map(inner, options))
         case {"properties": dict(fields)}:
