@@ -44,6 +44,8 @@ class Account:
     orders: list[Order] = field(default_factory=list)
     applied: set[str] = field(default_factory=set)
     """The keys of the changes made to the cart, so that a repeat changes nothing."""
+    port: int = 0
+    """Where its website is served, once it has been."""
 
 
 class Shop:

@@ -1,13 +1,18 @@
 """One session's shop as a real website, on a loopback port of its own."""
 
+import os
 import threading
-from collections.abc import Callable
+from collections.abc import Mapping
 from html import escape
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import TCPServer
 from typing import Any
 from urllib.parse import parse_qsl
 
+from weir.bus.errors import ConfigError
+
 from ._browser import Tab
+from ._catalog import CATALOG
 from ._pages import Page, navigation
 from ._shop import Shop, ShopError
 
@@ -18,19 +23,32 @@ _NAVIGATION = "".join(
 
 
 class Website(ThreadingHTTPServer):
-    """`terms` gives the price limit and the path that an order is placed under."""
+    """`terms` are the price limit and the path that the next order is placed under.
+
+    A shop keeps its first port, because a tab and a waiting order remember their address.
+    """
+
+    allow_reuse_address = os.name == "posix"  # on Windows it would share a port that is in use
 
     def __init__(self, shop: Shop) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
-        self.terms: Callable[[], tuple[float | None, str]] = lambda: (None, "")
+        with shop._changing() as account:
+            try:
+                super().__init__(("127.0.0.1", account.port), _Handler)
+            except OSError as error:
+                raise ConfigError(
+                    f"This session's shop cannot be served on its port, {account.port}: "
+                    f"{error.strerror}. End the program that has the port, which may be an "
+                    "earlier weir command, and try again."
+                ) from None
+            account.port = self.server_address[1]
+        self.url = f"http://127.0.0.1:{account.port}"
+        self.terms: tuple[float | None, str] = None, ""
         self.shop = shop
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def server_bind(self) -> None:
-        self.socket.bind(self.server_address)  # without the base class's look-up of a host name
-        self.server_address = self.socket.getsockname()
+        TCPServer.server_bind(self)  # without an HTTP server's look-up of its host name
 
     def close(self) -> None:
         self.shutdown()
@@ -67,10 +85,13 @@ class _Handler(BaseHTTPRequestHandler):
                 if "quantity" in form:
                     tab.fill("quantity", form["quantity"])
                 if "button" in form:
-                    shown = tab.click(form["button"], *site.terms())
-            status, page = 200, _html(shown.partition("\n")[0].rpartition(" | ")[0], tab.page)
+                    if lines_in(form) != (tab.page.order_form or {}):
+                        raise ShopError("Not ordered: the cart has changed. Check out again.")
+                    shown = tab.click(form["button"], *site.terms, form.get("reference", ""))
+                title = shown.partition("\n")[0].rpartition(" | ")[0]
+                status, page = 200, _html(title, tab.page, _order_fields(tab.page, site.shop))
         except ShopError as error:
-            status, page = 409 if form else 404, _html(f"Sorry. {error}", Page("/", ""))
+            status, page = 409 if form else 404, _html(f"Sorry. {error}", Page("/", ""), {})
         self.send_response(status)
         self.send_header("Content-Type", "text/html; charset=utf-8")
         self.end_headers()
@@ -78,11 +99,22 @@ class _Handler(BaseHTTPRequestHandler):
         return None
 
 
-def _html(title: str, page: Page) -> str:
+def lines_in(fields: Mapping[str, str]) -> dict[str, int]:
+    """What the fields of an order's form ask for."""
+    return {sku: int(n) for sku, n in fields.items() if sku in CATALOG and n.isdecimal()}
+
+
+def _order_fields(page: Page, shop: Shop) -> dict[str, object]:
+    """The order keeps its form's reference, which is the same on each load until one is placed."""
+    return {"reference": f"R{len(shop.orders) + 1}", **page.order_form} if page.order_form else {}
+
+
+def _html(title: str, page: Page, hidden: Mapping[str, object]) -> str:
     def element(line: str) -> str:
         ref, _, label = line.removeprefix("[").partition("] ")
         if ref in page.links:
-            return f'<a href="{escape(page.links[ref])}">{escape(label)}</a>'
+            number = "" if ref == "checkout" else f"{ref}: "
+            return f'<a href="{escape(page.links[ref])}">{escape(number + label)}</a>'
         if ref in page.buttons:
             return f'<button name="button" value="{escape(ref)}">{escape(label)}</button>'
         if ref == "quantity":
@@ -90,6 +122,7 @@ def _html(title: str, page: Page) -> str:
         return escape(line)
 
     body = "".join(f"<p>{element(line)}</p>" for line in page.lines)
+    body += "".join(f'<input type="hidden" name="{n}" value="{v}">' for n, v in hidden.items())
     return (
         f'<!doctype html><html lang="en"><title>{escape(title)}</title>'
         '<link rel="icon" href="data:,">'

@@ -1,21 +1,21 @@
 """The planner and the loop, with general browser tools in place of the shop's own."""
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
 import anyio
 
-from weir.actors import Text
+from weir.actors import Dep, Text
 from weir.actors.patterns import loop
-from weir.actors.toolkit import WebBrowser
-from weir.bus import Actor, Context
+from weir.actors.toolkit import Commit, WebBrowser
+from weir.bus import Actor, Approval, Context
 from weir.bus.errors import ConfigError
 
-from .._shop import Shop
+from .._shop import Shop, to_approve
 from .._shop_file import shop_of
-from .._website import Website
+from .._website import Website, lines_in
 from .parts import LONG_TASKS, check_claim
 from .planner import planner_app
 
@@ -36,8 +36,27 @@ async def open_website(
         await anyio.to_thread.run_sync(site.close)
 
 
+def _what_it_would_order(submission: Mapping[str, Any], ctx: Context) -> str | None:
+    # Only the demo's site needs this: a click cannot carry a pin, and this runs just before it.
+    ctx.dep(Website).terms = ctx.pins.get("max_price"), ctx.path
+    return to_approve(lines_in(submission["fields"]), ctx.pins.get("approve_over"))
+
+
+async def _find_the_order(fields: dict[str, Any], shop: Dep[Shop]) -> str | None:
+    order = shop.order_with(fields["reference"])
+    return order.placed if order else None
+
+
+_ORDERING = Commit(
+    control="Place order|Order the same again",
+    approval=Approval(_what_it_would_order),
+    once="reference",
+    reconcile=_find_the_order,
+)
+
+
 def website_app(pattern: str) -> Actor[Text, Any]:
-    browser = WebBrowser(lambda ctx: [ctx.dep(Website).url], irreversible="place order|order the")
+    browser = WebBrowser(lambda ctx: [ctx.dep(Website).url], commits=[_ORDERING])
     if pattern not in ("planner", "loop"):
         raise ConfigError("In a browser, the shop has two apps. Use --pattern planner or loop.")
     app: Actor[Text, Any] = (
@@ -54,8 +73,7 @@ def website_app(pattern: str) -> Actor[Text, Any]:
     )
 
     async def run(task: Text, ctx: Context) -> Any:
-        # A click cannot carry a pin, so the site itself is told the limit.
-        ctx.dep(Website).terms = lambda: (ctx.pins.get("max_price"), f"{ctx.path}/shopper/")
         return await ctx.ask(app, task, to_user=True)
 
-    return Actor("shop", app.boundary, run, calls=[app], pins={"max_price": float | None})
+    pins = {"max_price": float | None, "approve_over": float | None}
+    return Actor("shop", app.boundary, run, calls=[app], pins=pins)
