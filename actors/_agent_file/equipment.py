@@ -1,26 +1,23 @@
 """What an agent file equips its agent with: tools, servers and a browser."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from .._tools.convert import tool
 from .._tools.read_artifact import read_artifact
 from .._tools.tool import Tool
 from .._tools.toolbox import ToolSource
-from ..toolkit._browser.browser import WebBrowser
 from ..toolkit._files import Workspace
+from .browser import browser_of
 from .code import load_object
 from .foreign_tools import ForeignTools
 from .grants import Grants
 from .omissions import Omissions
 from .servers import Servers
 from .values import Value, near_miss
-from .variables import expanded
 from .vocabulary import READERS, Wish, denied_in, listed_in
 
 _BUILT_IN = (*READERS, "edit_file", "run_command", "read_artifact")
-_BROWSER_KEYS = ("origins", "logins", "irreversible", "max_bytes", "timeout", "headless")
 
 
 class Equipment:
@@ -78,8 +75,7 @@ class Equipment:
                 raise given[key].mistake(f"{key} is for run_command. Add that to tools.")
         yield from filter(None, (servers.server(name, entry) for name, entry in entries.items()))
         if "browser" in given:
-            with given["browser"].blamed():
-                yield self._browser(given["browser"])
+            yield browser_of(given["browser"], self._root)
 
     def _tool(self, name: str, entry: Value) -> Tool | ToolSource:
         if ":" in name:
@@ -101,20 +97,6 @@ class Equipment:
         with commands.blamed():
             listed = [command.text() for command in commands.items(commas=False)]
             return Workspace(self._root).run_command(listed, **options)
-
-    def _browser(self, entry: Value) -> WebBrowser:
-        given = entry.mapping(_BROWSER_KEYS)
-        if "origins" not in given:
-            raise entry.mistake(
-                "browser needs its origins, as in `origins: [https://example.com]`."
-            )
-        readers: dict[str, Callable[[Value], Any]] = {
-            "origins": lambda entry: [expanded(item, self._root) for item in entry.items()],
-            "logins": lambda entry: (entry.path.parent / entry.text()).absolute(),
-            "irreversible": Value.text,
-            "headless": Value.flag,
-        }
-        return WebBrowser(**{key: readers.get(key, Value.number)(e) for key, e in given.items()})
 
 
 def _slip_for(name: str) -> str | None:
