@@ -9,8 +9,10 @@ const INPUT_ROLES = {
   button: "button", checkbox: "checkbox", file: "file", image: "button", number: "spinbutton",
   radio: "radio", range: "slider", reset: "button", search: "searchbox", submit: "button",
 }; // prettier-ignore
-const UNSEEN = new Set(["script", "style", "template", "noscript", "head", "title", "desc", "defs"]);
-const POINTS = [[0.5, 0.5], [0.15, 0.15], [0.85, 0.15], [0.15, 0.85], [0.85, 0.85]]; // prettier-ignore
+const UNSEEN = new Set("script style template noscript head title desc defs".split(" "));
+const SHAPES = "svg :is(circle, ellipse, line, path, polygon, polyline, rect, text)";
+// prettier-ignore
+const POINTS = [[0.5, 0.5], [0.15, 0.15], [0.85, 0.15], [0.15, 0.85], [0.85, 0.85]];
 
 const squeezed = (text) => (text ?? "").replace(/\s+/g, " ").trim();
 // Until a line is whole, a NUL stands for "[ref=", so that a page's text cannot pose as a control.
@@ -68,10 +70,34 @@ function namesOf(element, role) {
 
 /** For an icon or a field with no name, the best clue that its markup gives. */
 function clueTo(element) {
-  const icon = element.querySelector("[class]");
-  const clues = ["name", "href", "class", "id", "fill"].map((name) => attribute(element, name));
+  const icon = element.querySelector("[class]:not(svg *, input, [tabindex])");
+  const clues = ["name", "href", "class", "id"].map((name) => attribute(element, name));
   const clue = [icon && attribute(icon, "class"), ...clues].find((each) => each && each !== "#");
-  return inert(squeezed(clue ?? element.localName).slice(0, 60));
+  const kind = !clue || element.matches(SHAPES) ? element.localName : "";
+  return inert(squeezed(`${kind} ${clue ?? ""}`).slice(0, 60));
+}
+
+/** A computed colour as #rrggbb, or nothing unless it is opaque. */
+function hexOf(colour) {
+  const parts = /^rgb\((\d+), (\d+), (\d+)\)$/.exec(colour)?.slice(1);
+  return parts && `#${parts.map((part) => Number(part).toString(16).padStart(2, "0")).join("")}`;
+}
+
+/** What tells apart the shapes of a drawing, or swatches that are nothing but a colour. */
+function looksOf(element, role, name) {
+  if (role === "drawing") return [`${element.clientWidth}×${element.clientHeight}`];
+  if (element.matches(SHAPES) && element.ownerSVGElement) {
+    const box = element.getBoundingClientRect();
+    const whole = element.ownerSVGElement.getBoundingClientRect();
+    const size = [box.width, box.height].map(Math.round).join("×");
+    const centre = [box.x + box.width / 2 - whole.x, box.y + box.height / 2 - whole.y];
+    const fill = hexOf(getComputedStyle(element).fill);
+    return [fill, `${size} centred at ${centre.map(Math.round)}`].filter(Boolean);
+  }
+  if (name || element.firstElementChild || !/clickable|button|link/.test(role)) return [];
+  const { backgroundColor, backgroundImage } = getComputedStyle(element);
+  const plain = backgroundImage === "none" && getComputedStyle(element, ":before").content;
+  return plain === "none" && hexOf(backgroundColor) ? [hexOf(backgroundColor)] : [];
 }
 
 function valueOf(element, role) {
@@ -105,7 +131,7 @@ function statesOf(element) {
   return states.filter(Boolean);
 }
 
-/** Where a pointer would land on it or on its label, from its corner, or else what is in the way. */
+/** Where a pointer would land on it or its label, from its corner, or what is in the way. */
 function aim(element) {
   const parts = [element, ...(element.labels ?? []), ...Array.from(element.children).slice(0, 5)];
   let cover = null;
@@ -139,7 +165,7 @@ function describeCover(cover) {
 }
 
 /** What an action needs to know of it. Both `pointing` and `typing` prepare it for that. */
-function inspect(ref, { pointing, typing }) {
+function inspect(ref, { pointing, typing, passive }) {
   const element = elementOf(ref);
   if (!element) return null;
   const role = roleOf(element);
@@ -153,7 +179,7 @@ function inspect(ref, { pointing, typing }) {
       option.value.toWellFormed(),
       option.matches(":disabled"),
     ]),
-    problem: isDisabled(element) ? "is disabled" : "",
+    problem: isDisabled(element) && !passive ? "is disabled" : "",
   };
   if (pointing) {
     const { part, x, y, cover } = aim(element);

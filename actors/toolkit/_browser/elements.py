@@ -50,7 +50,10 @@ class Element:
         return ToolFailed(f"{self.facts.role or 'The element'}{name} [ref={self.ref}] {problem}")
 
     async def require(self, **needs: bool) -> None:
-        """That it is enabled, and can be reached by `pointing` or `typing` if those are given."""
+        """That it is enabled, and can be reached by `pointing` or `typing` if those are given.
+
+        A `passive` gesture, such as hovering to see a hint, also works on what is disabled.
+        """
         give_up = anyio.current_time() + _GRACE_S
         while True:
             self.facts = await _inspect(self.frame, self.ref, needs)
@@ -60,9 +63,9 @@ class Element:
                 raise self.failure(f"{self.facts.problem}.")
             await anyio.sleep(_GRACE_S / 6)
 
-    async def aim(self) -> tuple["ElementHandle", Any]:
+    async def aim(self, passive: bool = False) -> tuple["ElementHandle", Any]:
         """The part of it that a pointer can reach, and the position within that."""
-        await self.require(pointing=True)
+        await self.require(pointing=True, passive=passive)
         part = await element_from(self.frame, "aimedAt")
         return part or self.handle, msgspec.to_builtins(self.facts.point)
 

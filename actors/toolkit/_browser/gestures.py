@@ -37,6 +37,7 @@ _FORMATS = {
     "range": "a number within its range",
 }
 _MAX_OPTIONS_TOLD = 20
+_PAST_PX = 2
 
 
 class _Typed(Message):
@@ -233,7 +234,7 @@ class Mouse(_Gesture, frozen=True):
             return screen["width"] / 2 if x is None else x, screen["height"] / 2 if y is None else y
         element = await hands.element(self.ref)
         if self.x is None and self.y is None:
-            part, position = await element.aim()
+            part, position = await element.aim(passive=self.action in ("hover", "scroll"))
             x, y = position["x"], position["y"]
         else:
             await (part := element.handle).scroll_into_view_if_needed()
@@ -253,13 +254,19 @@ class Mouse(_Gesture, frozen=True):
                 await target.handle.scroll_into_view_if_needed()
                 if not (box := await target.handle.bounding_box()):
                     raise target.failure("is not visible.")
-                x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+                x = _just_past(box["x"] + box["width"] / 2, x)
+                y = _just_past(box["y"] + box["height"] / 2, y)
             await mouse.move(x + self.dx, y + self.dy, steps=10)
         finally:
             await mouse.up()
 
 
 Gesture: TypeAlias = Open | Navigate | Await | Click | Press | Fill | Mouse
+
+
+def _just_past(middle: float, start: float) -> float:
+    """A sortable list makes room only once the pointer has crossed the middle of an item."""
+    return middle + max(-_PAST_PX, min(middle - start, _PAST_PX))
 
 
 def _option(element: Element, wanted: str) -> int:

@@ -4,7 +4,10 @@ const MAX_CHARS = 2_000_000;
 const MAX_NAME_CHARS = 300;
 const FEW_OPTIONS_CHARS = 200;
 const MANY_LINKS = 8;
+const FEW_SHAPES = 12;
 const CONTROLS = "a[href], button, input, select, textarea, summary, [role], [onclick]";
+const HOLDERS = `ul, ol, dialog, [role=dialog], [role=listbox], [role=menu], [role=menubar],
+  [role=tablist], [role=tree]`;
 const HANDLERS = ["onclick", "onmousedown", "ondblclick", "onmouseover", "onmouseenter"];
 const REGIONS = [
   ["dialog", "dialog, [role=dialog], [role=alertdialog], [aria-modal=true]"],
@@ -28,6 +31,19 @@ function elementOf(ref) {
 
 const hasHandler = (element) =>
   listening.has(element) || HANDLERS.some((name) => element[name]) || element.draggable === true;
+
+/** A simple drawing that takes the pointer has its shapes listed, as places to aim or drop at. */
+function isSketch(svg) {
+  const shapes = Array.from(svg.querySelectorAll(SHAPES));
+  return shapes.length <= FEW_SHAPES && [svg, ...shapes].some(hasHandler);
+}
+
+/** A list often has one handler for all its items, as when they are sorted by dragging. */
+const isHandledByList = (element) =>
+  element.localName === "li" &&
+  element.parentElement?.matches("ul, ol") &&
+  hasHandler(element.parentElement) &&
+  !element.querySelector(CONTROLS);
 
 /** A hidden checkbox or file field is worked through its label. */
 function standsFor(element) {
@@ -125,7 +141,8 @@ class Reader {
     if (style.display === "none") return;
     const within = this.enter(element, style, outer);
     const cell = style.display === "table-cell" && outer.row;
-    const breaks = tag === "br" || !(cell || isInline(style)) || within.region !== outer.region;
+    const inline = cell || (isInline(style) && !(outer.inDrawing && element.matches(SHAPES)));
+    const breaks = tag === "br" || !inline || within.region !== outer.region;
     if (breaks) this.end(outer);
     if (cell && element.previousElementSibling) this.write(" | ", outer);
     if (element === this.target) this.line.target = true;
@@ -175,7 +192,8 @@ class Reader {
       const whole = this.control(field ?? element, role, within);
       if (TYPED_IN.has(role) && !element.querySelector(CONTROLS)) return;
       if (element.localName === "select") return;
-      within = { ...within, named: within.named || whole, inControl: true };
+      if (role === "drawing") within = { ...within, inDrawing: true, inSketch: isSketch(element) };
+      else within = { ...within, named: within.named || whole, inControl: true };
     } else if (element.localName === "label" && element.control && isShown(element.control)) {
       const [name] = namesOf(element.control, roleOf(element.control));
       within = { ...within, named: name?.includes(squeezed(wordsIn(element))) };
@@ -189,15 +207,19 @@ class Reader {
 
   /** An element with no role can still be seen to take the pointer. */
   roleByLook(element, style, outer) {
-    if (element.matches("canvas, svg") && !outer.inControl && element.clientWidth > 48) {
-      return "drawing";
-    }
+    const alone = !(outer.inControl || outer.inDrawing);
+    if (element.matches("canvas, svg") && alone && element.clientWidth > 48) return "drawing";
     if (element.localName === "label" && element.control) return "";
     const pointed = /pointer|move|grab|resize/.test(style.cursor) && style.cursor !== outer.cursor;
     if (pointed) return outer.inControl && !hasHandler(element) ? "" : "clickable";
-    const handles = element.localName === "img" ? listening.has(element) || element.onclick : hasHandler(element);
-    // A handler on a large container is there for the elements inside it.
-    return handles && squeezed(element.textContent).length <= MAX_NAME_CHARS ? "clickable" : "";
+    const handles =
+      element.localName === "img" // which is draggable by default
+        ? listening.has(element) || element.onclick
+        : hasHandler(element) || isHandledByList(element);
+    if (!handles) return outer.inSketch && element.matches(SHAPES) ? "shape" : "";
+    // A handler on a list, a dialog or a large container is there for the elements inside it.
+    const holds = element.matches(HOLDERS) || squeezed(element.textContent).length > MAX_NAME_CHARS;
+    return holds ? "" : "clickable";
   }
 
   /** Returns whether its name has said all the words inside it. */
@@ -207,20 +229,22 @@ class Reader {
     const long = words.length > MAX_NAME_CHARS;
     const name = names[0] === words && long ? "" : (names[0] ?? "");
     const label = `${role} ${name ? quoted(name) : `(${clueTo(element)})`}`;
-    const address = element.localName === "a" && typeof element.href === "string" ? element.href : "";
+    const isLink = element.localName === "a" && typeof element.href === "string";
+    const address = isLink ? element.href : "";
     // A picture and its caption often make the same link twice.
     if (address && this.lastLink === label + address) return true;
     this.lastLink = address && label + address;
 
     const ref = this.ref(element);
-    const states = role === "drawing" ? [`${element.clientWidth}×${element.clientHeight}`] : statesOf(element);
+    const states = [...looksOf(element, role, name), ...statesOf(element)];
     let mark = `${label} \0${ref}]${states.length ? ` (${states.join(", ")})` : ""}`;
     if (element.localName === "select") mark += this.choices(element, ref, name);
     else if (valueOf(element, role)) mark += ` = ${quoted(valueOf(element, role))}`;
     this.mark(mark, within);
     const pressable = !(TYPED_IN.has(role) || /listbox|file/.test(role));
-    this.controls[ref] = { label, names: pressable ? names.map(inert) : [], address, posts: postsTo(element) };
-    return role !== "drawing" && !long && name.includes(words);
+    const posts = postsTo(element);
+    this.controls[ref] = { label, names: pressable ? names.map(inert) : [], address, posts };
+    return !long && name.includes(words);
   }
 
   choices(select, ref, name) {
@@ -228,7 +252,8 @@ class Reader {
     const [all, chosen] = [labels(select.options), labels(select.selectedOptions)];
     const few = all.join().length <= FEW_OPTIONS_CHARS;
     if (!few) this.lists.push([ref, name, all]);
-    return ` = ${chosen.join(", ") || "none"} of ${few && all.length ? all.join(", ") : `${all.length} options`}`;
+    const offered = few && all.length ? all.join(", ") : `${all.length} options`;
+    return ` = ${chosen.join(", ") || "none"} of ${offered}`;
   }
 
   list(ref, name, options) {
