@@ -22,7 +22,7 @@ from ..._tools.results import ToolFailed
 from ..._tools.toolbox import Listed, Listing, ToolSource
 from .acting import answering, follow, perform
 from .chromium import launch
-from .commits import Commit, Rule, name_pattern
+from .commits import Commit, NotCommitted, Rule, name_pattern
 from .committing import Committer
 from .gestures import Gesture, Hands
 from .origins import checked
@@ -36,6 +36,11 @@ _LEAST_VIEW_BYTES = 1_000
 _NOTES = """\
 Browser: elements have a [ref=…], which holds until the tab leaves the page. After an action on \
 the same page you get only what changed. After a failure, the turn's later calls do not run."""
+
+_RESTARTED = (
+    "The browser has been restarted. This action may have gone through just before that, so check "
+    "before you repeat it."
+)
 
 
 class WebBrowser(ToolSource):
@@ -126,9 +131,11 @@ class WebBrowser(ToolSource):
                     await profile.save_logins()
         except ToolFailed as error:
             told = [clip(ctx.redact(str(error)), 1_500), *commits, *_take_notes(window, ctx)]
+            if window.is_reopened and gestures and not isinstance(error, NotCommitted):
+                told.append(_RESTARTED)
             raise ToolFailed("\n".join(told)) from None
         finally:
-            window.dialog_answer = False
+            window.dialog_answer = window.is_reopened = False
         heading = f"{clip(reading.title, 200)} | {clip(reading.url, 400)}"
         notes = [*commits, *_take_notes(window, ctx), *_state_of(window, reading, ctx)]
         whole = self._whole(reading, ctx) if is_new and view.has_seen(reading) else []

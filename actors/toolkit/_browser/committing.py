@@ -14,9 +14,10 @@ from weir.bus import Context
 from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import clip
 
+from ..._content import ToolUse
 from ..._replies import as_text
 from ..._tools.policy import PendingCall, Prepared
-from ..._tools.results import ToolFailed, not_run
+from ..._tools.results import ToolFailed, annotate_call, not_run
 from .acting import answering, follow, perform
 from .commits import NotCommitted, Rule
 from .gestures import Gesture, Hands
@@ -132,6 +133,9 @@ class Committer:
     async def _send(self, pending: Pending, rule: Rule, ctx: Context) -> str:
         hands, summary = self._hands, pending.submission.summary
         ctx.describe(summary)
+        if ctx.recording:  # as a tool's call, so that an audit sees one that is repeated
+            sent = {"request": pending.submission.request, "fields": pending.submission.fields}
+            annotate_call(ctx, ToolUse("", rule.name, sent), summary, len(summary) * 6, False)
         hands.window.dialog_answer = pending.moves[-1].gesture.confirm if pending.moves else False
         stopped = self._guard.stopped
         if not (stopped and stopped.id == pending.id and await send(stopped, hands)):

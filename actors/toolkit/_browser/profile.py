@@ -115,6 +115,7 @@ class Profile:
         from playwright.async_api import Error
 
         if origin_of(url) in self._origins:
+            window.is_reopened = True
             # If it fails, the next tool call tells the model what is wrong.
             with suppress(Error), window.until_a_commit_is_held():
                 await window.page.goto(url)

@@ -181,16 +181,21 @@ class Reader:
     def _wrapped(self, line: Line, redact: Callable[[str], str]) -> Iterator[Line]:
         """Short lines let any part of a long paragraph be folded, found and opened."""
         text = redact(line.text)
-        if len(text) <= self._line_chars:
+        if _width(text) <= self._line_chars:
             yield line._replace(text=text)
             return
-        part = ""
+        part, width = "", 0
         for word in _WORD.finditer(text):
-            if part and len(part) + len(word[0]) > self._line_chars:
+            if part and width + _width(word[0]) > self._line_chars:
                 yield line._replace(text=part.rstrip())
-                part, line = "", Line("", line.region, near=line.near)
-            part += word[0]
+                part, width, line = "", 0, Line("", line.region, near=line.near)
+            part, width = part + word[0], width + _width(word[0])
         yield line._replace(text=part.rstrip())
+
+
+def _width(text: str) -> int:
+    """Every ref counts the same, so that a menu breaks at the same places on every page."""
+    return len(REF.sub(" [ref=e000]", text))
 
 
 def is_error_page(url: str) -> bool:

@@ -84,7 +84,7 @@ def _judge(statuses: list[int], trouble: str, hands: Hands) -> None:
     if failed := [status for status in statuses if status >= 500]:
         raise ToolFailed(f"The site answered {failed[0]}. {_UNSURE}")
     if statuses and min(statuses) >= 400:
-        raise NotCommitted(f"The site refused it, with the status {statuses[0]}.")
+        raise NotCommitted(f"The site refused it, with the status {statuses[0]}. Look for why.")
     if not statuses and hands.window.dismissed_dialog:
         raise NotCommitted("Nothing was sent.")
     if not statuses and trouble:

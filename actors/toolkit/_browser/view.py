@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 
 from weir.bus.lowlevel import clip
 
@@ -19,7 +19,7 @@ _MAX_GONE = 8
 _MAX_LISTED = 30
 _LINES_AFTER_A_MATCH = 3
 _LAST_LINES = 6
-_WAY_ON = re.compile(r'\bbutton "|\blink "(2|[Nn]ext\b[^"]*)"')  # at the end of a form or a list
+_WAY_ON = re.compile(r'\bbutton "|\blink "(2|[Nn]ext\b[^"]*)"')
 
 
 class View:
@@ -49,9 +49,10 @@ class View:
         if start is not None and spare < 0:
             picker.take(range(start, len(lines)))
         else:
-            picker.share_out(extras, max(spare, picker.room // 4))
-            if ways_on := [n for n in content[-_LAST_LINES:] if _WAY_ON.search(lines[n].text)]:
-                picker.take(ways_on, share=1 / 8)
+            if spare < 0:  # the end of a form or a list has its total and its buttons
+                end, is_long = content[: -_LAST_LINES - 1 : -1], spare < -2 * self._room
+                picker.take((n for n in end if not is_long or _WAY_ON.search(lines[n].text)), 1 / 8)
+            picker.share_out(extras, spare - 2 * _FOLD_BYTES if spare >= 0 else picker.room // 5)
             picker.take(content)
         self._shown = reading
         return _with_folds(lines, picker.taken, self._room // 8) or "The page is empty."
@@ -245,9 +246,9 @@ def _with_folds(lines: Sequence[Line], shown: Collection[int], room: int, start:
 def _signposts(lines: Sequence[Line], folded: Sequence[int], room: int) -> dict[int, str]:
     """The starts of menus and lists come first, and then the highest headings."""
     posts = []
-    for n in folded:
+    for before, n in pairwise([-2, *folded]):
         line = lines[n]
-        if line.region.rank > 3 and (n == 0 or lines[n - 1].region is not line.region):
+        if line.region.rank > 3 and (before < n - 1 or lines[before].region is not line.region):
             posts.append((1, n, _title(line.region)))
         elif line.level and not line.region.is_menu:
             posts.append((line.level, n, clip(plain(line.text).lstrip("# "), 50)))

@@ -42,6 +42,8 @@ class Window:
         self.dialog_answer: bool | str = False
         self.dismissed_dialog = False
         self.is_settled = True
+        self.is_reopened = False
+        """Whether no call has been made since it was opened again, after a restart."""
         self.view: View | None = None
         self.viewer: str | None = None
         """The agent that `view` is for, or `None` if it is for whichever comes next."""

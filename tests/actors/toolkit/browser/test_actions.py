@@ -189,9 +189,9 @@ async def test_a_download_becomes_an_artifact_which_can_be_read_and_uploaded(sit
         "/zip": file("q.zip", binary),
         "/big": file("big.bin", bytes(MAX_DOWNLOAD_BYTES + 1)),
         "/": """<a href=/csv>Table</a><a href=/big>All</a>
-            <form method=post enctype=multipart/form-data><label>Sheet <input type=file name=a></label>
-            <input type=file name=b id=b hidden><button type=button onclick=b.click()>Attach</button>
-            <button>Send</button></form>""",
+            <form method=post enctype=multipart/form-data>
+            <label>Sheet <input type=file name=a></label><input type=file name=b id=b hidden>
+            <button type=button onclick=b.click()>Attach</button><button>Send</button></form>""",
     }
     _, table, read, _, _, asks, _, big, path, _ = await browse(
         WebBrowser([site.url]),

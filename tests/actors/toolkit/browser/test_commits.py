@@ -185,7 +185,7 @@ async def test_a_refusal_frees_the_key_and_a_server_error_is_reconciled(site):
         WebBrowser([site.url], commits=[commit]), [go("/"), on("Pay")] * 5, bool
     )
     refused, same_form, failed, found, repeated = results[1::2]
-    assert refused == "The site refused it, with the status 422."
+    assert refused == "The site refused it, with the status 422. Look for why."
     assert same_form.startswith("The site showed the same form again.")
     assert failed.startswith("The site answered 500.")
     assert "Committed: Order 9" in found

@@ -89,8 +89,8 @@ def test_a_request_is_matched_in_any_spelling(pattern, request_, commits):
         ("text/plain", b"\xffsell", {"body": "�sell"}),
         (
             "multipart/form-data; boundary=x",
-            '--x\r\nContent-Disposition: form-data; name="año"\r\n\r\né\r\n--x\r\n'
-            'Content-Disposition: form-data; name="f"; filename="a.txt"\r\n\r\nhi\r\n--x--'.encode(),
+            '--x\r\nContent-Disposition: form-data; name="año"\r\n\r\né\r\n--x\r\nContent-'
+            'Disposition: form-data; name="f"; filename="a.txt"\r\n\r\nhi\r\n--x--'.encode(),
             {"año": "é", "f": "the file 'a.txt', 2 bytes, SHA-256 8f434346648f6b96…"},
         ),
     ],

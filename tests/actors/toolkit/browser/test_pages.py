@@ -8,7 +8,7 @@ from .support import IN_CHROMIUM, browse, call, go, on
 
 pytestmark = IN_CHROMIUM
 
-MENU = "<nav>" + "".join(f"<p><a href=/{n}>Department {n}</a>" for n in range(300)) + "</nav>"
+MENU = "<nav>" + "".join(f"<a href=/{n}>Department {n}</a> " for n in range(300)) + "</nav>"
 FILLER = "".join(f"<p>Paragraph {n}, which says nothing of any use.</p>" for n in range(1_650))
 
 
@@ -27,10 +27,7 @@ async def test_dialogs_messages_and_content_come_before_a_menu_which_folds_once_
     places = [first.index(words) for words in ("Agree", "Card expired", "Orders", "Department 0")]
     assert places == sorted(places)
     assert len(first) < 4_200
-    assert second.splitlines()[1:] == [
-        "# Invoices",
-        "[folded to line 301: expand 2 | 2 navigation]",
-    ]
+    assert re.fullmatch(r".*\n# Invoices\n\[folded to line \d+: expand 2 \| 2 navigation\]", second)
     assert 'link "Department 0" [ref=' in opened
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from tests.journal.released import browser as released
 from tests.journal.support import at_rest, kept
-from weir.actors import Models, Text
+from weir.actors import Models, Text, tool
 from weir.actors.toolkit import Commit, WebBrowser
 from weir.bus import Approval, Boundary
 from weir.bus.errors import Waiting
@@ -136,6 +136,26 @@ async def test_a_kill_does_not_let_a_held_request_go(site, tmp_path):
         assert site.posts == []
         await (await session.approve(session.questions[0].id)).result()
     assert site.posted == ["/order"]
+
+
+async def test_after_a_restart_an_old_ref_fails_and_the_model_is_told_why(till, tmp_path):
+    @tool(effect="read_only", approval=Approval())
+    async def pause() -> str:
+        return "Go on."
+
+    for approves in (False, True):
+        agent = agent_with(WebBrowser([till.url]), pause)
+        model = player(go("/"), call("pause"), on("Open"), call("look"))
+        async with kept(tmp_path / "j.db", agent).provide(Models(model)) as bus:
+            if approves:
+                session = await bus.resume("s")
+                await (await session.approve(session.questions[0].id)).result()
+            else:
+                with pytest.raises(Waiting):
+                    await bus.session("s").ask(agent, Text("go"))
+    *_, stale, page = model.prompts[-1].results
+    assert ("The browser has been restarted" in stale, till.posts) == (True, [])
+    assert "Total: 42" in page
 
 
 async def test_a_turn_of_the_first_release_goes_on(site, tmp_path):
