@@ -33,18 +33,16 @@ class Figures(NamedTuple):
     dollars: float
 
 
-class ReplacingBrowser(WebBrowser):
-    """Shows the whole view after each action, in place of the one before.
-
-    What `find` and `expand` showed stays, since the answer is drawn from it.
-    """
+class AppendingBrowser(WebBrowser):
+    """Keeps every page that it has shown."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self._tools = [
-            each if each.name in ("find", "expand") else replace(each, supersedes="page")
-            for each in self._tools
-        ]
+        self._tools = [replace(each, supersedes=None) for each in self._tools]
+
+
+class ReplacingBrowser(WebBrowser):
+    """Shows the whole view after each action, in place of the one before."""
 
     async def _run(self, ctx: Context, gestures: Sequence[Gesture], show: Show, find: str) -> str:
         return await super()._run(ctx, gestures, _page if show is _news else show, find)
@@ -89,7 +87,8 @@ async def measure(side: Side) -> dict[str, Figures]:
 SIDES: dict[str, Side] = {
     "Plain loop": with_plain_loop,
     "Weir": with_weir,
-    "Weir, replacing pages": partial(with_weir, kind=ReplacingBrowser),
+    "Weir, only appending": partial(with_weir, kind=AppendingBrowser),
+    "Weir, only replacing": partial(with_weir, kind=ReplacingBrowser),
     "Plain loop, one snapshot a turn": partial(with_plain_loop, shows_filled_forms=False),
 }
 

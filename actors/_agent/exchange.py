@@ -45,6 +45,8 @@ class Action(msgspec.Struct, frozen=True, omit_defaults=True):
     whole: Artifact | None = None
     """Where the uncut result is, if the agent has the tool to read it."""
     files: tuple[Attached, ...] = ()
+    adds: bool = False
+    """Whether it supersedes nothing itself, and only gives way to the next result that does."""
 
     @property
     def fleeting(self) -> bool:
@@ -116,7 +118,12 @@ class Exchange(msgspec.Struct, frozen=True, dict=True):
         return min(self.shrunk().size, self.size)
 
     def superseded_by(self, newest: Mapping[str, Action]) -> "Exchange":
-        stale = [newest.get(a.supersedes or "", a) is not a for a in self.actions]
+        """Of the exchange that has one of the `newest`, only what came before that gives way."""
+        stale, passed = [], set[str | None]()
+        for action in self.actions:
+            if newest.get(action.supersedes or "") is action:
+                passed.add(action.supersedes)
+            stale.append(action.supersedes in newest and action.supersedes not in passed)
         if not any(stale):
             return self
         pairs = zip(self.actions, stale, strict=True)

@@ -100,6 +100,7 @@ class ToolCalls:
         if tool and tool.series and not result.ok:
             self._broken.setdefault(tool.series, tool.name)
         action = _action(result.shown, result.ok, tool, self.toolset, ctx)
+        action = replace(action, adds=True) if result.adds else action
         announce(ctx, ran, key, action.result, result.ok, repeat_of)
         final = tool and tool.final and result.ok and len(self.uses) == 1 and not repeat_of
         irreversible = len(ctx.irreversible_steps) > before
@@ -128,7 +129,7 @@ def action_for(
     if old and (old.result, old.ok) == (result.text, result.ok):
         return old
     action = _action(result.text, result.ok, toolset.tools.get(use.name), toolset, ctx)
-    return replace(action, irreversible=bool(old and old.irreversible))
+    return replace(action, irreversible=old.irreversible, adds=old.adds) if old else action
 
 
 def _action(whole: str, ok: bool, tool: Tool | None, toolset: Toolset, ctx: Context) -> Action:

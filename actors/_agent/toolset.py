@@ -77,7 +77,7 @@ class Toolset:
         """What a model must know of its results, and would learn only by losing one."""
         groups: defaultdict[str, list[str]] = defaultdict(list)
         for tool in self.tools.values():
-            if tool.supersedes:
+            if tool.supersedes and not tool.series:  # the source of a series explains it itself
                 groups[tool.supersedes].append(tool.name)
         return " ".join(
             f"Each result of {', '.join(names)} cuts the previous one to its first line, so "

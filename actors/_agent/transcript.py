@@ -88,7 +88,8 @@ class Transcript:
             self.exchanges[index : index + 1] = exchanges
         else:  # a hook has removed the calls while they ran
             self.exchanges += exchanges
-        if newest := {a.supersedes: a for a in exchanges[0].actions if a.supersedes}:
+        replacing = (action for action in exchanges[0].actions if not action.adds)
+        if newest := {action.supersedes: action for action in replacing if action.supersedes}:
             self.exchanges = [exchange.superseded_by(newest) for exchange in self.exchanges]
 
     def rewrite(self, messages: Sequence[ChatMessage], action_for: ActionMaker) -> None:

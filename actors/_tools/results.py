@@ -24,6 +24,10 @@ class ToolFailed(Exception):
     """A call failed, for a reason that is already worded for the model."""
 
 
+class Addition(str):
+    """From a tool with `supersedes`, a result that adds to the latest and gives way with it."""
+
+
 class Result(NamedTuple):
     """A tool's value as `words`, and as plain `data` of the class named `type`.
 
@@ -38,6 +42,8 @@ class Result(NamedTuple):
     """What a model reads, not yet capped."""
     state: Mapping[str, Any] = {}
     """What a Strands tool changed in `agent.state`, so that a replay can change it too."""
+    adds: bool = False
+    """Whether it was an `Addition`."""
 
     @classmethod
     def of_text(cls, text: str, ok: bool = True) -> "Result":
@@ -60,7 +66,7 @@ class Result(NamedTuple):
         return result
 
     def kept(self) -> object:
-        return {_KEPT: list(self if self.state else self[:-1])}
+        return {_KEPT: list(self if self.state or self.adds else self[:-2])}
 
 
 def text_of_result(result: Mapping[str, Any], ctx: Context) -> str:

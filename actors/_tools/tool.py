@@ -17,6 +17,7 @@ from .._replies import WORDED, as_data, as_text, succeeded
 from .functions import Function, Read
 from .policy import EffectPolicy, PendingCall, Prepared
 from .results import (
+    Addition,
     Result,
     ToolFailed,
     annotate_call,
@@ -178,6 +179,8 @@ class Tool:
         """As plain data, which is what a journal holds and a person can give in its place."""
         if isinstance(value, Result):
             return value.kept()
+        if isinstance(value, Addition):
+            return Result(text := printable(f"{value}"), True, text, "str", adds=True).kept()
         if isinstance(value, str):
             return printable(value)
         if isinstance(value, Read):

@@ -18,7 +18,7 @@ from weir.bus.lowlevel import clip
 from ..._limits import require_positive
 from ..._tools.convert import tool
 from ..._tools.read_artifact import store
-from ..._tools.results import ToolFailed
+from ..._tools.results import Addition, ToolFailed
 from ..._tools.toolbox import Listed, Listing, ToolSource
 from .acting import answering, follow, perform
 from .chromium import launch
@@ -35,7 +35,8 @@ from .window import MOMENT_S, Window
 _LEAST_VIEW_BYTES = 1_000
 _NOTES = """\
 Browser: elements have a [ref=…], which holds until the tab leaves the page. After an action on \
-the same page you get only what changed. After a failure, the turn's later calls do not run."""
+the same page you get only what changed. A new page cuts earlier ones to their first lines, so \
+write down what you will need. After a failure, the turn's later calls do not run."""
 
 _RESTARTED = (
     "The browser has been restarted. This action may have gone through just before that, so check "
@@ -92,7 +93,12 @@ class WebBrowser(ToolSource):
         acts: Any = {"effect": "idempotent"} if commits else {}
         tools = Tools(self._run)
         self._tools = [
-            replace(tool(method, spill=True, max_bytes=max_bytes, **effect), series=self._profile)
+            replace(
+                tool(method, spill=True, max_bytes=max_bytes, **effect),
+                # What was found is short, and is often wanted after the tab has moved on.
+                supersedes=None if method == tools.find else "page",
+                series=self._profile,
+            )
             for methods, effect in ((tools.reads, {"effect": "read_only"}), (tools.acts, acts))
             for method in methods
         ]
@@ -139,7 +145,8 @@ class WebBrowser(ToolSource):
         heading = f"{clip(reading.title, 200)} | {clip(reading.url, 400)}"
         notes = [*commits, *_take_notes(window, ctx), *_state_of(window, reading, ctx)]
         whole = self._whole(reading, ctx) if is_new and view.has_seen(reading) else []
-        return "\n".join([heading, *notes, shown, *whole])
+        result = "\n".join([heading, *notes, shown, *whole])
+        return Addition(result) if isinstance(shown, Addition) else result
 
     def _view(self, window: Window, ctx: Context) -> View:
         """Another agent in the same lane has not seen what the last one has."""

@@ -12,7 +12,7 @@ from weir.bus import Context, File, Message, Secret
 
 from ..._replies import as_text
 from ..._tools.files import with_references
-from ..._tools.results import ToolFailed
+from ..._tools.results import Addition, ToolFailed
 from .gestures import (
     Await,
     Click,
@@ -149,4 +149,5 @@ async def _picture(_: View, reading: Reading, hands: Hands) -> str:
     page = hands.window.page
     picture = File(await page.screenshot(type="jpeg", quality=80), "screenshot.jpg")
     size = page.viewport_size or {"width": 0, "height": 0}
-    return f"{size['width']}×{size['height']}: {as_text(with_references(picture, hands.ctx))}"
+    stored = as_text(with_references(picture, hands.ctx))
+    return Addition(f"{size['width']}×{size['height']}: {stored}")

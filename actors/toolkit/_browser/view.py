@@ -8,7 +8,7 @@ from itertools import accumulate, groupby, pairwise
 
 from weir.bus.lowlevel import clip
 
-from ..._tools.results import ToolFailed
+from ..._tools.results import Addition, ToolFailed
 from .reading import CONTROL, REF, Line, Reading, Region, plain
 
 _SMALL_MENU_BYTES = 300  # such as "previous" and "next", which are wanted on every page
@@ -17,13 +17,19 @@ _FOLD_BYTES = 40
 _MAX_SEEN = 20_000
 _MAX_GONE = 8
 _MAX_LISTED = 30
+_FEW_MATCHES = 3
+_LABEL_CHARS = 20
 _LINES_AFTER_A_MATCH = 3
 _LAST_LINES = 6
-_WAY_ON = re.compile(r'\bbutton "|\blink "(2|[Nn]ext\b[^"]*)"')
+_WAY_ON = re.compile(r'\bbutton "|^link "2"|\blink "[Nn]ext\b')
 
 
 class View:
-    """What one agent has been shown of a tab, from which follows what it need not see again."""
+    """What one agent has been shown of a tab, from which follows what it need not see again.
+
+    A page takes the place of the one before it in the agent's context. What only adds to a page is
+    an `Addition`, which leaves that page, and so the provider's cache, as it is.
+    """
 
     def __init__(self, max_bytes: int) -> None:
         self._room = max_bytes
@@ -69,13 +75,14 @@ class View:
             return f"Much has changed.\n{self.page(reading, start)}"
         self._shown = reading
         told = ["Changed (+ new, - gone):" if new or gone else "Nothing has changed."]
-        if sum(map(_size, lines)) <= min(_SMALL_PAGE_BYTES, self._room // 2):
+        if is_small := sum(map(_size, lines)) <= min(_SMALL_PAGE_BYTES, self._room // 2):
             told += ("+ " * (n in new) + line.text for n, line in enumerate(lines))
         else:
             told += (f"+ {lines[n].text}" for n in listed)
             if options := sorted(new.keys() - set(listed)):
                 told.append(f"[New options are folded: expand {options[0] + 1}]")
-        return "\n".join([*told, *_gone([before[n] for n in gone], [lines[n] for n in new])])
+        text = "\n".join([*told, *_gone([before[n] for n in gone], [lines[n] for n in new])])
+        return text if is_small else Addition(text)
 
     def expand(self, reading: Reading, first: int, last: int) -> str:
         """By the numbers that a model sees, which begin at 1."""
@@ -84,7 +91,8 @@ class View:
             raise ToolFailed(f"The page has lines 1 to {len(lines)}. Give some of those, in order.")
         picker, end = _Picker(lines, self._room * 7 // 8), min(last or len(lines), len(lines))
         picker.take(range(first - 1, end))
-        return _with_folds(lines[:end], picker.taken | {first - 1}, self._room // 8, first - 1)
+        shown = picker.taken | {first - 1}
+        return Addition(_with_folds(lines[:end], shown, self._room // 8, first - 1))
 
     def find(self, reading: Reading, text: str) -> str:
         """The lines that hold `text`, or else all of its words, each after its number."""
@@ -98,10 +106,11 @@ class View:
         picker.take(found)
         picker.taken.add(found[0])
         left = [str(n + 1) for n in found if n not in picker.taken]
-        if len(found) <= _LINES_AFTER_A_MATCH:  # the answer is often just below
-            for n in found:
-                below = range(n + 1, min(n + 1 + _LINES_AFTER_A_MATCH, len(lines)))
-                picker.take((m for m in below if lines[m].region is lines[n].region), share=1 / 3)
+        # Under a heading, a label or a term that matches, the answer is often just below.
+        labels = [n for n in found if len(plain(lines[n].text)) < len(text) + _LABEL_CHARS]
+        for n in (found if len(found) <= _FEW_MATCHES else labels)[:_FEW_MATCHES]:
+            below = range(n + 1, min(n + 1 + _LINES_AFTER_A_MATCH, len(lines)))
+            picker.take((m for m in below if lines[m].region is lines[n].region), share=1 / 3)
         told = [f"{n + 1}: {picker.lines[n].text}" for n in sorted(picker.taken)]
         if left:
             listed = ", ".join(left[:_MAX_LISTED]) + ", …" * (len(left) > _MAX_LISTED)

@@ -88,6 +88,14 @@ def call(tool, **arguments):
     return Call(tool, arguments)
 
 
+def first_seen(model):
+    """Each result as the model first saw it, since a later page cuts it short."""
+    results = []
+    for prompt in model.prompts:
+        results += prompt.results[len(results) :]
+    return results
+
+
 def ref_of(name, prompt):
     """In the latest result that shows an element of this name."""
     pattern = re.compile(rf'["(]{re.escape(name)}[")] \[ref=(\w+)\]')
@@ -129,4 +137,4 @@ async def browse(browser, *moves, request=None, boundary=TEXTS):
     """The result of each call."""
     model = player(*moves)
     await ask(agent_with(browser, boundary=boundary), request or Text("go"), model)
-    return model.prompts[-1].results
+    return first_seen(model)

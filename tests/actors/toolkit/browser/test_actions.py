@@ -12,6 +12,7 @@ from .support import (
     agent_with,
     browse,
     call,
+    first_seen,
     form,
     go,
     on,
@@ -51,7 +52,7 @@ async def test_after_a_failure_the_rest_of_the_turn_does_not_touch_the_page(site
         together(on("Country", "select", option="United Kingdom"), on("Continue")),
     )
     await ask(agent_with(WebBrowser([site.url]), note), Text("go"), model)
-    _, wrong, noted, skipped, _, skipped_too, *_ = model.prompts[-1].results
+    _, wrong, noted, skipped, _, skipped_too, *_ = first_seen(model)
     assert wrong.endswith("has no option 'UK'. It has: 'Afghanistan', 'United Kingdom'.")
     assert (noted, skipped) == ("Noted.", "Not run, because select failed earlier in this turn.")
     assert skipped_too == "Not run, because fill failed earlier in this turn."
@@ -166,7 +167,7 @@ async def test_a_screenshot_reaches_the_model_as_an_image(site):
     await ask(agent_with(WebBrowser([site.url])), Text("go"), model)
     [picture] = model.prompts[-1].files
     assert picture.startswith(b"\xff\xd8")
-    assert "1280×720" in model.prompts[-1].results[-1]
+    assert "1280×720" in first_seen(model)[-1]
 
 
 async def test_a_download_becomes_an_artifact_which_can_be_read_and_uploaded(site):

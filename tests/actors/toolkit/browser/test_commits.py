@@ -10,7 +10,7 @@ from weir.actors.toolkit import Commit, WebBrowser
 from weir.bus import Approval, Bus
 from weir.bus.errors import InDoubt, Waiting
 
-from .support import IN_CHROMIUM, agent_with, browse, call, go, on, player
+from .support import IN_CHROMIUM, agent_with, browse, call, first_seen, go, on, player
 
 pytestmark = IN_CHROMIUM
 
@@ -40,7 +40,7 @@ async def decide(browser, moves, answer):
         while True:
             try:
                 await turn.result()
-                return questions, model.prompts[-1].results
+                return questions, first_seen(model)
             except Waiting as waiting:
                 questions.append(question := waiting.questions[0])
                 turn = await (session.approve if answer(question) else session.deny)(question.id)
@@ -200,7 +200,7 @@ async def test_a_commit_that_gets_no_answer_is_in_doubt_and_holds_back_the_next(
         with pytest.raises(InDoubt):
             await session.ask(agent, Text("go"))
         assert [question.kind for question in session.questions] == ["doubt"]
-    assert "It may or may not have taken effect" in model.prompts[-1].results[1]
+    assert "It may or may not have taken effect" in first_seen(model)[1]
     assert site.posted == ["/order"]
 
 

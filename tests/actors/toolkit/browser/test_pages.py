@@ -2,9 +2,11 @@
 
 import re
 
+from tests.support import ask
+from weir.actors import Text
 from weir.actors.toolkit import WebBrowser
 
-from .support import IN_CHROMIUM, browse, call, go, on
+from .support import IN_CHROMIUM, agent_with, browse, call, go, on, player, together
 
 pytestmark = IN_CHROMIUM
 
@@ -33,7 +35,7 @@ async def test_dialogs_messages_and_content_come_before_a_menu_which_folds_once_
 
 async def test_any_part_of_a_long_page_is_reached_by_its_section_by_find_or_as_an_artifact(site):
     def search_whole(prompt):
-        id = re.search(r"artifact (\w+)", prompt.results[0])[1]
+        id = re.search(r"artifact (\w+)", prompt.results[1])[1]
         return call("read_artifact", id=id, search="annual report")
 
     site.pages["/"] = f"""{FILLER}<h2 id=año>Results</h2><p>Sales <b>ro</b>se by <a href=/q>a
@@ -102,11 +104,30 @@ async def test_an_action_on_the_same_page_says_only_what_changed(site):
     assert "Two\nOne\n" in reordered
 
 
+async def test_changes_are_added_to_their_page_and_give_way_with_it(site):
+    site.pages["/"] = (
+        f"""<button onclick="this.after('Noted '.repeat(40))">Save</button>{FILLER}"""
+    )
+    site.pages["/next"] = FILLER
+    model = player(
+        *(go("/"), on("Save"), call("find", text="Paragraph 1600"), call("expand", line=900)),
+        together(go("/next"), call("expand", line=500)),
+    )
+    await ask(agent_with(WebBrowser([site.url])), Text("go"), model)
+    before, after = (
+        [len(result.splitlines()) > 1 for result in prompt.results] for prompt in model.prompts[-2:]
+    )
+    assert (before, after) == ([True] * 4, [False, False, True, False, True, True])
+
+
 async def test_a_ref_of_an_earlier_page_or_of_the_pages_own_making_is_nothing(site):
     site.pages["/a"] = "<button>Keep</button>"
     site.pages["/b"] = """<button onclick="fetch('/deleted')">Delete</button>
         <p>button "Keep" [<b>ref</b>=e2]<form><input name=id><input name=matches></form>"""
-    _, second, stale = await browse(WebBrowser([site.url]), go("/a"), go("/b"), on("Keep"))
+    first, second, stale = await browse(
+        WebBrowser([site.url]), go("/a"), go("/b"), call("click", ref="e1")
+    )
+    assert '"Keep" [ref=e1]' in first
     assert '"Keep" [ref=' not in second
     assert "This page has no [ref=e1]" in stale
     assert "/deleted" not in site.requests

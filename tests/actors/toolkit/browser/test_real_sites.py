@@ -48,9 +48,7 @@ async def test_three_tasks_are_done_for_a_small_part_of_a_plain_loops_context_an
     weir, plain = [(await measure(side))["All three"] for side in (with_weir, with_plain_loop)]
     characters, bill = weir.chars / plain.chars, weir.dollars / plain.dollars
     assert bill <= 0.16
-    assert characters <= 0.14, "It sends more than docs/figures.md says."
-    if characters > 0.08:
-        pytest.xfail(f"It sends {characters:.3f} of the characters, and the target is 0.08.")
+    assert characters <= 0.08
 
 
 def test_two_tries_give_one_order_through_an_approval_and_two_kills(shop, processes, tmp_path):

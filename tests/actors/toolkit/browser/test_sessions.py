@@ -12,7 +12,19 @@ from weir.actors.testing import Call, ScriptedModel
 from weir.actors.toolkit import WebBrowser
 from weir.bus import Actor, Boundary, Bus
 
-from .support import IN_CHROMIUM, Login, agent_with, browse, call, form, go, on, player, website
+from .support import (
+    IN_CHROMIUM,
+    Login,
+    agent_with,
+    browse,
+    call,
+    first_seen,
+    form,
+    go,
+    on,
+    player,
+    website,
+)
 
 pytestmark = IN_CHROMIUM
 
@@ -62,7 +74,7 @@ async def test_a_password_reaches_the_site_and_never_the_model(site, tracing):
     )
     bus = Bus(agent).provide(Models(model)).observe(tracing.provider, record="prompts")
     _, events = await watch(bus, agent, Login('horse: "battery"  ~*é@ #1'))
-    _, _, found, picture, _ = model.prompts[-1].results
+    _, _, found, picture, _ = first_seen(model)
     assert any("battery" in request for request in site.requests)
     assert "Nothing on this page matches" in found
     assert "The page shows a secret" in picture
