@@ -10,8 +10,18 @@ from ._api.scope import Scope
 from ._api.session import Session
 from ._app.actor import Actor, Approval, Boundary, Restart, Stateful, Topic
 from ._app.limits import BusLimits
+from ._effects.trust import influenced
 from ._messages.attachments import Attachment, File
-from ._messages.message import Artifact, Clippable, HiddenPin, Message, Pinned, Secret, Spillable
+from ._messages.message import (
+    Artifact,
+    Clippable,
+    HiddenPin,
+    Message,
+    Pinned,
+    Secret,
+    Spillable,
+    Trusted,
+)
 from ._replay.resume import Replayed
 from ._runtime.resources import Resource
 from ._runtime.turn import Turn
@@ -45,6 +55,8 @@ __all__ = [
     "Spillable",
     "Stateful",
     "Topic",
+    "Trusted",
     "Turn",
     "WeirError",
+    "influenced",
 ]

@@ -90,7 +90,7 @@ def llm(
         extensions_of(options),
         check,
         conversation,
-        boundary.attachments,
+        bool(boundary.attachments),
     )
     return Actor(
         name,
@@ -101,6 +101,7 @@ def llm(
         pins=toolbox.pins,
         effects=toolbox.effects,
         scopes=toolbox.scopes,
+        steps=toolbox.steps,
         meters=(*METERS, *options.get("meters", ())),
     )
 

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import msgspec
 
 from weir.bus import CapExceeded, Context, SchemaViolation
-from weir.bus.errors import ConfigError, MissingPin
-from weir.bus.lowlevel import Schema, clip
+from weir.bus.errors import ConfigError, Denied, MissingPin
+from weir.bus.lowlevel import Schema, clip, trusted_in
 
 from .._content import ChatMessage, ToolUse, cached, printable
 from .._limits import stopped
@@ -32,6 +32,7 @@ class Replies:
     classes: tuple[type, ...]
     tools: Mapping[str, Schema[Any]]
     spills: bool
+    trusts: bool
 
     @classmethod
     def of(cls, schema: Schema[Any]) -> "Replies":
@@ -39,14 +40,15 @@ class Replies:
             raise ConfigError(
                 f"A model cannot choose the None of {schema.name}. Use a tagged Message for it."
             )
+        marks = schema.spills, schema.trusts
         typed = [Schema(member) for member in schema.members if member is not Text]
         if len(schema.classes) == 1:
-            return cls(schema.classes, {"reply": typed[0]} if typed else {}, schema.spills)
+            return cls(schema.classes, {"reply": typed[0]} if typed else {}, *marks)
         words = (re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", member.name).lower() for member in typed)
         tools = {
             unique_name(f"reply_{word}"): member for word, member in zip(words, typed, strict=True)
         }
-        return cls(schema.classes, tools, schema.spills)
+        return cls(schema.classes, tools, *marks)
 
     @cached
     def arguments(self) -> dict[str, dict[str, Any]]:
@@ -139,6 +141,11 @@ class ReplyGate:
             kinds = " | ".join(cls.__name__ for cls in self._replies.classes) or "None"
             invalid = f"The reply is not a valid {kinds}: {error.problem}{at}. Correct it."
             return self._reject(invalid if error.problem else ctx.redact(str(error)))
+        try:
+            if self._replies.trusts:
+                await ctx.require_trusted(trusted_in(arrives), f"the reply of {ctx.actor}")
+        except (SchemaViolation, Denied) as error:
+            return self._reject(ctx.redact(str(error)))
         if self._check and (problem := await self._check(arrives, ctx)):
             return self._reject(clip(ctx.redact(printable(problem)), 2_000))
         self.taken, self.reply = True, reply

@@ -16,7 +16,7 @@ from typing_extensions import TypeVar
 
 from weir.bus import Actor, Boundary, Bus, Context, Session, WeirError
 from weir.bus.errors import ConfigError
-from weir.bus.lowlevel import Effect
+from weir.bus.lowlevel import Effect, StepInfo
 
 from .._attachments import attached
 from .._content import ChatMessage, Prose
@@ -84,11 +84,13 @@ def from_strands(
 
     async def handle(request: Request, ctx: Context) -> Any:
         text = await ctx.step("strands", partial(run, request), effect=effect, input=request)
+        ctx.note_read(name, untrusted=text)  # the bus cannot see what its tools have read
         if boundary.reply is Text:
             return Text(text)
         return msgspec.Raw(unfenced(text).removeprefix("```json").strip("`").encode())
 
-    return Actor(name, boundary, handle, description=description, meters=METERS)
+    steps = [StepInfo(name, untrusted=True, irreversible=effect == "irreversible")]
+    return Actor(name, boundary, handle, description=description, meters=METERS, steps=steps)
 
 
 async def _only_model(own: Model | None, ctx: Context) -> ResolvedModel:

@@ -87,7 +87,9 @@ def _from_strands(inner: AgentTool) -> Tool:
     made = outside_tool(inner.tool_name, spec["description"], schema, run)
     # An Agent that is a tool with delegate=True gives the reply, which is what `final` means.
     final = getattr(inner, "delegate", None) is True
-    return replace(made, needs_strands_agent=True, final=final, code=code_of(inner))
+    # Such an agent's reply is a model's words, and the bus cannot see what it has read.
+    policy = replace(made.policy, untrusted=inner.tool_type == "agent")
+    return replace(made, needs_strands_agent=True, final=final, code=code_of(inner), policy=policy)
 
 
 def _registry_of(agent: HostAgent) -> dict[str, AgentTool]:

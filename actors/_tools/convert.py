@@ -22,6 +22,7 @@ from .policy import Prepared
 from .schemas import tagged, tool_schema
 from .signatures import code_of, is_unbound_method
 from .tool import Invocation, Tool
+from .trust import require_in_schema
 
 ToolLike: TypeAlias = "Tool | Callable[..., Any] | AgentTool | Actor[Any, Any] | Edge"
 
@@ -40,6 +41,8 @@ class ToolOptions(TypedDict, total=False):
     refusals: type[Exception] | Sequence[type[Exception]]
     concurrency: int
     scope: str
+    trusted: Sequence[str]
+    untrusted: bool | Sequence[str]
 
 
 @overload
@@ -60,6 +63,9 @@ def tool(
     `reconcile` takes any of the tool's parameters, and says how a call in doubt ended: with the
     result that it returns, or for `None` with no effect. With `scope`, the name of a pin such as
     "tenant", the `once` key holds in every session that has this pin's value.
+
+    `untrusted` says that others can write what it returns, or lists the fields of which that is
+    so. `trusted` lists parameters to hold to the rule for `Trusted`, where no annotation can.
 
     Of the results that share a `supersedes` name, such as "page", only the newest is shown.
     A result over `max_bytes` is clipped; with `spill`, the model can read the rest as an artifact.
@@ -91,6 +97,9 @@ def tool(
         )
     own = made.function and made.function.arguments.__struct_fields__
     made.policy.check(made.name, own or [*made.schema.get("properties", ()), *made.pins])
+    if made.schema.get("properties") or made.function:
+        for path in made.policy.trusted:
+            require_in_schema(made.name, "trusted", path, made.schema)
     require_positive("max_bytes", made.max_bytes, of=made.name)
     if "concurrency" in options:
         require_positive("concurrency", made.concurrency, of=made.name)

@@ -9,7 +9,7 @@ import msgspec
 
 from weir.bus import Context, Message
 from weir.bus.errors import ConfigError
-from weir.bus.lowlevel import Schema, encode
+from weir.bus.lowlevel import Schema, encode, marks_in
 
 from .._data import MAX_SECONDS, Reader, is_json
 from .files import holds_file, with_references
@@ -52,6 +52,7 @@ class Function:
         shown = {field.spec[0]: field.notes.get("description") for field in self._fields}
         overruled = {name for name, text in shown.items() if text and text != documented.get(name)}
         self.description = without_sections(signature.doc, {*signature.all_names} - overruled)
+        self.trusts_part_of_result = "trust" in marks_in(self.returns)
         self.pins = {pin: annotations[0] for pin, annotations in self.schema.pins.items()}
 
     def json_schema(self) -> dict[str, Any]:

@@ -3,15 +3,17 @@
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from types import MappingProxyType
 from typing import Any, NamedTuple, get_args
 
 import msgspec
 
 from weir.bus import Approval, Context
 from weir.bus.errors import ConfigError
-from weir.bus.lowlevel import Effect, encode
+from weir.bus.lowlevel import Effect, StepInfo, encode, trusted_in
 
 from .functions import Function
+from .trust import as_tree, check_paths, parts_at, without
 
 Arguments = Mapping[str, Any]
 
@@ -22,13 +24,15 @@ class Prepared(NamedTuple):
     arguments: Arguments
     pinned: Collection[str]
     work: Callable[[Context], Awaitable[Any]]
+    trusted: Arguments = MappingProxyType({})
+    """The parts of the arguments that their types mark as `Trusted`."""
 
     @classmethod
     def of(cls, function: Function, data: bytes, ctx: Context, room: int = 0) -> "Prepared":
         parsed = ctx.parse(function.schema, data, f"{function.name}: the input")
-        return cls(
-            msgspec.structs.asdict(parsed), function.pins, partial(function, parsed, room=room)
-        )
+        work = partial(function, parsed, room=room)
+        trusted = trusted_in(parsed) if function.schema.trusts else {}
+        return cls(msgspec.structs.asdict(parsed), function.pins, work, trusted)
 
 
 @dataclass
@@ -56,6 +60,8 @@ class EffectPolicy:
     reconcile: Function | None = None
     refusals: type[Exception] | Sequence[type[Exception]] | None = None
     scope: str | None = None
+    trusted: Sequence[str] = ()
+    untrusted: bool | Sequence[str] = False
 
     @property
     def scopes(self) -> list[str]:
@@ -71,6 +77,9 @@ class EffectPolicy:
             raise ConfigError(f"{tool}: effect is {effect!r}. Use one of {effects}.")
         if not isinstance(self.approval, Approval | None):
             raise ConfigError(f"{tool}: write approval=Approval(), or Approval(rule).")
+        check_paths(tool, "trusted", self.trusted, "['account', 'items.sku']")
+        if not isinstance(self.untrusted, bool):
+            check_paths(tool, "untrusted", self.untrusted, "True, or a list of the result's fields")
         if self._guards and effect in ("read_only", "idempotent"):
             raise ConfigError(
                 f"{tool} is {effect}, so it is safe to repeat. "
@@ -96,7 +105,9 @@ class EffectPolicy:
         self, tool: str, call: PendingCall, keep: Callable[[Any, Context], object]
     ) -> dict[str, Any]:
         """For `ctx.step`. Pins are no part of its input, since they change under a parked turn."""
-        arguments, pinned, _ = call.prepared
+        arguments, pinned, _, trusted = call.prepared
+        if self.trusted:
+            trusted = {**trusted, **parts_at(msgspec.json.decode(encode(arguments)), self.trusted)}
         effect = self.effect(arguments) if callable(self.effect) else self.effect
         once = None if effect in ("read_only", "idempotent") else self._key(arguments)
 
@@ -117,7 +128,36 @@ class EffectPolicy:
             "once": once and f"{tool} {once}",
             "scope": self.scope if once else None,
             "reconcile": reconcile if self.reconcile else None,
+            "trusted": trusted,
         }
+
+    def step_info(self, tool: str, function: Function | None) -> StepInfo:
+        irreversible = self._guards or self.effect == "irreversible" or callable(self.effect)
+        return StepInfo(
+            tool,
+            untrusted=self.reads_untrusted(function),
+            irreversible=irreversible,
+            approval=bool(self.approval),
+            trusted=bool(self.trusted or (function and function.schema.trusts)),
+        )
+
+    def reads_untrusted(self, function: Function | None) -> bool:
+        return bool(self.untrusted or (function and function.trusts_part_of_result))
+
+    def note_result(
+        self, tool: str, function: Function | None, value: object, data: object, ctx: Context
+    ) -> None:
+        """`data` is the result as a model reads it, of which all, a part or nothing is trusted."""
+        trusted: object = None
+        if function and function.trusts_part_of_result:
+            trusted = list(trusted_in(value, function.returns).values())
+        elif not self.untrusted:
+            trusted = data
+        elif self.untrusted is not True and isinstance(tree := as_tree(data), dict | list):
+            # With none of those fields, it may be of another shape than its author had in mind.
+            trusted = without(tree, self.untrusted) if parts_at(tree, self.untrusted) else None
+        untrusted = ("" if data is None else data) if self.reads_untrusted(function) else None
+        ctx.note_read(tool, trusted=trusted, untrusted=untrusted)
 
     def _key(self, arguments: Arguments) -> str | None:
         key = self.once(arguments) if callable(self.once) else arguments.get(self.once or "")

@@ -119,7 +119,7 @@ class Tool:
             raise ToolFailed(why)
 
         async def prepare(call: Invocation, ctx: Context) -> Prepared:
-            return (await self.prepare(call, ctx))._replace(work=fail)
+            return (await self.prepare(call, ctx))._replace(work=fail, trusted={})
 
         return replace(self, prepare=prepare, policy=EffectPolicy("read_only"))
 
@@ -153,6 +153,7 @@ class Tool:
                 return kept
             except (Exception, SystemExit) as error:
                 text = f"It failed: {text_of_failure(error, ctx)}"
+                self._note_untrusted(text, ctx)
                 raise
             finally:
                 self._note(ctx, use, text, terms["effect"] == "irreversible")
@@ -162,10 +163,10 @@ class Tool:
 
         if self.callee and terms["effect"] is None:  # the actor's own steps say what it does
             with ctx.span(name, span_name) as inside:
-                if terms["approval"]:
+                if terms["approval"] or terms["trusted"]:
                     await inside.step("approval", _nothing, **{**terms, "effect": "read_only"})
                 return await work(inside)
-        return await ctx.step(
+        kept = await ctx.step(
             name,
             work,
             **terms,
@@ -174,8 +175,24 @@ class Tool:
             on_repeat=on_repeat,
             span_name=span_name,
         )
+        self._note_untrusted("", ctx)  # the result may be that of an earlier call
+        return kept
+
+    def _note_untrusted(self, text: str, ctx: Context) -> None:
+        if self.policy.reads_untrusted(self.function):
+            ctx.note_read(self.name, untrusted=text)
 
     def _keep(self, value: object, ctx: Context) -> object:
+        kept = self._as_kept(value, ctx)
+        result = Result.from_kept(kept)
+        if result.ok and not self.callee:  # an actor's reply may be a model's words
+            live = value.value if isinstance(value, Read) else value
+            self.policy.note_result(self.name, self.function, live, result.data, ctx)
+        else:
+            self._note_untrusted(result.words, ctx)
+        return kept
+
+    def _as_kept(self, value: object, ctx: Context) -> object:
         """As plain data, which is what a journal holds and a person can give in its place."""
         if isinstance(value, Result):
             return value.kept()

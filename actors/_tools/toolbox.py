@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from weir.bus import Context
 from weir.bus.errors import ConfigError
+from weir.bus.lowlevel import StepInfo
 
 from .convert import ToolLike, told_apart, tool
 from .tool import Tool
@@ -50,6 +51,7 @@ class ToolSource(ABC):
     _effects: Mapping[str, object] = MappingProxyType({})
     """By name, what tells a tool from another with which it must not share `once` keys."""
     _scopes: Sequence[str] = ()
+    _steps: Sequence[StepInfo] = ()
 
     @abstractmethod
     async def _list(self, ctx: Context) -> Listing: ...
@@ -86,6 +88,8 @@ class Toolbox:
         self.effects |= {made.name: made.code for made in self.fixed if made.code}
         self.scopes = [name for source in self.sources for name in source._scopes]
         self.scopes += (name for t in self.fixed for name in (*t.scopes, *t.policy.scopes))
+        self.steps = [made.policy.step_info(made.name, made.function) for made in self.fixed]
+        self.steps += (step for source in self.sources for step in source._steps)
         self.pins = {pin: hint for made in self.fixed for pin, hint in made.pins.items()}
 
     async def open(self, ctx: Context, reserved: Iterable[str] = ()) -> OpenToolbox:

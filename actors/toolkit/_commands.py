@@ -43,7 +43,7 @@ def command_tool(root: Root, commands: Sequence[str], timeout: float) -> Tool:
 
     choices: Any = Literal[tuple(declared)]
     run_command.__annotations__["command"] = choices
-    return tool(run_command)
+    return tool(run_command, untrusted=True)
 
 
 def words_of(command: str) -> list[str]:

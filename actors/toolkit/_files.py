@@ -52,7 +52,7 @@ class Workspace:
         # Only a model is shown line numbers. A plain call, and a dag's data, get the bare text.
         self.read_file = replace(self.read_file, prepare=tool(self._show_file).prepare)
         self.list_files = _reader(self._list_files, "list_files")
-        self.edit_file = tool(self._edit_file, name="edit_file")
+        self.edit_file = tool(self._edit_file, name="edit_file", untrusted=True)
 
     def run_command(self, commands: Sequence[str], *, timeout: float = 120.0) -> Tool:
         """A tool that runs one of `commands` in the root, with no shell.
@@ -197,7 +197,7 @@ class Workspace:
 
 
 def _reader(function: Callable[..., object], name: str) -> Tool:
-    return tool(function, name=name, effect="read_only", concurrency=_READS_AT_ONCE)
+    return tool(function, name=name, effect="read_only", concurrency=_READS_AT_ONCE, untrusted=True)
 
 
 def _listing(title: str, lines: Iterator[str], most: int) -> str:

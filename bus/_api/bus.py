@@ -25,7 +25,7 @@ from .._replay.format import Parts
 from .._replay.resume import JournalledTurns, Replayed, read_unfinished
 from .._replay.store import Journal
 from .._replay.writer import Writer
-from .._runtime.call import running_call
+from .._runtime.frame import running_call
 from .._runtime.instances import Instances
 from .._runtime.records import StoredRecords
 from .._runtime.resources import Factory

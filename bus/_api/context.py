@@ -37,6 +37,7 @@ from .._runtime.budget import Reservation
 from .._runtime.call import ActorCall
 from .._runtime.crossing import attach
 from .._runtime.frame import Frame
+from .._runtime.provenance import PINS
 from .._runtime.resources import Resource
 from .._runtime.tracing import Recording
 from ..errors import Closed, ConfigError, WeirError
@@ -250,6 +251,7 @@ class Context:
         on_repeat: Callable[[str], object] | None = None,
         if_unrecorded: Callable[[], T] | None = None,
         scope: str | None = None,
+        trusted: Mapping[str, object] | None = None,
     ) -> T:
         """Do outside work, under a path and a span of its own. A journal records how it ends.
 
@@ -265,6 +267,7 @@ class Context:
         After an interruption, `reconcile` returns the result if the work did take effect, and
         `None` if not. `on_replay` is called with a result that comes from the journal.
         With `scope`, the name of a pin, the key holds in every session that has this pin's value.
+        `trusted` has, by name, the values that must be `Trusted` for it to run without a person.
 
         `if_unrecorded` lets a step be added to code that has stored sessions. It gives the result
         in the replay of a handler that ran to its end without this step, which would otherwise
@@ -293,6 +296,7 @@ class Context:
             step = StepRun(
                 frame, self._ledger, ctx, self.redact(subject or name), work, effect, input,
                 returns, approval, once, reconcile, listed, on_replay, on_repeat, current, scope,
+                trusted,
             )  # fmt: skip
             with frame.session.in_step(frame):
                 result: T = await frame.recorder.step(step)
@@ -362,6 +366,44 @@ class Context:
     def describe(self, line: str) -> None:
         """Inside an irreversible step, say what it did, for any error above it to pass on."""
         self._frame.note_irreversible({self._frame.path: clip(self.redact(line), LINE_BYTES)})
+
+    @property
+    def influences(self) -> frozenset[str]:
+        """The untrusted sources that this call has read, or has heard of through other actors."""
+        return self._call.influences
+
+    def vouch(self, value: object) -> None:
+        """Have the session trust each text and number in `value`, which code has worked out."""
+        self._frame.session.provenance.note_said(value, f"the code of {self.actor}", "")
+
+    def note_read(self, source: str, *, trusted: object = None, untrusted: object = None) -> None:
+        """Say what a step has read. Tools do this themselves, with their results.
+
+        What is `trusted` counts as a source, unless it only repeats the step's input. Anything
+        `untrusted` makes `source` one of this call's `influences`.
+        """
+        frame = self._frame.innermost()
+        if trusted is not None and not frame.within:
+            raise ConfigError(
+                f"{self.path}: only a step's result can be trusted. Call this inside ctx.step, "
+                "or use ctx.vouch for a value that code has worked out."
+            )
+        frame.session.provenance.note_read(frame, self.redact(source), trusted, untrusted)
+
+    async def require_trusted(self, values: Mapping[str, object], subject: str) -> None:
+        """Hold these to the rule for `Trusted`, in a step that does nothing else.
+
+        Raises `SchemaViolation` for one that is made up, and `Denied` if a person refuses one.
+        """
+
+        async def nothing(ctx: Context) -> None:
+            pass
+
+        if values:
+            terms: dict[str, Any] = {"subject": subject, "input": values, "trusted": values}
+            await self.step(
+                "trust", nothing, effect="read_only", if_unrecorded=lambda: None, **terms
+            )
 
     def check_reply(self, reply: object) -> Any:
         """Try `reply` against the boundary without sending it. Returns what would arrive."""
@@ -443,6 +485,8 @@ class Context:
     def _pin(self, pins: Mapping[str, Any], *, defaults: bool) -> None:
         frame = self._frame.innermost()
         frame.recorder.pin(frame, frame.session.bus.topology.checked_pins(pins), defaults=defaults)
+        if pins and frame.call:
+            frame.session.provenance.carry(PINS, frame.call.influences)
 
     @property
     def _call(self) -> ActorCall:

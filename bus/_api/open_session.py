@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from .._app.actor import Approval
 from .._app.checks import require_amount, require_loop
 from .._effects.turns import Turns
+from .._messages.schema import Schema
 from .._runtime.frame import Frame
 from .._runtime.state import BusState, SessionState
 from .._runtime.tasks import GRACE_S, Tasks, logger
@@ -56,11 +57,27 @@ class OpenSession:
         return Context(frame, self.turns.ledger)
 
     async def approve(
-        self, frame: Frame, approval: Approval, request: Callable[[], Awaitable[object]]
+        self,
+        frame: Frame,
+        approval: Approval | None,
+        request: Callable[[], Awaitable[object]],
+        trusted: Mapping[str, object],
     ) -> None:
-        terms: dict[str, Any] = {"subject": frame.sender.name, "approval": approval}
+        """Sessions that were stored before a request had `Trusted` values have no such step."""
         await self.context(frame).step(
-            "approval", _nothing, effect="read_only", current=request, **terms
+            "approval",
+            _nothing,
+            effect="read_only",
+            subject=frame.sender.name,
+            approval=approval,
+            current=request,
+            trusted=trusted,
+            if_unrecorded=None if approval else lambda: None,
+        )
+
+    async def vet_reply(self, frame: Frame, schema: Schema[Any], reply: object) -> None:
+        await self.context(frame).require_trusted(
+            schema._trusted_in(reply), f"the reply of {frame.sender.name}"
         )
 
     def notify(self) -> None:

@@ -32,6 +32,11 @@ _MEMORY = "memory"
 
 class _Memory(Record):
     notes: dict[str, str] = msgspec.field(default_factory=dict)
+    influences: dict[str, list[str]] = msgspec.field(default_factory=dict)
+    """By topic, the untrusted sources that had influenced whoever wrote the note."""
+
+    def keeping(self, notes: dict[str, str]) -> "_Memory":
+        return _Memory(notes, {t: known for t, known in self.influences.items() if t in notes})
 
 
 class _Session(Protocol):
@@ -83,12 +88,16 @@ class Scope:
 
     async def memory(self) -> dict[str, str]:
         """Its notes by topic, the oldest first."""
-        stored = await self._read(_MEMORY, _Memory)
-        return stored.notes if stored else {}
+        stored = await self._read(_MEMORY, _Memory) or _Memory()
+        if self._inside and stored.notes:
+            self._inside.provenance.relay({s for each in stored.influences.values() for s in each})
+            self._inside.provenance.note_unvouched(stored.notes, "an agent's memory")
+        return stored.notes
 
     async def remember(self, topic: str, text: str) -> None:
         """Keep a note, in place of any on this topic. Raises `CapExceeded` if there is no room."""
         self._check_note(topic, text)
+        influences = sorted(self._inside.provenance.influences()) if self._inside else []
 
         def change(stored: _Memory | None) -> _Memory:
             notes = _without(stored, topic) | {topic: text}
@@ -100,7 +109,8 @@ class Scope:
                     size,
                     MAX_MEMORY_BYTES,
                 )
-            return _Memory(notes)
+            memory = (stored or _Memory()).keeping(_without(stored, topic))
+            return _Memory(notes, memory.influences | ({topic: influences} if influences else {}))
 
         await self._change(_MEMORY, _Memory, change)
 
@@ -109,7 +119,7 @@ class Scope:
 
         def change(stored: _Memory | None) -> _Memory | None:
             notes = {} if topic is None else _without(stored, topic)
-            return _Memory(notes) if notes else None
+            return stored.keeping(notes) if stored and notes else None
 
         await self._change(_MEMORY, _Memory, change)
         if not self._inside:  # it holds up every writer, so no model can ask for it

@@ -14,9 +14,8 @@ from .._effects.turns import Decision
 from .._messages.artifacts import Artifacts
 from .._messages.attachments import Attachment, File
 from .._runtime import detached
-from .._runtime.call import running_call
 from .._runtime.crossing import attach
-from .._runtime.frame import Frame
+from .._runtime.frame import Frame, running_call
 from .._runtime.readers import EventStream
 from .._runtime.tasks import GRACE_S
 from .._runtime.turn import Turn

@@ -2,10 +2,11 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Generic, Literal, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from typing_extensions import TypeForm
 
+from .._messages.trusted import free_text_in
 from ..errors import ConfigError
 from .checks import require_amount, require_count, require_name, takes
 
@@ -53,7 +54,9 @@ class Boundary(Generic[Request, Reply]):
     """What may cross to an actor and back. A size is the length of compact UTF-8 JSON.
 
     With an `approval`, a request is delivered only once a person has agreed to it. Without
-    `attachments`, the files that came with its sender's request stop here.
+    `attachments`, the files that came with its sender's request stop here. Those that are first
+    sent to it count as untrusted, unless that is "trusted". With `drops_influence`, what the actor
+    has read does not pass to its caller with a reply, which must then hold no free text.
     """
 
     request: TypeForm[Request]
@@ -62,12 +65,22 @@ class Boundary(Generic[Request, Reply]):
     max_request_bytes: int = DEFAULT_CAP
     max_reply_bytes: int = DEFAULT_CAP
     approval: Approval | None = None
-    attachments: bool = field(default=True, repr=False)
+    attachments: bool | Literal["trusted"] = field(default=True, repr=False)
+    drops_influence: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         require_approval(self.approval)
-        if not isinstance(self.attachments, bool):
-            raise ConfigError("A Boundary's attachments is True or False. BusLimits has the rest.")
+        if not (isinstance(self.attachments, bool) or self.attachments == "trusted"):
+            raise ConfigError(
+                "A Boundary's attachments is True or False, or 'trusted'. BusLimits has the rest."
+            )
+        if not isinstance(self.drops_influence, bool):
+            raise ConfigError("A Boundary's drops_influence is True or False.")
+        if self.drops_influence and (text := free_text_in(self.reply)):
+            raise ConfigError(
+                f"This boundary cannot drop influence, because its reply can hold {text}. Reply "
+                "with booleans, numbers, enums or literals. A small cap is no defence."
+            )
         require_count("max_request_bytes", self.max_request_bytes)
         require_count("max_reply_bytes", self.max_reply_bytes)
 
@@ -122,6 +135,18 @@ class Stateful(Generic[Request, Reply]):
     restart: Restart | None = Restart()
 
 
+class StepInfo(NamedTuple):
+    """What the bus has to know of one of an actor's steps, such as a tool, before it runs."""
+
+    subject: str
+    untrusted: bool = False
+    """Whether it reads what others can write."""
+    irreversible: bool = False
+    approval: bool = False
+    trusted: bool = False
+    """Whether it has `Trusted` input."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Actor(Generic[Request, Reply]):
     """A name, a boundary, a handler, and the actors that it may call.
@@ -133,7 +158,8 @@ class Actor(Generic[Request, Reply]):
     reads from `ctx.pins`, by name and type; the boundary's pinned fields need no mention.
     `meters` declares those that it charges with `ctx.reserve`. `effects` gives, for the subject of
     a step, the code that does it: actors share a `once` key unless they declare different code.
-    `scopes` declares the pins that it uses as scopes, in `ctx.step` or `ctx.scope`.
+    `scopes` declares the pins that it uses as scopes, in `ctx.step` or `ctx.scope`. `steps`
+    declares those that take `Trusted` values, and those that `weir graph` should know of.
     """
 
     name: str
@@ -151,6 +177,7 @@ class Actor(Generic[Request, Reply]):
     when_full: Literal["wait", "fail"] = "wait"
     effects: Mapping[str, object] = field(default_factory=dict)
     scopes: Sequence[str] = ()
+    steps: Sequence[StepInfo] = ()
 
     def __post_init__(self) -> None:
         require_name(self.name)
@@ -191,6 +218,8 @@ class Actor(Generic[Request, Reply]):
             return "meters is a list, as in meters=['searches']."
         if isinstance(self.scopes, str) or not isinstance(self.scopes, Sequence):
             return "scopes is a list, as in scopes=['tenant']."
+        if not (isinstance(self.steps, Sequence) and all(type(s) is StepInfo for s in self.steps)):
+            return "steps is a list, as in steps=[StepInfo('pay', trusted=True)]."
         if stateful and self.workers not in (None, 1):
             return "a stateful actor takes one message at a time. Remove `workers`."
         if self.shared and not (stateful or self.workers):

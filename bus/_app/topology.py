@@ -88,6 +88,9 @@ class Topology:
         for actor in self._nodes:
             for name in actor.scopes:
                 self.declare_scope(name)
+        self.checks_trust = any(schema.trusts for schema in self._schemas.values()) or any(
+            step.trusted for actor in self._nodes for step in actor.steps
+        )
         self.hidden_pins = {
             name for name, hints in self.pin_types.items() if any(map(_is_hidden, hints))
         }

@@ -117,10 +117,13 @@ class Asking(NamedTuple):
         while True:
             if answer := self.answer_to(question):
                 try:
-                    return cast(T, ctx.parse(schema, bytes(answer.value), "The answer"))
+                    value = cast(T, ctx.parse(schema, bytes(answer.value), "The answer"))
                 except SchemaViolation as error:
                     self.ledger.forget_answer(question.id)
                     question = msgspec.structs.replace(question, problem=str(error))
+                else:
+                    self.frame.session.provenance.note_said(value, "an answer", "", prose=True)
+                    return value
             self.ledger.start_waiting(self.frame, "", None, in_doubt=False)
             await self.put(question)
 

@@ -2,7 +2,7 @@
 
 import inspect
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -23,6 +23,7 @@ from .ledger import EffectRecord, Ledger, digest, effect_id
 from .questions import Asking
 from .reconciling import try_to_settle
 from .scoped_key import ScopedKey, StartOver
+from .trust import doubts_about
 from .waiting import WaitingStep
 
 Effect = Literal["read_only", "idempotent", "irreversible"]
@@ -50,6 +51,7 @@ class StepRun:
     on_repeat: Callable[[str], object] | None
     current: Callable[[], Awaitable[object]] | None
     scope: str | None = None
+    trusted: Mapping[str, object] | None = None
     kept: Any = None
     """The result as the ledger and the journal hold it."""
     repeats: str = ""
@@ -110,8 +112,8 @@ class StepRun:
     async def _perform(self) -> Any:
         if self.once is not None:
             self._supersede()
-        asking = Asking(self.frame, self.ledger)
-        while self.guarded or self.approval:
+        asking, question = Asking(self.frame, self.ledger), None
+        while self.guarded or self.approval or self.trusted:
             if self.current:
                 self._show(await self.current())
             if self.guarded and (earlier := await self._earlier_effect()):
@@ -127,6 +129,7 @@ class StepRun:
             elif not (self.guarded and (self.ledger.in_state("doubt") or self._duplicate())):
                 self.ledger.stop_waiting(self.frame.path)  # it is too late to withdraw it
                 break
+        self._note_start(approved=bool(question))
         if self.guarded:
             return await self._do_guarded()
         duplicate = None
@@ -138,6 +141,19 @@ class StepRun:
         if duplicate:
             self.ledger.remove(duplicate)
         return result
+
+    def _note_start(self, *, approved: bool) -> None:
+        frame = self.frame
+        if (provenance := frame.session.provenance).evidence:
+            frame.input = self.input
+            if approved:
+                provenance.note_said([self.input, self.trusted], "an approval", frame.path)
+            if self.effect != "read_only":
+                provenance.note_sent(self.input)
+        if self.effect != "read_only" and frame.call and frame.call.influences:
+            frame.span.set_attribute("weir.influences", sorted(frame.call.influences))
+        if guard := "approval" if self.approval else "trusted" * bool(self.trusted):
+            frame.span.set_attribute("weir.guard", guard)
 
     def _rivals(self) -> list[tuple[str, WaitingStep]]:
         """The steps of other turns that wait under its `once` key, each after its path."""
@@ -353,7 +369,8 @@ class StepRun:
                 why = f"{type(error).__name__}: {text_of(error)}"
                 raise ActorFailed(f"Not run: the approval rule raised {why}") from error
         lines = [f"Already done, unknown to the caller: {r.line}" for r in self._unconfirmed()]
-        # Those lines quote other calls, and only staff can judge them.
+        lines += doubts_about(self.trusted, self.subject, self.frame) if self.trusted else []
+        # Those lines quote other calls and their results, and only staff can judge them.
         to_user = bool(self.approval and self.approval.to_user and not lines)
         if not (said or lines) and asking.was_asked:
             lines.append("Things have changed since this was last shown.")

@@ -9,8 +9,7 @@ from .._app.actor import Actor, Topic
 from .._app.topology import Route
 from .._messages.text import shorten
 from .._runtime import detached
-from .._runtime.call import running_call
-from .._runtime.frame import Frame
+from .._runtime.frame import Frame, running_call
 from .._runtime.recorder import NO_RECORDER
 from .._runtime.state import SessionState
 from .._runtime.turn import Turn
@@ -100,6 +99,7 @@ class Turns:
         if settling:
             [record] = (r for r in ledger.in_state("doubt") if ledger.question_about(r).id == id)
             ledger.settle(record, granted, data)
+            self.session.provenance.note_said(value, "an answer", "", prose=True)
             waiting = (r for r in self.unfinished.values() if r.turn.status == "in_doubt")
             woken += [runner for runner in waiting if runner not in woken]
         else:

@@ -31,11 +31,23 @@ class Limits(Protocol):
     def attachment_types(self) -> Sequence[str]: ...
 
 
+class Watcher(Protocol):
+    """What follows influence through the store."""
+
+    def artifact_stored(self, id: str) -> None: ...
+    def artifact_read(self, id: str) -> None: ...
+    def artifact_gone(self, id: str) -> None: ...
+
+
 class Artifacts:
     """Text and files by id. An id comes from the session and the content, so it works only here."""
 
     def __init__(
-        self, session_id: str, limits: Limits, on_put: Callable[[str, bytes, bool], None] | None
+        self,
+        session_id: str,
+        limits: Limits,
+        on_put: Callable[[str, bytes, bool], None] | None,
+        watcher: Watcher | None = None,
     ) -> None:
         self._session_id, self._limits = session_id, limits
         self._max_bytes = limits.max_artifact_bytes
@@ -43,7 +55,7 @@ class Artifacts:
         self._evictable: dict[str, bytes] = {}
         self._kept_bytes = 0
         self._evictable_bytes = 0
-        self._on_put = on_put
+        self._on_put, self._watcher = on_put, watcher
         self._has_files = False
 
     @overload
@@ -93,6 +105,8 @@ class Artifacts:
             self._kept_bytes -= len(self._kept.pop(artifact.id)) + _ENTRY_BYTES
         elif artifact.id in self._evictable:
             self._evict(artifact.id)
+        if self._watcher:
+            self._watcher.artifact_gone(artifact.id)
 
     def __contains__(self, id: str) -> bool:
         return id in self._kept or id in self._evictable
@@ -159,6 +173,8 @@ class Artifacts:
     def _data(self, id: str) -> bytes:
         if (data := self._kept.get(id, self._evictable.get(id))) is None:
             raise _missing(id)
+        if self._watcher:
+            self._watcher.artifact_read(id)
         return data
 
     def _put(self, key: str, data: bytes, evictable: bool) -> None:
@@ -166,6 +182,8 @@ class Artifacts:
             self._store(key, data, evictable)
             if self._on_put:
                 self._on_put(key, data, evictable)
+        if self._watcher:
+            self._watcher.artifact_stored(key)
 
     def _restore(self, stored: Iterable[tuple[str, bytes, bool]], *, all_fit: bool) -> None:
         self._max_bytes = sys.maxsize if all_fit else self._max_bytes
@@ -174,7 +192,7 @@ class Artifacts:
                 self._store(*artifact)
 
     def _clear(self) -> None:
-        self._on_put = None
+        self._on_put = self._watcher = None
         self._kept.clear()
         self._evictable.clear()
         self._kept_bytes = self._evictable_bytes = 0
@@ -193,7 +211,9 @@ class Artifacts:
         if key in self._evictable:
             self._evict(key)
         while self._kept_bytes + size + self._evictable_bytes > self._max_bytes:
-            self._evict(next(iter(self._evictable)))
+            self._evict(oldest := next(iter(self._evictable)))
+            if self._watcher:
+                self._watcher.artifact_gone(oldest)
         self._has_files |= data.startswith(_FILE)
         if evictable:
             self._evictable[key] = data

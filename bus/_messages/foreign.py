@@ -16,7 +16,7 @@ from typing_extensions import is_typeddict
 
 from ..errors import ConfigError
 from .failures import text_of
-from .marks import MARK_KEYS, hints_in
+from .marks import MARK_KEYS, hints_in, mark
 
 _LAZY = (Iterable, Iterator, Generator)
 
@@ -218,7 +218,7 @@ def _require_honoured(owner: str, part: Any) -> None:
     """Refuse what pydantic would pass over, or spoil on the way through JSON."""
     _require_understood(owner, part)
     cls = get_origin(part) or part
-    if isinstance(part, msgspec.Meta):
+    if isinstance(part, msgspec.Meta) and part != mark("trust"):  # that goes by the live value
         marked = not MARK_KEYS.keys().isdisjoint(part.extra or ())
         raise ConfigError(
             f"Pinned, Secret, Clippable and Spillable have no effect inside {owner}. "

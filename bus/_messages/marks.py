@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 import msgspec
 from typing_extensions import get_type_hints, is_typeddict
 
-Mark = Literal["pin", "hide", "clip", "spill", "secret"]
+Mark = Literal["pin", "hide", "clip", "spill", "secret", "trust"]
 
 # Each mark has a key of its own, since msgspec merges the annotations of one type into one dict.
 MARK_KEYS: Mapping[str, Mark] = {f"weir.{mark}": mark for mark in get_args(Mark)}

@@ -42,6 +42,12 @@ A default of `None` means "no limit". Without it, a missing pin refuses the cros
 HiddenPin: TypeAlias = Annotated[T, mark("pin"), mark("hide")]
 """As `Pinned`, and no model is shown the pin of that name, wherever else it is declared."""
 
+Trusted: TypeAlias = Annotated[T, mark("trust")]
+"""A value that has to stand whole in something that the session trusts, such as the user's request.
+
+One that was only read in untrusted text waits for a person, and one that is made up is refused.
+"""
+
 Secret: TypeAlias = Annotated[str, SECRET]
 """Text that handlers get as it is, and that spans, events, logs, errors and models never do.
 

@@ -14,9 +14,11 @@ from .failures import text_of
 from .fields import CUTS, alternatives, compile_plan
 from .foreign import encode, from_plain, is_model, to_plain
 from .json_schema import json_schema
+from .marks import marks_in
 from .message import Artifact, Verdict
 from .secrets import Secrets
 from .text import CUT, clip, fair_share, shorten, size_of
+from .trusted import check_marks, trusted_in
 from .unions import split
 from .values import MAX_NESTING, check_classes, check_models, check_values, problem_and_path
 
@@ -44,7 +46,8 @@ class Schema(Generic[T]):
 
     `pins` names its pinned fields, each with the types declared for it. `members` holds the struct
     or pydantic model that it is, or those of its union, and `classes` the same without arguments.
-    `secret` says whether it has a `Secret` anywhere, and `spills` the same of a `Spillable`.
+    `secret` says whether it has a `Secret` anywhere, `spills` a `Spillable`, and `trusts` a
+    `Trusted`.
     """
 
     def __init__(self, annotation: TypeForm[T], *, only_messages: bool = False) -> None:
@@ -70,6 +73,10 @@ class Schema(Generic[T]):
         self.pins: Mapping[str, list[Any]] = self._plan.pins
         self.secret = "secret" in self._plan.marks
         self.spills = "spill" in self._plan.marks
+        self.trusts = "trust" in marks_in(annotation)
+        self._annotation = annotation
+        if self.trusts:
+            check_marks(annotation)
         self.name = " | ".join([c.__name__ for c in self.classes] + ["None"] * self.nullable)
         if only_messages and len(self.classes) + self.nullable != len(options) + len(models):
             raise ConfigError(
@@ -81,6 +88,9 @@ class Schema(Generic[T]):
     def json_schema(self) -> dict[str, Any]:
         """The JSON Schema of what a sender supplies: no pinned fields, and no secret defaults."""
         return self._describe(with_pins=False)
+
+    def _trusted_in(self, value: T) -> dict[str, Any]:
+        return trusted_in(value, self._annotation) if self.trusts else {}
 
     def _describe(self, *, with_pins: bool) -> dict[str, Any]:
         parts = [(part._own, part._plan) for part in (self, *self._models)]

@@ -1,8 +1,8 @@
 """What a journal holds of a session. Released journals must keep opening: only add, with defaults.
 
-A session is a set of named parts. `turn N`, `answers` and `secrets` grow by rows, and `effects` has
-a row for each effect that the ledger holds. The others hold one value, which is replaced:
-`standing` (the snapshot), `ledger`, `last`, `actor NAME`, `artifact ID` and `note NAME`.
+A session is a set of named parts. `turn N`, `answers` and `secrets` grow by rows, and `effects` and
+`evidence` have a row for each effect and passage that is held. The others hold one value, which is
+replaced: `standing` (the snapshot), `ledger`, `last`, `actor NAME`, `artifact ID` and `note NAME`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,6 +13,7 @@ from msgspec import Raw
 
 from .._effects.ledger import Answer
 from .._messages.attachments import Attachment
+from .._runtime.evidence import Gaps
 from ..errors import JournalError
 from ..events import Question, Status
 from .failures import StoredFailure
@@ -75,6 +76,7 @@ class Ended(Placed, tag="ended"):
     irreversible: dict[str, str] = {}
     repeats: str = ""
     actor: str = ""  # for a step that got its result from the ledger, and so has no intent
+    influences: list[str] = []  # its call's, if it has added to them
 
 
 class Interrupted(Placed, tag="interrupted"):
@@ -149,6 +151,8 @@ class Snapshot(msgspec.Struct, omit_defaults=True):
     actors: list[str] = []
     artifacts: dict[str, bool] = {}  # whether each is evictable
     checkpoints: dict[str, Raw] = msgspec.field(default={}, name="worlds")
+    carried: dict[str, list[str]] = {}  # the influences of actors' states, artifacts and pins
+    gaps: Gaps | None = None  # in the evidence, if that is kept
 
 
 class Parts:

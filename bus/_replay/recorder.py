@@ -1,7 +1,6 @@
 """One run of a turn under a journal: it replays what is recorded, and records what is new."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import anyio
@@ -208,6 +207,8 @@ class TurnRecorder(Recorder):
             if ended:
                 frame.note_irreversible(ended.irreversible)
                 await self._reach(ended, frame)
+                if frame.call:
+                    frame.call.influence(ended.influences)
                 return self._recall(step, ended)
             if interrupted := replayer.find(Interrupted, frame.path):
                 await self._await_cancellation(step, interrupted, bool(intent))
@@ -245,9 +246,14 @@ class TurnRecorder(Recorder):
         frame = step.frame
         if self._log.backed_up:
             await self._log.flush()
-        ended = partial(
-            Ended, step.subject, frame.digest, step.effect, path=frame.path, inner=frame.inner
-        )
+        call = frame.call
+        before = call and call.influences
+
+        def ended(*result: Any, **how: Any) -> Ended:
+            added = sorted(call.influences) if call and call.influences is not before else []
+            how |= {"path": frame.path, "inner": frame.inner, "influences": added}
+            return Ended(step.subject, frame.digest, step.effect, *result, **how)
+
         try:
             result = await step.perform()
         except BaseException as error:
@@ -343,6 +349,7 @@ class TurnRecorder(Recorder):
             if is_opaque(call):
                 ended.result = Codec(Any, "The reply").encode(reply)
                 ended.irreversible = frame.irreversible or {}
+                ended.influences = sorted(call.influences)
             self.record(ended)
 
     def _cut(self, path: str) -> None:

@@ -43,7 +43,7 @@ class Replayed:
 
 async def read_unfinished(store: Store, id: str) -> Parts:
     """The session as it stands, with no turn that has ended."""
-    first = await store.read(id, ["standing", "ledger", "effects", "secrets", "last"])
+    first = await store.read(id, ["standing", "ledger", "effects", "evidence", "secrets", "last"])
     snapshot = Parts(id, first).value("standing", Snapshot)
     names = [f"turn {number}" for number in snapshot.open]
     names += (f"actor {name}" for name in snapshot.actors)

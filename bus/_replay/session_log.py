@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from .._effects.ledger import EffectRecord, SavedLedger
 from .._effects.turns import Turns
+from .._runtime.evidence import Gaps, Passage
 from .._runtime.recorder import Recorder
 from .._runtime.state import SessionPins
 from .._runtime.tasks import logger
@@ -19,6 +20,7 @@ from ..errors import ConfigError, JournalError, WeirError
 from .checkpoints import Checkpoints, is_saveable, restore, save
 from .format import Answered, Entry, Finished, OpenTurn, Parts, Snapshot
 from .store import UNFINISHED, SessionInfo, SessionStatus, Update
+from .table import Table
 from .writer import Writer
 
 MAX_UNWRITTEN_BYTES = 4_000_000
@@ -40,8 +42,9 @@ class SessionLog(Recorder):
         self._owner, self._new = secrets.token_hex(16), True
         self._snapshot = Snapshot(models_as_data=True)
         self._actors: dict[str, msgspec.Raw] = {}  # each one's state, as of the last turn to end
-        self._effect_rows: dict[str, int] = {}
-        self._free_effect_rows: list[int] = []
+        self._effects, self._passages = Table("effects"), Table("evidence")
+        if evidence := self.session.provenance.evidence:
+            evidence.restore([], Gaps())
         self._saved_secrets = 0
         self._record_pins: Callable[[], None] | None = None
         self.record_changes: set[asyncio.Future[None]] = set()
@@ -76,10 +79,15 @@ class SessionLog(Recorder):
         self.checkpoints = Checkpoints(session, snapshot.checkpoints)
         self._actors = {n: msgspec.Raw(parts.bytes_of(f"actor {n}")[0]) for n in snapshot.actors}
         effects = parts.values("effects", EffectRecord | None)
-        self._effect_rows = {record.id: row for row, record in enumerate(effects) if record}
-        self._free_effect_rows = [row for row, record in enumerate(effects) if not record]
+        self._effects.load([record and record.id for record in effects])
         ledger = parts.value("ledger", SavedLedger)
         self.turns.ledger.restore(ledger, filter(None, effects), snapshot.turns)
+        session.provenance.carried = {k: frozenset(v) for k, v in snapshot.carried.items()}
+        if evidence := session.provenance.evidence:
+            passages = parts.values("evidence", Passage | None)
+            self._passages.load([passage and passage.number for passage in passages])
+            # Without gaps on record, it has run under an app that kept no evidence.
+            evidence.restore(filter(None, passages), snapshot.gaps or Gaps(some=True))
 
     def append(self, turn: int, position: int, entry: Entry) -> None:
         self.put(f"turn {turn}", _encode(entry), position)
@@ -185,6 +193,7 @@ class SessionLog(Recorder):
         session, ledger, snapshot = self.session, self.turns.ledger, self._snapshot
         self._save_secrets()
         self._save_ledger()
+        self._save_provenance()
         snapshot.budget, snapshot.spent = session.meters.limits, session.meters.spent
         snapshot.pins, snapshot.default_pins = session.pins.fixed, session.pins.defaults
         snapshot.turns, snapshot.checkpoints = ledger.turns_taken, self.checkpoints.saved
@@ -234,13 +243,14 @@ class SessionLog(Recorder):
         questions, effects = self.turns.ledger.take_unsaved()
         if questions or self._new:
             self._rows["ledger", 0] = _encode(questions or SavedLedger())
-        rows, free = self._effect_rows, self._free_effect_rows
-        for id, record in effects.items():
-            if record and id not in rows:
-                rows[id] = free.pop() if free else len(rows)
-            if id in rows:
-                self._rows["effects", rows[id]] = _encode(record)
-                free += [] if record else [rows.pop(id)]
+        self._rows.update(self._effects.rows_for(effects))
+
+    def _save_provenance(self) -> None:
+        provenance, snapshot = self.session.provenance, self._snapshot
+        snapshot.carried = {what: sorted(each) for what, each in provenance.carried.items()}
+        snapshot.gaps = provenance.evidence.gaps if provenance.evidence else None
+        if provenance.evidence:
+            self._rows.update(self._passages.rows_for(provenance.evidence.take_unsaved()))
 
     def _status(self) -> SessionStatus:
         found: set[str] = {turn.status for turn in self._snapshot.open.values()}

@@ -53,6 +53,7 @@ class SharedCalls:
 
         async def recall(request: object, ctx: object) -> Any:
             call.frame.note_irreversible(ended.irreversible)
+            call.influence(ended.influences)
             if ended.failure:
                 raise ended.failure.rebuild()
             return None if call.detached else call.route.reply.schema._decode(ended.result)

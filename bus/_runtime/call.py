@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping
-from contextvars import ContextVar
+from collections.abc import Iterable, Mapping
 from inspect import isawaitable
 from typing import Any, Literal
 
@@ -23,18 +22,11 @@ from ..errors import CallCycle, Cancelled, ConfigError, DeadlineExceeded, Undecl
 from ..events import Handled
 from . import crossing, tracing
 from .deadline import Deadline, Stopwatch
-from .frame import Frame
+from .frame import Frame, current_call
 from .mailbox import Mailbox, Ticket
+from .provenance import joined
 
 _YIELD_EVERY = 16  # calls, so that handlers which never wait still share the event loop
-
-_running: ContextVar[ActorCall | None] = ContextVar("weir_call", default=None)
-
-
-def running_call() -> ActorCall | None:
-    """The call whose handler this is, if a handler uses the bus or a session instead of `ctx`."""
-    call = _running.get()
-    return call if call and not call.ended else None
 
 
 class ActorCall:
@@ -90,6 +82,9 @@ class ActorCall:
         self._own_work = Stopwatch()
         self._abort: WeirError | None = None
         self._stuck_in = actor.name
+        self.influences: frozenset[str] = above.influences if above else frozenset()
+        """The untrusted sources that it has read, or that those it has heard from had."""
+        self._above, self._brings_files = above, attachments is not None or not caller.call
 
     @property
     def payload(self) -> bytes:
@@ -116,10 +111,11 @@ class ActorCall:
             self._check_bounds()
             self._request = self._cross(self._gate, request, "request")
             self.type = type(self._request.value).__name__
+            session.provenance.call_sent(self, request, self._is_from_user, self._brings_files)
             if as_turn:
                 self._post(session.turn_queue)
                 self.turn_ticket = self._tickets[0]
-            elif not self.actor.boundary.approval:
+            elif not self._may_need_a_person:
                 self._post(self._mailbox())
         except WeirError as error:
             self.end(error)
@@ -146,7 +142,7 @@ class ActorCall:
         span = self.frame.span
         self.frame.session.note_branch()
         span_token = None if span is INVALID_SPAN else otel.attach(set_span_in_context(span))
-        call_token = _running.set(self)
+        call_token = current_call.set(self)
         try:
             with self.deadline.scope:
                 await self._wait_in_line()
@@ -160,7 +156,7 @@ class ActorCall:
             self.end(None)
             return reply
         finally:
-            _running.reset(call_token)
+            current_call.reset(call_token)
             if span_token:
                 otel.detach(span_token)
 
@@ -184,14 +180,17 @@ class ActorCall:
         if self._abort or self.deadline.left(self.frame.session.loop.time()) <= 0:
             raise self._why_cancelled()
 
+    def influence(self, sources: Iterable[str]) -> None:
+        if sources:
+            self.influences = joined(self.influences, sources)
+
     def check_reply(self, reply: object) -> Delivery:
         return self._cross(self.route.reply, reply, "reply")
 
     def _declared_route(self) -> Route:
         if route := self._caller.routes.get(self.actor):
             return route
-        is_host = self._caller is self.frame.session.bus.topology.host
-        place = "Bus(...)" if is_host else f"the `calls` of {self._caller.name}"
+        place = "Bus(...)" if self._is_from_host else f"the `calls` of {self._caller.name}"
         raise UndeclaredCall(f"{self._edge}: this call is not declared. Add the actor to {place}.")
 
     def _check_bounds(self) -> None:
@@ -209,6 +208,19 @@ class ActorCall:
     @property
     def _edge(self) -> str:
         return f"{self._caller.name} → {self.actor.name}"
+
+    @property
+    def _is_from_host(self) -> bool:
+        return self._caller is self.frame.session.bus.topology.host
+
+    @property
+    def _is_from_user(self) -> bool:
+        return self._is_from_host and self._above is None
+
+    @property
+    def _may_need_a_person(self) -> bool:
+        checked = self.route.request.schema.trusts and not self._is_from_host
+        return checked or bool(self.actor.boundary.approval)
 
     def _mailbox(self) -> Mailbox | None:
         actor, frame = self.actor, self.frame
@@ -229,14 +241,18 @@ class ActorCall:
     async def _wait_in_line(self) -> None:
         session = self.frame.session
         approval, is_turn = self.actor.boundary.approval, self.turn_ticket is not None
+        held_back = self._may_need_a_person
         await self._take_slot()
         if session.deps and not session.deps.is_open:
             await session.deps.open()
         if is_turn:
             await self.frame.recorder.begin()
-        if approval:
-            await session.owner.approve(self.frame, approval, self._with_latest_pins)
-        if approval or is_turn:
+        if held_back:
+            assert self._request
+            schema, request = self.route.request.schema, self._request.value
+            trusted = {} if self._is_from_host else schema._trusted_in(request)
+            await session.owner.approve(self.frame, approval, self._with_latest_pins, trusted)
+        if held_back or is_turn:
             await self.join_mailbox()
         if next(session.calls_made) % _YIELD_EVERY == 0:
             await asyncio.sleep(0)
@@ -263,11 +279,12 @@ class ActorCall:
 
     async def _handle(self) -> Any:
         assert self._request
-        if self._tickets and not self.actor.boundary.approval:  # or it stays as it was approved
+        if self._tickets and not self._may_need_a_person:  # or it stays as it was approved
             await self._with_latest_pins()
         self._delivered = True
         self._own_work.start(self.frame.session.loop.time())
         self._report_request(self._request)
+        self.frame.session.provenance.call_delivered(self)
         try:
             frame = self.frame
             handler = frame.recorder.handler_for(self)
@@ -281,7 +298,7 @@ class ActorCall:
                 raise
             error = self._contain(raised)
         else:
-            return None if self.detached else self._reply(reply)
+            return None if self.detached else await self._reply(reply)
         raise error  # out here, so that the original is not chained to it
 
     def _contain(self, raised: BaseException) -> WeirError:
@@ -300,9 +317,11 @@ class ActorCall:
             else error
         )
 
-    def _reply(self, reply: object) -> Any:
+    async def _reply(self, reply: object) -> Any:
         try:
             delivery = self.check_reply(reply)
+            if (schema := self.route.reply.schema).trusts:
+                await self.frame.session.owner.vet_reply(self.frame, schema, delivery.value)
         except WeirError as error:
             self._report_reply(reply, error)
             raise unsure(self._warned(error)).with_traceback(None) from None
@@ -333,6 +352,15 @@ class ActorCall:
             "Raise the timeout or do less."
         )
 
+    def _pass_on_influences(self, *, failed: bool) -> None:
+        """An error has words of its own, so no boundary drops what has influenced one."""
+        self.frame.span.set_attribute("weir.influences", sorted(self.influences))
+        if self.stateful and self._delivered:
+            self.frame.session.provenance.keep_in_state(self)
+        dropped = self.actor.boundary.drops_influence and not failed
+        if self._above and not (self.detached or dropped):
+            self._above.influence(self.influences)
+
     def end(self, error: BaseException | None) -> None:
         self.ended = True
         session = self.frame.session
@@ -353,7 +381,10 @@ class ActorCall:
             if self.parent and not isinstance(error, Exception):
                 self.parent._stuck_in = self._stuck_in
             tracing.mark_failed(self.frame, self.frame.span, error)
+        if self.influences:
+            self._pass_on_influences(failed=bool(error))
         self.frame.span.end()
+        self._above = None
         self.frame.call = None  # ends the context, and with it a reference cycle
         if self.parent:
             self.parent._children.discard(self)

@@ -22,6 +22,13 @@ if TYPE_CHECKING:
     from .state import SessionState
 
 current_step: ContextVar[Frame | None] = ContextVar("weir_step", default=None)
+current_call: ContextVar[ActorCall | None] = ContextVar("weir_call", default=None)
+
+
+def running_call() -> ActorCall | None:
+    """The call whose handler this is, if a handler uses the bus or a session instead of `ctx`."""
+    call = current_call.get()
+    return call if call and not call.ended else None
 
 
 @dataclass(eq=False, slots=True)
@@ -45,6 +52,8 @@ class Frame:
     irreversible: dict[str, str] | None = None  # a line for each such step here or below, by path
     counters: dict[str, int] | None = None
     idempotency_key: str = ""  # that of another session's call, while it is reconciled here
+    input: object = None  # a step's, which its result may only be repeating
+    relays: bool = False  # whether a step has taken in what a model may have written
 
     def all_pins(self) -> dict[str, Any]:
         return {**self.recorder.session_pins(self).merged(), **self.pins}

@@ -15,6 +15,7 @@ from .._app.actor import AnyContext, Approval
 from .._app.limits import BusLimits
 from .._app.topology import Topology
 from .._messages.artifacts import Artifacts
+from .._messages.schema import Schema
 from .._messages.secrets import Secrets
 from ..errors import ConfigError, JournalError, WeirError
 from ..events import Crashed, DeadLetter
@@ -22,6 +23,7 @@ from .budget import Meters
 from .frame import Frame, current_step
 from .instances import Instances
 from .mailbox import Mailbox
+from .provenance import Provenance
 from .readers import Readers
 from .recorder import Recorder
 from .records import Address, Change, R, Records
@@ -45,6 +47,8 @@ class BusState:
     observer: Observer = field(default_factory=Observer)
     instances: Instances = field(default_factory=Instances)
     records: Records = field(default_factory=Records)
+    carried: dict[str, frozenset[str]] = field(default_factory=dict)
+    """What has influenced the state of each shared actor."""
     provided: tuple[object, ...] = ()
     overrides: tuple[object, ...] = ()
 
@@ -78,8 +82,14 @@ class SessionOwner(Protocol):
     def context(self, frame: Frame) -> AnyContext: ...
 
     async def approve(
-        self, frame: Frame, approval: Approval, request: Callable[[], Awaitable[object]]
+        self,
+        frame: Frame,
+        approval: Approval | None,
+        request: Callable[[], Awaitable[object]],
+        trusted: Mapping[str, object],
     ) -> None: ...
+
+    async def vet_reply(self, frame: Frame, schema: Schema[Any], reply: object) -> None: ...
 
     def notify(self) -> None:
         """A call or a step has begun or ended."""
@@ -109,7 +119,10 @@ class SessionState:
         self.secrets = Secrets()
         self.pins = SessionPins(bus.topology.checked_pins(pins or {}), {})
         self.meters = Meters("session", bus.topology.checked_budget(budget))
-        self.artifacts = Artifacts(id, bus.limits, lambda *put: owner.recorder.note_artifact(*put))
+        self.provenance = Provenance(self)
+        self.artifacts = Artifacts(
+            id, bus.limits, lambda *put: owner.recorder.note_artifact(*put), self.provenance
+        )
         self.instances = Instances(self.secrets)
         deps = Resource("The session's dependencies", partial(bus.deps, id)) if bus.deps else None
         self.deps = ResourceHandle(deps, Tasks(self.secrets)) if deps else None

@@ -6,8 +6,7 @@ from typing import Generic, Literal, TypeVar, cast
 
 from ..errors import CallCycle, Cancelled, Waiting, WeirError
 from ..events import Status
-from .call import running_call
-from .frame import Frame
+from .frame import Frame, running_call
 from .readers import EventStream
 
 Reply = TypeVar("Reply")

@@ -131,6 +131,7 @@ def dag(
         pins=toolbox.pins,
         effects=toolbox.effects,
         scopes=toolbox.scopes,
+        steps=toolbox.steps,
         description=description,
     )
 

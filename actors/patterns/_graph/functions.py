@@ -1,5 +1,6 @@
 """A function as a node of a graph: an actor whose whole work is one step."""
 
+from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -13,7 +14,7 @@ from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import encode
 
 from ..._content import ToolUse
-from ..._replies import as_text
+from ..._replies import as_data, as_text
 from ..._tools.functions import Function
 from ..._tools.policy import EffectPolicy, PendingCall, Prepared
 from ..._tools.results import announce, not_run
@@ -45,16 +46,21 @@ def actor_for(
     name = name or function.name
     only = _only_parameter(f"{graph}.{name}", function) if takes_one else None
 
+    def keep(result: object, ctx: Context) -> object:
+        data = as_data(result) if isinstance(policy.untrusted, Sequence) else result
+        policy.note_result(name, function, result, data, ctx)
+        return result
+
     async def handle(request: Any, ctx: Context) -> Any:
         async def prepare() -> Prepared:
             given = function.encode({only.name: request}) if only else encode(request)
             return Prepared.of(function, given, ctx)
 
         call = PendingCall(prepare, await prepare(), ctx)
-        terms = policy.terms(name, call, lambda found, ctx: found)
+        terms = policy.terms(name, call, keep)
 
         async def work(ctx: Context) -> Any:
-            result = await _with_retries(call.prepared, retries, ctx)
+            result = keep(await _with_retries(call.prepared, retries, ctx), ctx)
             if terms["effect"] == "irreversible":
                 ctx.describe(f"{name}: {as_text(ctx.hide_pins(result))}")
             return result
@@ -65,7 +71,11 @@ def actor_for(
             announce(ctx, use, name, said, True, first_call)
 
         returns = function.returns or type(None)
-        result = await ctx.step(name, work, **terms, returns=returns, on_repeat=repeated)
+        try:
+            result = await ctx.step(name, work, **terms, returns=returns, on_repeat=repeated)
+        finally:
+            if policy.reads_untrusted(function):  # an error or a repeat has such words too
+                ctx.note_read(name, untrusted="")
         await checkpoint_if_cancelled()  # a sync function ends in its own time, which may be late
         return result
 
@@ -82,6 +92,7 @@ def actor_for(
         pins=function.pins,
         effects={name: code_of(function.plain)},
         scopes=policy.scopes,
+        steps=[policy.step_info(name, function)],
     )
 
 

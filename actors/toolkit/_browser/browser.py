@@ -13,7 +13,7 @@ import anyio
 
 from weir.bus import Context, Resource
 from weir.bus.errors import ConfigError
-from weir.bus.lowlevel import clip
+from weir.bus.lowlevel import StepInfo, clip
 
 from ..._limits import require_positive
 from ..._tools.convert import tool
@@ -55,6 +55,7 @@ class WebBrowser(ToolSource):
     `commits` says what cannot be undone, and on what terms it may be done. `irreversible="pay"` is
     short for `Commit(control="pay")`. `secrets` has, by the name of each secret that may be typed,
     the origins at which it may. Without it, any secret may be typed at any of the `origins`.
+    What pages say is `untrusted`, unless that is false.
     """
 
     def __init__(
@@ -70,6 +71,7 @@ class WebBrowser(ToolSource):
         commits: Sequence[Commit] = (),
         secrets: Mapping[str, Sequence[str]] | None = None,
         view_bytes: int = 4_000,
+        untrusted: bool = True,
     ) -> None:
         require_positive("timeout", timeout, whole=False, of="The browser")
         require_positive("view_bytes", view_bytes, of="The browser")
@@ -91,10 +93,14 @@ class WebBrowser(ToolSource):
         self._profile = Resource("The browser's tabs", profile)  # journals have this name
         # Once the user has said what commits, all else is safe to do again.
         acts: Any = {"effect": "idempotent"} if commits else {}
+        self._untrusted = untrusted
+        self._steps = [StepInfo("browser", untrusted=untrusted)]
+        self._steps += (rule.policy.step_info(rule.name, None) for rule in self._rules)
         tools = Tools(self._run)
+        options: Any = {"spill": True, "max_bytes": max_bytes, "untrusted": untrusted}
         self._tools = [
             replace(
-                tool(method, spill=True, max_bytes=max_bytes, **effect),
+                tool(method, **options, **effect),
                 # What was found is short, and is often wanted after the tab has moved on.
                 supersedes=None if method == tools.find else "page",
                 series=self._profile,
@@ -112,6 +118,8 @@ class WebBrowser(ToolSource):
             window.view, window.viewer = View(self._view_bytes), None
             page = f"({clip(reading.title, 160)})."
             page += f"\n{window.view.page(reading)}" * bool(reading.lines)
+        if self._untrusted and window.page.url != "about:blank":
+            ctx.note_read("browser", untrusted=f"{url} {page}")
         return f"The tab is at {url} {page}"
 
     async def _list(self, ctx: Context) -> Listing:

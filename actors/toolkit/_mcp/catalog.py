@@ -81,7 +81,8 @@ class Catalog:
         settings, run = self._settings, partial(self._run, spec.name, output_schema(spec))
         description = titled(clip(spec.name, 128), spec.description or "")
         plain = outside_tool(settings.name_for(spec.name), description, schema, run)
-        hinted = replace(plain, policy=EffectPolicy(self._hinted_effect(spec)), spill=True)
+        policy = EffectPolicy(self._hinted_effect(spec), untrusted=settings.untrusted)
+        hinted = replace(plain, policy=policy, spill=True)
         made = tool(hinted, **settings.options.get(spec.name, {}))
         return ServerTool(**vars(made), server=settings.title)
 

@@ -40,7 +40,8 @@ class McpServer(ToolSource):
     `options` holds what `tool` takes, for single tools, by the server's names for them. A `prefix`
     goes before each name that is not given there. Without `trust_annotations`, the server's hints
     never make a tool read-only or idempotent. What the server asks during a call becomes a
-    question for a person, unless `questions` is false.
+    question for a person, unless `questions` is false. What its tools return is `untrusted`,
+    unless that is false here or in a tool's options.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class McpServer(ToolSource):
         auth: "Auth | None" = None,
         trust_annotations: bool = True,
         questions: bool = True,
+        untrusted: bool = True,
     ) -> None:
         self._settings = settings = Settings(
             name=name,
@@ -75,7 +77,9 @@ class McpServer(ToolSource):
             options={} if options is None else options,
             trust_annotations=trust_annotations,
             questions=questions,
+            untrusted=untrusted,
         )
+        self._steps = settings.steps
         self._effects = {settings.name_for(tool): (name, tool) for tool in settings.options}
         self._scopes = [given["scope"] for given in settings.options.values() if "scope" in given]
         self._resource = Resource(settings.title, self._connect, shared=not per_session)

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from weir.bus.errors import ConfigError
+from weir.bus.lowlevel import StepInfo
 
 from ..._limits import require_positive
 from ..._models.providers import check_url
 from ..._tools.convert import ToolOptions, tool
 from ..._tools.names import tool_name
+from ..._tools.policy import EffectPolicy
+from ..._tools.trust import check_paths
 
 if TYPE_CHECKING:
     from httpx2 import Auth
@@ -36,6 +39,7 @@ class Settings:
     options: Mapping[str, ToolOptions]
     trust_annotations: bool
     questions: bool
+    untrusted: bool
 
     def __post_init__(self) -> None:
         self._check_address()
@@ -46,7 +50,7 @@ class Settings:
             raise self.mistake(
                 f"its prefix is {self.prefix!r}. Give up to 32 ASCII letters, digits, '_' or '-'."
             )
-        for flag in ("trust_annotations", "questions"):
+        for flag in ("trust_annotations", "questions", "untrusted"):
             if not isinstance(getattr(self, flag), bool):
                 raise self.mistake(f"{flag} is {getattr(self, flag)!r}. Give True or False.")
         self._check_options()
@@ -63,6 +67,15 @@ class Settings:
         joint = "_" if self.prefix and self.prefix[-1].isalnum() else ""
         usual = f"{self.prefix or ''}{joint}{tool_name(tool)}"[:MAX_NAME]
         return self.options.get(tool, {}).get("name", usual)
+
+    @property
+    def steps(self) -> list[StepInfo]:
+        """As far as they are known before the server has listed its tools."""
+        steps = [StepInfo(self.name, untrusted=self.untrusted)]
+        for name, given in self.options.items():
+            declared: Any = {k: v for k, v in given.items() if k in vars(EffectPolicy())}
+            steps.append(EffectPolicy(**declared).step_info(self.name_for(name), None))
+        return steps
 
     def _check_address(self) -> None:
         if bool(self.words) == bool(self.url):
@@ -94,6 +107,7 @@ class Settings:
             early: Any = {k: v for k, v in given.items() if k not in ("once", "reconcile")}
             early |= {"once": str} if "once" in given and "scope" in given else {}
             try:
+                check_paths(name, "trusted", early.pop("trusted", ()), "['account']")
                 tool(_any_tool, **{**early, "name": self.name_for(name)})
             except ConfigError as error:
                 raise self.mistake(f"in the options for {name!r}: {error}") from None

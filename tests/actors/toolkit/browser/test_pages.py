@@ -105,9 +105,7 @@ async def test_an_action_on_the_same_page_says_only_what_changed(site):
 
 
 async def test_changes_are_added_to_their_page_and_give_way_with_it(site):
-    site.pages["/"] = (
-        f"""<button onclick="this.after('Noted '.repeat(40))">Save</button>{FILLER}"""
-    )
+    site.pages["/"] = f"""<button onclick="this.after('Noted '.repeat(40))">Save</button>{FILLER}"""
     site.pages["/next"] = FILLER
     model = player(
         *(go("/"), on("Save"), call("find", text="Paragraph 1600"), call("expand", line=900)),
