@@ -180,7 +180,7 @@ async def test_a_download_becomes_an_artifact_which_can_be_read_and_uploaded(sit
 
     def with_latest(move):
         def chosen(prompt):
-            return move(re.findall(r"artifact (\w{12})", "".join(prompt.results))[-1])(prompt)
+            return move(re.findall(r"bytes: artifact (\w+)", "".join(prompt.results))[-1])(prompt)
 
         return chosen
 
@@ -194,11 +194,11 @@ async def test_a_download_becomes_an_artifact_which_can_be_read_and_uploaded(sit
             <label>Sheet <input type=file name=a></label><input type=file name=b id=b hidden>
             <button type=button onclick=b.click()>Attach</button><button>Send</button></form>""",
     }
-    _, table, read, _, _, asks, _, big, path, _ = await browse(
+    _, table, read, _, _, _, asks, big, path, _ = await browse(
         WebBrowser([site.url]),
         *(go("/"), on("Table"), with_latest(lambda id: lambda _: call("read_artifact", id=id))),
         *(with_latest(lambda id: on("Sheet", "fill", text=f"{id} mine.csv")), go("/zip")),
-        *(on("Attach"), with_latest(lambda id: on("Attach", "fill", text=id)), on("All")),
+        *(with_latest(lambda id: on("Attach", "fill", text=id)), on("Attach"), on("All")),
         *(on("Sheet", "fill", text=__file__), on("Send")),
     )
     assert "Downloaded 'q.csv', 17 bytes: artifact " in table
