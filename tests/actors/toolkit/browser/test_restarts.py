@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 import pytest
 
-from tests.journal.released import browser as released
+from tests.journal.released.sessions import browser as released
 from tests.journal.support import at_rest, kept
 from weir.actors import Models, Text, tool
 from weir.actors.toolkit import Commit, WebBrowser

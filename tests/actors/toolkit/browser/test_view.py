@@ -43,7 +43,7 @@ def test_following_the_folds_shows_every_line_and_no_result_is_large(reading, se
     results, seen = [view.page(reading)], set()
     while results:
         seen |= words_in(result := results.pop())
-        assert len(msgspec.json.encode(result)) < 4_400
+        assert len(msgspec.json.encode(str(result))) < 4_400
         for last, first in FOLD.findall(result):
             results.append(view.expand(reading, int(first), int(last)))
     assert seen == set(range(len(reading.lines)))
@@ -66,7 +66,7 @@ def test_a_line_that_has_appeared_is_shown_or_can_be_opened(reading, new):
     told, appeared = view.changes(reading), {n for n in new if n < len(reading.lines)}
     assert ("Nothing has changed" in told) == (not appeared)
     assert appeared <= words_in(told) or "expand" in told
-    assert len(msgspec.json.encode(told)) < 4_400
+    assert len(msgspec.json.encode(str(told))) < 4_400
 
 
 def test_many_matches_are_counted_and_not_all_shown():
