@@ -6,7 +6,7 @@ from benchmarks.miniwob.harness import play
 from benchmarks.miniwob.solvers import SOLVERS, UNSOLVED
 from tests.sites import miniwob
 
-pytestmark = pytest.mark.external
+pytestmark = [pytest.mark.external, pytest.mark.timeout(180)]
 
 # None of these depends on timing or on luck.
 SPREAD = {
