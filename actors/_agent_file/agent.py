@@ -19,6 +19,7 @@ from ..patterns._dag import dag
 from ..patterns._router import HandBack, Routed, router
 from ..patterns._supervisor import supervisor
 from .code import load_behaviour, with_behaviour
+from .defaults import trusting_defaults
 from .equipment import Equipment
 from .grants import Grants
 from .keys import is_foreign, keys_of, sidecar_of, without_suffix
@@ -113,7 +114,11 @@ class AgentFile:
         flows = hasattr(behaviour, "build") and "routes" not in given
         agent = self._agent(f"{self.name}.agent", {} if flows else team, model, default)
         with (given.get("behaviour") or given["pins"]).blamed():
-            return with_behaviour(self.name, agent, {a.name: a for a in team}, behaviour, pins)
+            front = with_behaviour(self.name, agent, {a.name: a for a in team}, behaviour, pins)
+        return self._with_defaults(front)
+
+    def _with_defaults(self, actor: Actor[Any, Any]) -> Actor[Any, Any]:
+        return trusting_defaults(actor) if "parameters" in self.given else actor
 
     def _agent(
         self,
@@ -143,7 +148,7 @@ class AgentFile:
             agent = supervisor(name, boundary, words, specialists=handoffs, tools=tools, **options)
         else:
             agent = llm(name, boundary, words, tools=tools, **options)
-        return replace(agent, boundary=replace(agent.boundary, **caps))
+        return self._with_defaults(replace(agent, boundary=replace(agent.boundary, **caps)))
 
     def _boundary(self, caps: Mapping[str, Any]) -> Boundary[Any, Any]:
         request = message_type(f"{self.name}_request", self.given.get("parameters"))

@@ -5,11 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from weir.bus import Approval
-
 from ..toolkit._browser.browser import WebBrowser
 from ..toolkit._browser.commits import Commit
 from ..toolkit._browser.origins import checked
+from .trust import approval_of
 from .values import Value
 from .variables import expanded
 
@@ -24,7 +23,7 @@ def browser_of(entry: Value, root: Path) -> WebBrowser:
             "irreversible": Value.text,
             "secrets": lambda names: {n: _origins(e, root) for n, e in names.mapping().items()},
             **dict.fromkeys(("view_bytes", "max_bytes", "timeout"), Value.number),
-            "headless": Value.flag,
+            **dict.fromkeys(("headless", "untrusted"), Value.flag),
         },
     )
     if "origins" not in options:
@@ -42,7 +41,7 @@ def _commit(entry: Value, root: Path) -> Commit:
     readers: dict[str, Callable[[Value], Any]] = {
         "control": Value.text,
         "request": partial(expanded, root=root),
-        "approval": lambda asks: Approval() if asks.flag() else None,
+        "approval": approval_of,
         "once": _field_name,
         "scope": Value.text,
     }

@@ -44,6 +44,7 @@ _REMEDIES = {
     **dict.fromkeys(("permission", "permissions"), "it is not enforced. Use `disallowedTools`."),
     "hooks": "a file's hooks are never run, so they guard nothing. Write a `behaviour`.",
     "handoffs": "these are an editor's buttons. To delegate, list the agents under `subagents`.",
+    "trusted": "it marks nothing here. Put it on a field, or in the `options` of a server's tool.",
     "effort": "write `settings: {reasoning_effort: ...}`.",
     "isolation": "it works in the root itself. Give it a copy as its `root`.",
     "memory": "nothing is kept between sessions. Within one, set `conversation: true`.",

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from weir.bus import Artifact, HiddenPin, Message, Pinned, Secret
+from weir.bus import Artifact, HiddenPin, Message, Pinned, Secret, Trusted
 
 from .._replies import Text
 from .values import Value, suggest
@@ -31,6 +31,7 @@ _SPELLINGS = {
 }
 _PINNED: Any = Pinned
 _HIDDEN: Any = HiddenPin
+_TRUSTED: Any = Trusted
 _KEYS = (
     "type",
     "description",
@@ -42,6 +43,7 @@ _KEYS = (
     "fields",
     "pinned",
     "hidden",
+    "trusted",
 )
 _LIST = re.compile(r"list\[(.*)\]|(.*)\[\]|array|list")
 
@@ -68,6 +70,12 @@ def _field(owner: str, entry: Value) -> tuple[Any, ...]:
     item = _LIST.fullmatch(written.removesuffix("?"))
     word = (item[1] or item[2] or None) if item else written.removesuffix("?")
     annotation = _single(f"{owner}_{name}", word, given, entry)
+    trusted = "trusted" in given and given["trusted"].flag()
+    if trusted and annotation is bool:
+        raise given["trusted"].mistake(
+            "a boolean cannot be trusted, since it cannot be traced to where it was read. "
+            "Remove this, and give the call that acts on it an approval."
+        )
     bounds = {key: given[key].number() for key in ("min", "max") if key in given}
     counted = item or annotation is str
     names = {"min": "min_length", "max": "max_length"} if counted else {"min": "ge", "max": "le"}
@@ -78,6 +86,7 @@ def _field(owner: str, entry: Value) -> tuple[Any, ...]:
         msgspec.json.Decoder(annotation)
     except (TypeError, ValueError):
         raise entry.mistake(f"min and max do not suit the type of {name}. Remove them.") from None
+    annotation = _TRUSTED[annotation] if trusted else annotation
     optional = written.endswith("?") or (entry.is_mapping and "default" in entry.mapping())
     if required := given.get("required"):
         if required.flag() and written.endswith("?"):

@@ -71,6 +71,7 @@ def planners_prompt(template: Template) -> Callable[[Situation], str]:
 class _TimedSource(ToolSource):
     def __init__(self, source: ToolSource, seconds: float) -> None:
         self._source, self._seconds, self._effects = source, seconds, source._effects
+        self._scopes, self._steps = source._scopes, source._steps
 
     async def _list(self, ctx: Context) -> Listing:
         listing = await self._source._list(ctx)

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from weir.bus import Approval
-
 from ..toolkit._commands import words_of
 from ..toolkit._mcp.server import McpServer
 from .keys import leave_out
 from .omissions import Omissions
 from .source import read_json
+from .trust import approval_of, trusted_parameters, untrusted_fields
 from .values import Value, suggest
 from .variables import expanded
 from .vocabulary import EVERYTHING, Wish
@@ -20,7 +19,7 @@ from .vocabulary import EVERYTHING, Wish
 _KEYS = (
     *("type", "description", "disabled", "tools", "per_session", "timeout"),
     *("command", "args", "env", "cwd", "url", "headers"),
-    *("prefix", "options", "trust_annotations", "questions"),
+    *("prefix", "options", "trust_annotations", "questions", "untrusted"),
 )
 _ALIASES = {"transport": "type", "serverUrl": "url", "httpUrl": "url", "includeTools": "tools"}
 _NEEDED_BY_TYPE = {
@@ -32,8 +31,11 @@ _ONLY_WITH = {"env": "command", "cwd": "command", "headers": "url"}
 # Those of `tool` that need no Python.
 _TOOL_OPTIONS: dict[str, Callable[[Value], Any]] = {
     **dict.fromkeys(("name", "description", "effect", "once", "scope", "supersedes"), Value.text),
-    **dict.fromkeys(("approval", "spill", "final"), Value.flag),
+    **dict.fromkeys(("spill", "final"), Value.flag),
     **dict.fromkeys(("max_bytes", "concurrency"), Value.number),
+    "approval": approval_of,
+    "trusted": trusted_parameters,
+    "untrusted": untrusted_fields,
 }
 _WRAPPERS = ("mcpServers", "servers")
 _PROJECT_FILES = (".mcp.json", ".vscode/mcp.json")
@@ -148,7 +150,7 @@ class Servers:
                     options[key] = {tool: _tool_options(e) for tool, e in entry.mapping().items()}
                 case "prefix":
                     options[key] = entry.text()
-                case "per_session" | "trust_annotations" | "questions":
+                case "per_session" | "trust_annotations" | "questions" | "untrusted":
                     options[key] = entry.flag()
                 case "timeout":
                     options[key] = entry.number()
@@ -158,9 +160,7 @@ class Servers:
 def _tool_options(entry: Value) -> dict[str, Any]:
     given = entry.mapping(_TOOL_OPTIONS)
     options = {key: _TOOL_OPTIONS[key](value) for key, value in given.items()}
-    if options.pop("approval", False):
-        options["approval"] = Approval()
-    return options
+    return {key: option for key, option in options.items() if option is not None}
 
 
 def _named(value: Value) -> dict[str, Value]:

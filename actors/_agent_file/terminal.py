@@ -1,18 +1,34 @@
 """`terminal_tools`: calls that are never run, and whose arguments are the agent's reply."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from weir.bus import Context
+from weir.bus.lowlevel import StepInfo
 
 from .._replies import as_text
 from .._tools.convert import tool
-from .._tools.policy import Prepared
+from .._tools.functions import Function
+from .._tools.policy import EffectPolicy, Prepared
 from .._tools.tool import Invocation, Tool
 from .._tools.toolbox import ToolSource
 from .values import Value
 
 _ABOUT = "Call this to end your work. Its arguments are your reply."
 _ANY_ARGUMENTS = {"type": "object", "additionalProperties": True}
+
+
+@dataclass(frozen=True)
+class _ReplyPolicy(EffectPolicy):
+    """`marked` is whether the declared tool has a `Trusted` value."""
+
+    marked: bool = False
+
+    def step_info(self, tool: str, function: Function | None) -> StepInfo:
+        return StepInfo(tool, trusted=self.marked)
+
+    def note_result(self, *_: object) -> None:
+        """The result is a model's words, down to its keys, so it is never a trusted source."""
 
 
 def with_terminal(tools: Sequence[Tool | ToolSource], entry: Value) -> list[Tool | ToolSource]:
@@ -28,23 +44,18 @@ def with_terminal(tools: Sequence[Tool | ToolSource], entry: Value) -> list[Tool
 
 def _terminal(name: str, declared: Tool | None) -> Tool:
     async def prepare(call: Invocation, ctx: Context) -> Prepared:
-        if declared:
-            await declared.prepare(call, ctx)
+        trusted = (await declared.prepare(call, ctx)).trusted if declared else {}
 
         async def work(ctx: Context) -> str:
             return as_text(call.use.input)
 
-        return Prepared(call.use.input, (), work)
+        return Prepared(call.use.input, (), work, trusted)
 
-    made = (
-        Tool(
-            name,
-            f"{declared.description}\n\n{_ABOUT}",
-            declared.schema,
-            prepare,
-            pins=declared.pins,
-        )
-        if declared
-        else Tool(name, _ABOUT, _ANY_ARGUMENTS, prepare)
-    )
+    if declared:
+        marked = declared.policy.step_info(name, declared.function).trusted
+        policy = _ReplyPolicy(trusted=declared.policy.trusted, marked=marked)
+        about = f"{declared.description}\n\n{_ABOUT}"
+        made = Tool(name, about, declared.schema, prepare, pins=declared.pins, policy=policy)
+    else:
+        made = Tool(name, _ABOUT, _ANY_ARGUMENTS, prepare, policy=_ReplyPolicy())
     return tool(made, effect="read_only", final=True)

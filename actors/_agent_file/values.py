@@ -14,7 +14,7 @@ import yaml
 from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import clip
 
-_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _BETWEEN_COMMAS = re.compile(r"(?:\([^()]*\)|[^,])+")  # which keeps `Agent(a, b)` whole
 _NEAR = 0.8  # as alike as a word of five letters is to itself with one of them wrong
 
@@ -82,7 +82,7 @@ class Value:
         return str(self.node.value).strip()
 
     def flag(self) -> bool:
-        return _FLAGS[self.choice(_FLAGS, shown="true or false")]
+        return FLAGS[self.choice(FLAGS, shown="true or false")]
 
     def choice(self, choices: Collection[str], shown: str | None = None) -> str:
         if (word := self.text().lower()) not in choices:

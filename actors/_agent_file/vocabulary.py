@@ -64,6 +64,8 @@ class Wish:
 
 def listed_in(tools: Value) -> Iterator[Value]:
     """agent_framework also takes a mapping by name, and items that each have a `name`."""
+    for entry in tools.mapping().values() if tools.is_mapping else tools.items():
+        _refuse_marks(entry)
     if tools.is_mapping:
         yield from (e.reading(name) for name, e in tools.mapping().items() if not _is_off(e))
         return
@@ -82,6 +84,16 @@ def denied_in(given: Mapping[str, Value]) -> list[Wish]:
     if mode and mode.text() == "plan":
         names += ["Edit", "Bash"]
     return [_as_a_denial(Wish.of(name)) for name in names]
+
+
+def _refuse_marks(entry: Value) -> None:
+    """What stands beside a tool's name is passed over, so a mark there would guard nothing."""
+    for key, value in entry.mapping().items() if entry.is_mapping else ():
+        if key in ("trusted", "untrusted"):
+            raise value.mistake(
+                f"{key} has no effect under tools. Mark a Python tool with @tool({key}=...), and "
+                "a server's tool in that server's `options`."
+            )
 
 
 def _as_a_denial(wish: Wish) -> Wish:
