@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 
-from weir.bus import Approval, Context
+from weir.bus import Approval, Context, influenced
 from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import Effect, StepInfo, encode, trusted_in
 
@@ -26,13 +26,16 @@ class Prepared(NamedTuple):
     work: Callable[[Context], Awaitable[Any]]
     trusted: Arguments = MappingProxyType({})
     """The parts of the arguments that their types mark as `Trusted`."""
+    defaults: Arguments = MappingProxyType({})
 
     @classmethod
     def of(cls, function: Function, data: bytes, ctx: Context, room: int = 0) -> "Prepared":
         parsed = ctx.parse(function.schema, data, f"{function.name}: the input")
         work = partial(function, parsed, room=room)
         trusted = trusted_in(parsed) if function.schema.trusts else {}
-        return cls(msgspec.structs.asdict(parsed), function.pins, work, trusted)
+        names, values = reversed(parsed.__struct_fields__), reversed(parsed.__struct_defaults__)
+        defaults = dict(zip(names, values, strict=False))
+        return cls(msgspec.structs.asdict(parsed), function.pins, work, trusted, defaults)
 
 
 @dataclass
@@ -105,9 +108,12 @@ class EffectPolicy:
         self, tool: str, call: PendingCall, keep: Callable[[Any, Context], object]
     ) -> dict[str, Any]:
         """For `ctx.step`. Pins are no part of its input, since they change under a parked turn."""
-        arguments, pinned, _, trusted = call.prepared
+        arguments, pinned, _, trusted, defaults = call.prepared
         if self.trusted:
-            trusted = {**trusted, **parts_at(msgspec.json.decode(encode(arguments)), self.trusted)}
+            chosen = {k: v for k, v in arguments.items() if k not in defaults or v != defaults[k]}
+            listed = parts_at(msgspec.json.decode(encode(chosen)), self.trusted)
+            # A whole parameter keeps its type, so that a Decimal is compared as a number.
+            trusted = {**trusted, **{at: chosen.get(at, part) for at, part in listed.items()}}
         effect = self.effect(arguments) if callable(self.effect) else self.effect
         once = None if effect in ("read_only", "idempotent") else self._key(arguments)
 
@@ -133,12 +139,14 @@ class EffectPolicy:
 
     def step_info(self, tool: str, function: Function | None) -> StepInfo:
         irreversible = self._guards or self.effect == "irreversible" or callable(self.effect)
+        # That rule needs the session's sources too, to follow what one tool stores for another.
+        follows = self.approval and self.approval.rule is influenced
         return StepInfo(
             tool,
             untrusted=self.reads_untrusted(function),
             irreversible=irreversible,
             approval=bool(self.approval),
-            trusted=bool(self.trusted or (function and function.schema.trusts)),
+            trusted=bool(self.trusted or follows or (function and function.schema.trusts)),
         )
 
     def reads_untrusted(self, function: Function | None) -> bool:
@@ -149,7 +157,8 @@ class EffectPolicy:
     ) -> None:
         """`data` is the result as a model reads it, of which all, a part or nothing is trusted."""
         trusted: object = None
-        if function and function.trusts_part_of_result:
+        # A type may be marked for the sake of another boundary, so the tool's own word comes first.
+        if function and function.trusts_part_of_result and not self.untrusted:
             trusted = list(trusted_in(value, function.returns).values())
         elif not self.untrusted:
             trusted = data

@@ -58,17 +58,18 @@ def _marked_in(value: Any, hint: Any, place: str) -> Iterator[tuple[str, Any]]:
             yield from _marked_in(item, declared, f"{place}[{index}]")
 
 
-def values_in(data: Any, depth: int = _MAX_DEPTH) -> Iterator[Value]:
+def values_in(data: Any, above: tuple[int, ...] = ()) -> Iterator[Value]:
     """Its texts and numbers. The keys of a mapping count, and the names of fields do not."""
     if isinstance(data, str | Decimal):
         yield str.__str__(data) if isinstance(data, str) else data
-    elif isinstance(data, bool) or data is None or data is msgspec.UNSET or not depth:
+    elif isinstance(data, bool) or data is None or data is msgspec.UNSET:
         return
     elif type(data) in (int, float):
         yield Decimal(data if isinstance(data, int) else repr(data))
-    else:
+    elif len(above) < _MAX_DEPTH and id(data) not in above:  # data may hold itself
+        above = (*above, id(data))
         for part in _parts_of(data):
-            yield from values_in(part, depth - 1)
+            yield from values_in(part, above)
 
 
 def check_marks(annotation: Any) -> None:
@@ -108,9 +109,13 @@ def _parts_of(data: Any) -> Collection[Any]:
         return sorted(data, key=repr)
     if fields := fields_of(type(data)):
         return [getattr(data, name, None) for name in fields]
-    with suppress(TypeError, ValueError):  # a date, an enum or a URL, as it would cross
+    with suppress(
+        TypeError, ValueError, RecursionError
+    ):  # a date, an enum or a URL, as it would cross
         return [msgspec.json.decode(data if isinstance(data, msgspec.Raw) else encode(data))]
-    return [str(data)]
+    with suppress(Exception):
+        return [str(data)]
+    return []
 
 
 def _may_be_marked(hint: Any) -> bool:

@@ -1,8 +1,10 @@
 """What it means for a value to stand whole in a text."""
 
 import re
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from itertools import accumulate
 from typing import Literal, NamedTuple, TypeAlias
 
 Value: TypeAlias = str | Decimal
@@ -12,6 +14,7 @@ SEPARATOR = "\x1f"
 
 _CONTEXT_CHARS = 200
 _SURELY_NO_CHANCE = 6
+_SURROGATE = re.compile("[\ud800-\udfff]")
 # Scripts that put no spaces between words: Thai, Lao, Myanmar, Khmer, kana and Chinese characters.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _LETTERS = rf"(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0900-\u0dff\u00ad\u200b-\u200d\u2060])+"
@@ -24,7 +27,9 @@ _WORD = re.compile(
 _NAME = r"[^\W\da-zß-ÿ_][\w'’-]+"
 _GROUPS = (
     re.compile(r"(?<!\w)(?=[A-Z]*\d|[A-Z]+ \d+ \d)[A-Z\d]{2,5}(?: [A-Z\d]{1,5}\b){2,}"),  # an IBAN
-    re.compile(r"(?<![\w.,])(?:\+\d+|\(\d+\)|\d[\d-]+\d|\d+(?= \d{3}\b))(?: \d[\d-]*\d\b)+"),
+    re.compile(
+        r"(?<![\w.,])(?<!\d-)(?:\+\d+|\(\d+\)|\d[\d-]+\d|\d+(?= \d{3}\b))(?: \d[\d-]*\d\b)+"
+    ),
     re.compile(rf"(?<!\w)\d+\w?(?: {_NAME})+(?:,(?: (?:{_NAME}|\d\w*))+)+"),  # a postal address
     re.compile(rf"(?<!\w)\d+\w?(?: {_NAME}){{1,3}} (?:St|Street|Rd|Road|Ave|Avenue|Lane|Drive)\b"),
     re.compile(f"[{_UNSPACED}]+"),
@@ -43,7 +48,9 @@ class Place(NamedTuple):
 
 
 def squeezed(text: str) -> str:
-    return " ".join(text.split())
+    """Half a surrogate pair is replaced, since no journal could hold it."""
+    text = " ".join(text.split())
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def text_of_value(value: Value) -> str:
@@ -64,24 +71,30 @@ def number_in(text: str) -> Decimal | None:
     return Decimal(("-" if found["sign"] in ("-", "−") else "") + found["digits"].replace(",", ""))
 
 
-def places_of(value: Value, text: str) -> Iterator[Place]:
-    """Each place at which it is spelt in `text`, which is squeezed prose, or separated values."""
+def pattern_of(value: Value) -> re.Pattern[str]:
+    """Its spellings. A pattern finds text in linear time, which `str.find` does not always."""
     spelling = text_of_value(value)
-    spellings = [spelling]
-    if isinstance(value, Decimal):
-        digits = spelling.lstrip("-")
-        whole, point, fraction = digits.partition(".")
-        grouped = f"{int(whole):,}" if whole.isdecimal() else whole
-        spellings = list(dict.fromkeys([digits, grouped + point + fraction]))
-    for each in spellings:
-        start = -1
-        while (start := text.find(each, start + 1)) >= 0:
-            yield _place(value, text, start, start + len(each))
+    if isinstance(value, str):
+        return re.compile(re.escape(spelling))
+    whole, point, fraction = spelling.lstrip("-").partition(".")
+    groups = f"{int(whole):,}".split(",") if whole.isdecimal() else [whole]
+    return re.compile(",?".join(map(re.escape, groups)) + re.escape(point + fraction))
+
+
+def places_of(value: Value, text: str, pattern: re.Pattern[str] | None = None) -> Iterator[Place]:
+    """Each place at which it is spelt in `text`, which is squeezed prose, or separated values."""
+    pattern, start = pattern or pattern_of(value), 0
+    while start < len(text) and (found := pattern.search(text, start)):
+        yield _place(value, text, *found.span())
+        start = found.start() + 1
 
 
 def _place(value: Value, text: str, start: int, end: int) -> Place:
-    offset = max(start - _CONTEXT_CHARS, 0)
-    near, (first, last) = text[offset : end + _CONTEXT_CHARS], (start - offset, end - offset)
+    before, spelt = text[max(start - _CONTEXT_CHARS, 0) : start], text[start:end]
+    if len(spelt) > _CONTEXT_CHARS:  # only its edges matter, so each place takes a bounded time
+        spelt = spelt[: _CONTEXT_CHARS // 2] + spelt[-_CONTEXT_CHARS // 2 :]
+    near = before + spelt + text[end : end + _CONTEXT_CHARS]
+    first, last = len(before), len(before) + len(spelt)
     words = [m.span() for m in _WORD.finditer(near) if m.start() < last and m.end() > first]
     if isinstance(value, Decimal):
         if len(words) != 1 or number_in(near[slice(*words[0])]) != value:
@@ -106,13 +119,34 @@ def pieces_of(text: str) -> str:
     return " ".join(re.findall(r"\d+|[^\W\d_]+", text.casefold()))
 
 
-def repeats(value: str, said: str) -> bool:
-    """Whether `value` could be made of `said` by changing only its case and its punctuation.
+def letters_of(text: str) -> str:
+    return re.sub(r"[\W_]+", "", text.casefold())
 
-    Both are `pieces_of` a text. A short value has to begin and end with a piece, or it would match
-    by chance.
+
+class Repeatable:
+    """Text that a value could be made of, by changing only its case and its punctuation.
+
+    Each part is `pieces_of` a text, or several of those with "|" between them.
     """
-    letters = value.replace(" ", "")
-    if len(letters) >= _SURELY_NO_CHANCE:
-        return letters in said.replace(" ", "")
-    return bool(letters and re.search(rf"\b{' ?'.join(letters)}\b", said))
+
+    def __init__(self, parts: Iterable[str]) -> None:
+        spaced = [f" {part.replace('|', ' ')} " for part in parts]
+        joined = [part.replace(" ", "") for part in spaced]
+        self._spaced, self._spaced_ends = "|".join(spaced), _ends(spaced, gap=1)
+        self._joined, self._joined_ends = "".join(joined), _ends(joined, gap=0)
+
+    def first_with(self, pieces: str) -> int | None:
+        """The index of the part in which these first stand, or are completed.
+
+        A short value has to begin and end with a piece, or it would match by chance.
+        """
+        letters = pieces.replace(" ", "")
+        if len(letters) >= _SURELY_NO_CHANCE:
+            found, ends = re.search(letters, self._joined), self._joined_ends
+        else:
+            found, ends = re.search(f" {' ?'.join(letters)} ", self._spaced), self._spaced_ends
+        return bisect_left(ends, found.end()) if letters and found else None
+
+
+def _ends(parts: Iterable[str], gap: int) -> list[int]:
+    return list(accumulate(len(part) + gap for part in parts))

@@ -1,10 +1,13 @@
 """What a session has read and been told, by which it judges where a `Trusted` value came from."""
 
 import json
+import re
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from itertools import chain
+from math import inf
 from typing import Literal, NamedTuple, get_args
 
 import msgspec
@@ -14,10 +17,12 @@ from .._messages.trusted import values_in
 from .._messages.whole import (
     SEPARATOR,
     Place,
+    Repeatable,
     Value,
+    letters_of,
+    pattern_of,
     pieces_of,
     places_of,
-    repeats,
     squeezed,
     text_of_value,
 )
@@ -33,11 +38,20 @@ MAX_PLACES = 5_000
 
 _AROUND_CHARS = 80
 _SHORTEST_ARGUMENT = 4
-_MAX_ARGUMENTS = 64
+_LONGEST_PIECE = 64
+_OPENING_LETTERS = 24
+_MAX_LOST = 64
+_MAX_COMPARED_CHARS = 20_000_000
+# Other work counts against `MAX_PLACES` too, at about what a look at one place costs.
+_LOOKS_FOR_AN_ARGUMENT = 80
+_CHARS_IN_A_LOOK = 2_000
 
 
 class Passage(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`source` is what a person is told of where it was read. `given` is what its tool was sent."""
+    """`source` is what a person is told of where it was read.
+
+    `given` is what a result's tool was sent, or what had influenced the call that `sent` this.
+    """
 
     number: int
     kind: Kind
@@ -57,6 +71,8 @@ class Gaps(msgspec.Struct, omit_defaults=True):
     some: bool = False
     sent_from: int | None = None
     """No result from this number on can be cleared of repeating what a tool was sent."""
+    influences: list[str] = []
+    """Those of the calls whose arguments are no longer kept."""
 
 
 class Judgement(NamedTuple):
@@ -101,6 +117,18 @@ class Evidence:
     def passages(self, kind: Kind) -> Iterable[Passage]:
         return self._kept[kind].values()
 
+    def influences_on(self, result: str, known: frozenset[str]) -> set[str]:
+        """Those of the calls whose arguments a result gives back, as a store of notes does."""
+        found, room = set(self.gaps.influences), _MAX_COMPARED_CHARS
+        others = [sent for sent in self.passages("sent") if not known.issuperset(sent.given)]
+        letters = letters_of(result) if others else ""
+        for sent in others:
+            openings = {each[:_OPENING_LETTERS] for each in sent.text.replace(" ", "").split("|")}
+            room -= len(openings) * len(letters)
+            if room < 0 or any(len(o) >= _SHORTEST_ARGUMENT and o in letters for o in openings):
+                found.update(sent.given)
+        return found
+
     def restore(self, passages: Iterable[Passage], gaps: Gaps) -> None:
         self.gaps, self._unsaved = gaps, None
         for passage in sorted(passages, key=lambda passage: passage.number):
@@ -129,8 +157,13 @@ class Evidence:
 
     def _lose(self, passage: Passage) -> None:
         self.gaps.some = True
-        if passage.kind == "sent" and self.gaps.sent_from is None:
-            self.gaps.sent_from = passage.number
+        if passage.kind == "sent":
+            self.gaps.influences = sorted({*self.gaps.influences, *passage.given})[:_MAX_LOST]
+            # One that is too long to keep is lost before older ones are.
+            earlier = self.gaps.sent_from
+            self.gaps.sent_from = min(
+                passage.number, passage.number if earlier is None else earlier
+            )
 
 
 def _identity(passage: Passage) -> object:
@@ -156,7 +189,7 @@ def as_read(result: object) -> str:
 
 
 def as_sent(data: object) -> str:
-    return " ".join(pieces_of(text_of_value(value)) for value in values_in(data))
+    return "|".join(filter(None, map(_pieces, values_in(data))))
 
 
 class Inquiry:
@@ -166,9 +199,11 @@ class Inquiry:
         self._evidence, self._path, self._has_files = evidence, path, has_files
         self._pins = Passage(-1, "said", as_fields(pins), "a pin")
         self._looks_left = MAX_PLACES
+        self._sent_at: dict[Value, float] = {}
 
     def judge(self, value: Value) -> Judgement:
         try:
+            self._spend(1)
             trusted, doubt = self._in_trusted(value, before=None)
             if trusted:
                 return Judgement("trusted")
@@ -179,16 +214,17 @@ class Inquiry:
 
     def _in_trusted(self, value: Value, before: int | None) -> tuple[bool, str]:
         """Whether it stands whole in a trusted passage, and if not, any reason to think again."""
-        evidence, doubt = self._evidence, ""
-        for passage in chain([self._pins], evidence.passages("said"), evidence.passages("result")):
+        evidence, doubt, pattern = self._evidence, "", pattern_of(value)
+        passages = chain([self._pins], evidence.passages("said"), evidence.passages("result"))
+        for passage in (each for each in passages if pattern.search(each.text)):
             # What this step's own approval has added must not change the question that it asked.
             if passage.path == self._path or (before is not None and passage.number >= before):
                 continue
             best = None
-            for place in self._places(value, passage):
+            for place in self._places(value, pattern, passage):
                 if place.standing != "inside" and (best := place).standing == "whole":
                     break
-            if best is None or _is_made_of(value, passage.given):
+            if best is None or self._is_made_of(value, passage.given):
                 continue
             if best.standing == "part":
                 doubt = doubt or f"is only a part of what {_quoted(passage, best)}"
@@ -198,26 +234,79 @@ class Inquiry:
                 return True, ""
         return False, doubt
 
+    def _is_made_of(self, value: Value, given: tuple[str, ...]) -> bool:
+        """Whether it stands in them, or is some of them or of their pieces in another order."""
+        if not given:
+            return False
+        pieces = _pieces(value)
+        self._spend(len(given) // 20 + (len(pieces) + sum(map(len, given))) // _CHARS_IN_A_LOOK)
+        arguments, left = [pieces_of(each) for each in given], pieces.replace(" ", "")
+        for argument in sorted(arguments, key=len, reverse=True):
+            left = left.replace(argument.replace(" ", ""), " ", 1)
+        whole = " ".join(arguments)
+        rearranged = any(set(pieces.split()) <= set(each.split()) for each in arguments)
+        return not left.strip() or rearranged or Repeatable([whole]).first_with(pieces) is not None
+
     def _may_be_an_echo(self, value: Value, result: Passage) -> bool:
         """A tool can give back what was stored earlier, or build on an argument of its own."""
-        pieces, lost = _pieces(value), self._evidence.gaps.sent_from
-        if (lost is not None and lost < result.number) or len(result.given) > _MAX_ARGUMENTS**2:
+        pieces = _pieces(value)
+        if value not in self._sent_at:
+            self._sent_at[value] = self._first_sent(pieces)
+        if self._sent_at[value] < result.number:
             return True
-        earlier = (each for each in self._evidence.passages("sent") if each.number < result.number)
-        if any(repeats(pieces, each.text) for each in earlier):
-            return True
-        letters = pieces.replace(" ", "")
+        letters, words = pieces.replace(" ", ""), pieces.split()
         for argument in result.given:
             own = pieces_of(argument).replace(" ", "")
-            if len(own) >= _SHORTEST_ARGUMENT and own in letters:
-                self._spend(MAX_PLACES // _MAX_ARGUMENTS)
+            is_short_piece = len(own) == _SHORTEST_ARGUMENT - 1 and own in words
+            if is_short_piece or (len(own) >= _SHORTEST_ARGUMENT and own in letters):
+                self._spend(_LOOKS_FOR_AN_ARGUMENT)
                 if not self._in_trusted(argument, before=result.number)[0]:
                     return True
         return False
 
+    def _first_sent(self, pieces: str) -> float:
+        """The number from which tools have had it, at once or in parts."""
+        sent, gaps, letters = self._sent, self._evidence.gaps, pieces.replace(" ", "")
+        index = self._all_sent.first_with(pieces)
+        first = min(
+            inf if index is None else sent[index].number,
+            inf if gaps.sent_from is None else gaps.sent_from,
+        )
+        # Short parts make up many a value by chance, so they count only for one from a page.
+        parts, reached = self._parts_sent, {0: -inf}
+        for start in range(len(letters)):
+            if start in reached:
+                self._spend(bool(start))
+                for end in range(start + 1, min(start + _LONGEST_PIECE, len(letters)) + 1):
+                    if (number := parts.get(letters[start:end])) is not None:
+                        reached[end] = min(reached.get(end, inf), max(reached[start], number))
+        in_parts = reached.get(len(letters), inf)
+        if in_parts < first and (gaps.some or re.search(letters, self._all_untrusted)):
+            return in_parts
+        return first
+
+    @cached_property
+    def _sent(self) -> list[Passage]:
+        return list(self._evidence.passages("sent"))
+
+    @cached_property
+    def _all_sent(self) -> Repeatable:
+        return Repeatable(each.text for each in self._sent)
+
+    @cached_property
+    def _parts_sent(self) -> dict[str, int]:
+        """When each piece was first sent."""
+        latest_first = ((each.text.replace("|", " "), each.number) for each in reversed(self._sent))
+        return {piece: number for text, number in latest_first for piece in text.split()}
+
+    @cached_property
+    def _all_untrusted(self) -> str:
+        return " ".join(letters_of(each.text) for each in self._evidence.passages("untrusted"))
+
     def _in_untrusted(self, value: Value) -> str:
-        for passage in self._evidence.passages("untrusted"):
-            for place in self._places(value, passage):
+        pattern, passages = pattern_of(value), self._evidence.passages("untrusted")
+        for passage in (each for each in passages if pattern.search(each.text)):
+            for place in self._places(value, pattern, passage):
                 if isinstance(value, str) or place.standing != "inside":
                     return f"was read where it cannot be trusted: {_quoted(passage, place)}"
         return ""
@@ -227,9 +316,9 @@ class Inquiry:
             return "could not be traced, because not all that the session has read is still kept"
         return "stands in no text, but may have been read in an image or a PDF" * self._has_files
 
-    def _places(self, value: Value, passage: Passage) -> Iterator[Place]:
-        for place in places_of(value, passage.text):
-            self._spend(1)
+    def _places(self, value: Value, pattern: re.Pattern[str], passage: Passage) -> Iterator[Place]:
+        for place in places_of(value, passage.text, pattern):
+            self._spend(1 + (place.end - place.start) // _CHARS_IN_A_LOOK)
             yield place
 
     def _spend(self, looks: int) -> None:
@@ -240,16 +329,6 @@ class Inquiry:
 
 def _pieces(value: Value) -> str:
     return pieces_of(text_of_value(value))
-
-
-def _is_made_of(value: Value, arguments: Sequence[str]) -> bool:
-    """Whether it stands in them, or is some of them put together in another order."""
-    if not arguments:
-        return False
-    left = _pieces(value).replace(" ", "")
-    for argument in sorted(arguments, key=len, reverse=True):
-        left = left.replace(pieces_of(argument).replace(" ", ""), " ", 1)
-    return not left.strip() or repeats(_pieces(value), as_sent(arguments))
 
 
 def _quoted(passage: Passage, place: Place) -> str:

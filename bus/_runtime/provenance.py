@@ -109,7 +109,8 @@ class Provenance:
 
     def note_sent(self, input: object) -> None:
         if self.evidence:
-            self.evidence.add("sent", as_sent(self._hidden(_arguments(input))))
+            text = as_sent(self._hidden(_arguments(input)))
+            self.evidence.add("sent", text, given=sorted(self.influences()))
 
     def note_read(self, frame: Frame, source: str, trusted: object, untrusted: object) -> None:
         if untrusted is not None:
@@ -123,11 +124,17 @@ class Provenance:
         source = clip(f"{source} {shown}".strip(), _SOURCE_BYTES)
         if untrusted is not None or frame.relays:
             self.note_unvouched(trusted if untrusted is None else untrusted, source, frame.path)
-        if trusted is not None and not frame.relays:
+        if trusted is None:
+            return
+        text = as_read(self._hidden(trusted))
+        if call := frame.call:
+            call.influence(self.evidence.influences_on(text, call.influences))
+        if not frame.relays:
+            # Any tool can read the pins, and so give back one that a model has written.
+            if defaults := frame.recorder.session_pins(frame).defaults:
+                self.evidence.add("sent", as_sent(self._hidden(_arguments(defaults))))
             arguments = self._hidden(_arguments(frame.input))
-            self.evidence.add(
-                "result", as_read(self._hidden(trusted)), source, frame.path, arguments
-            )
+            self.evidence.add("result", text, source, frame.path, arguments)
 
     def note_unvouched(self, data: object, source: str, path: str = "") -> None:
         if self.evidence:
