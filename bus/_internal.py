@@ -14,6 +14,7 @@ from ._api.bus import Bus
 from ._api.session import Session
 from ._app.actor import Actor
 from ._app.checks import is_session_id, require_amount, require_count, takes
+from ._app.exposure import UnguardedPath, remedy_for_unguarded, unguarded_paths
 from ._app.topology import EdgeInfo
 from ._effects.turns import DECISIONS, Decision
 from ._messages.artifacts import Artifacts
@@ -48,6 +49,7 @@ __all__ = [
     "Secrets",
     "SessionInfo",
     "SessionStatus",
+    "UnguardedPath",
     "Update",
     "answer",
     "check_attachments",
@@ -65,6 +67,7 @@ __all__ = [
     "open_pin",
     "problem_and_path",
     "recording_of",
+    "remedy_for_unguarded",
     "reply_schema",
     "require_amount",
     "require_count",
@@ -80,11 +83,16 @@ __all__ = [
     "turn_of",
     "typed_reply",
     "under",
+    "unguarded_paths_of",
 ]
 
 
 def edges_of(bus: Bus) -> list[EdgeInfo]:
     return bus._state.topology.edges()
+
+
+def unguarded_paths_of(bus: Bus) -> list[UnguardedPath]:
+    return unguarded_paths(bus._state.topology)
 
 
 def journal_of(bus: Bus) -> Journal | None:
