@@ -1,8 +1,9 @@
-"""Sending traces to a collector or a file, and reading them: costs and an audit."""
+"""Sending traces to a collector or a file, and reading them: costs, an audit and a check."""
 
 from ._audit import Finding, audit
 from ._cost import Cost, cost_by_role
 from ._processors import WithoutStrandsSpans
+from ._reach import assert_reached
 from ._reader import read_traces
 from ._setup import Telemetry
 from ._span import Span
@@ -13,6 +14,7 @@ __all__ = [
     "Span",
     "Telemetry",
     "WithoutStrandsSpans",
+    "assert_reached",
     "audit",
     "cost_by_role",
     "read_traces",
