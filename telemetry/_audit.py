@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from ._cache import broken_caches
 from ._cost import cost_by_role
+from ._influence import unguarded_effects
 from ._span import Span, all_spans
 
 Key = TypeVar("Key", bound=Hashable)
@@ -58,7 +59,11 @@ def audit(roots: Sequence[Span]) -> list[Finding]:
         _repeats,
         _limit_stops,
     )
-    return [*(finding for rule in rules for finding in rule(spans)), *_dominant_role(roots)]
+    return [
+        *(Finding("unguarded effect", *found) for found in unguarded_effects(roots)),
+        *(finding for rule in rules for finding in rule(spans)),
+        *_dominant_role(roots),
+    ]
 
 
 def _twins(spans: list[Span]) -> Iterator[Finding]:
