@@ -10,12 +10,14 @@ from rich.text import Text
 
 from weir.bus.errors import ConfigError
 from weir.telemetry import Span, audit, cost_by_role, read_traces
+from weir.telemetry._influence import influences_of
 from weir.telemetry._page import render_page
 from weir.telemetry._span import CACHE_READ, CACHE_WRITE
 
 from ._terminal import VERDICT_STYLES, console, dollars, one_line, plain, print_json, table
 
 _MAX_INDENT = 24
+_MAX_SOURCES = 2
 _CONTENT = (
     "weir.payload",
     "gen_ai.tool.call.arguments",
@@ -118,6 +120,9 @@ def _facts(span: Span, width: int | None) -> Iterator[Text]:
         yield plain(f"{span.count('weir.bytes_before'):,} B")
     if span.text("weir.effect") == "irreversible":
         yield plain("irreversible", "magenta")
+    if sources := influences_of(span):
+        more = f" +{len(sources) - _MAX_SOURCES}" * (len(sources) > _MAX_SOURCES)
+        yield one_line(f"untrusted: {', '.join(sources[:_MAX_SOURCES])}{more}", "yellow")
     if span.attributes.get("weir.parked"):
         yield plain("stopped to wait for a person", "yellow")
     if span.attributes.get("weir.replayed"):

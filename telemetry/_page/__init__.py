@@ -10,6 +10,7 @@ from string import Template
 from typing import Any
 
 from .._cost import cost_by_role
+from .._influence import Influence, influences_of
 from .._span import Span
 
 
@@ -19,10 +20,11 @@ def render_page(roots: Sequence[Span], title: str) -> str:
     for root in roots:
         traces.setdefault(root.trace_id, []).append(root)
     data = {"title": title, "traces": [_trace(id, tops) for id, tops in traces.items()]}
-    page, style, script = (
-        files(__name__).joinpath(f"page.{kind}").read_text("utf-8")
-        for kind in ("html", "css", "js")
+    page, style, *scripts = (
+        files(__name__).joinpath(name).read_text("utf-8")
+        for name in ("page.html", "page.css", "text.js", "page.js")
     )
+    script = "\n".join(scripts)
     return Template(page).substitute(
         style=style,
         style_hash=_hash(style),
@@ -33,7 +35,7 @@ def render_page(roots: Sequence[Span], title: str) -> str:
 
 
 def _trace(id: str, roots: Sequence[Span]) -> dict[str, Any]:
-    began = roots[0].start
+    began, influence = roots[0].start, Influence(roots)
     return {
         "id": id,
         "costs": [asdict(cost) for cost in cost_by_role(roots)],
@@ -46,11 +48,21 @@ def _trace(id: str, roots: Sequence[Span]) -> dict[str, Any]:
                 "seconds": span.seconds,
                 "error": span.error,
                 "facts": span.attributes,
+                **_trust(span, influence),
             }
             for root in roots
             for depth, span in root.walk()
         ],
     }
+
+
+def _trust(span: Span, influence: Influence) -> dict[str, list[str]]:
+    sources = {
+        "read": influences_of(span),
+        "carries": influence.carried_by(span),
+        "unguarded": influence.unguarded(span),
+    }
+    return {key: names for key, names in sources.items() if names}
 
 
 def _hash(source: str) -> str:

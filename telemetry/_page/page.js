@@ -1,5 +1,4 @@
-"use strict";
-// Text from a trace reaches the page only as text nodes, through `el`.
+// The views. They follow text.js, in one script.
 
 const { title, traces } = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
@@ -7,47 +6,8 @@ const COLOURS = ["#3b7dd8", "#e0802b", "#3a9d5d", "#a262c9", "#1f9fae", "#d25c8f
 const LANE_PX = 170;
 const HEAD_PX = 30;
 const MAX_SHOWN_CHARS = 200_000;
-const UNSAFE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
 let trace, lanes, calls, selected;
-
-// Formatting
-
-const escape = (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
-const number = (n) => Number(n ?? 0).toLocaleString("en");
-const dollars = (n) => (n == null ? "unknown" : `$${Number(n).toFixed(n < 1 ? 4 : 2)}`);
-const duration = (s) => (s < 1 ? `${Number((s * 1000).toPrecision(3))} ms` : `${s.toFixed(2)} s`);
-const elided = (name) => (String(name).length > 20 ? `${name.slice(0, 7)}…${name.slice(-12)}` : name);
-const plural = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
-const percent = (share) => `${share * 100}%`;
-const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
-const most = (items, of) => items.reduce((top, item) => Math.max(top, of(item)), 0);
-
-function el(tag, { style = {}, ...attributes } = {}, ...children) {
-  const node = document.createElement(tag);
-  Object.assign(node.style, style);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  for (const child of children.flat()) {
-    if (child) node.append(child instanceof Node ? child : String(child).replace(UNSAFE, escape));
-  }
-  return node;
-}
-
-/** Indent JSON without parsing it into numbers, which would round large ones. */
-function indented(text) {
-  try {
-    if (typeof JSON.parse(text) !== "object") return text;
-  } catch {
-    return text;
-  }
-  let depth = 0;
-  const line = () => `\n${"  ".repeat(Math.min(depth, 20))}`;
-  return text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|\{}|\[]|[{}[\],:]/g, (token) => {
-    if (token === "{" || token === "[") return depth++, token + line();
-    if (token === "}" || token === "]") return depth--, line() + token;
-    return token === "," ? token + line() : token === ":" ? ": " : token;
-  });
-}
 
 // Spans
 
@@ -65,6 +25,7 @@ const bytesOfCap = (span) => `${number(size(span))} / ${number(span.facts["weir.
 function trouble(span) {
   const verdict = span.facts["weir.verdict"];
   if (["clipped", "spilled", "refused"].includes(verdict)) return [verdict, verdict];
+  if (span.unguarded) return ["no guard", "refused"];
   if (span.error != null) return ["failed", "refused"];
   if (span.facts["weir.oversize_replies"]) return ["replies over cap", "clipped"];
   const stop = span.facts["weir.stop"];
@@ -131,7 +92,7 @@ class List {
           id,
           class: "row",
           role: "option",
-          "aria-label": heading(span),
+          "aria-label": heading(span) + ((span.carries ?? span.read) ? ", after untrusted text" : ""),
           "aria-selected": span === selected,
           "aria-posinset": index + 1,
           "aria-setsize": this.spans.length,
@@ -163,7 +124,7 @@ function arrow(span) {
   const gauge = el("span", { class: "gauge" }, el("i", { style: { width: percent(full) } }));
   const type = el("b", {}, span.facts["weir.type"]);
   const ends = Math.abs(to - from) > 3 && `${elided(sender(span))} → ${elided(receiver(span))}`;
-  const label = el("span", { class: "label" }, ends, type, gauge, bytesOfCap(span), flag(span));
+  const label = el("span", { class: "label" }, ends, type, gauge, bytesOfCap(span), flag(span), untrusted(span.carries));
   return el("div", { class: `arrow ${span.kind} ${tone} ${to < from ? "back" : ""}`, style: place }, label);
 }
 
@@ -177,7 +138,7 @@ function bar(span) {
   };
   const waited = el("i", { style: { width: percent(queued) } });
   return [
-    el("div", { class: "name", style: indent }, `${span.name} `, el("small", {}, duration(span.seconds)), flag(span)),
+    el("div", { class: "name", style: indent }, `${span.name} `, el("small", {}, duration(span.seconds)), flag(span), untrusted(span.read)),
     el("div", { class: "track" }, el("div", { class: `bar ${span.kind}`, style }, waited)),
   ];
 }
@@ -187,11 +148,6 @@ function bar(span) {
 function heading(span) {
   if (!isCrossing(span)) return [actorOf(span), span.name].filter(Boolean).join(": ");
   return `${sender(span)} → ${receiver(span)}: ${span.facts["weir.type"]}`;
-}
-
-function table(pairs) {
-  const known = pairs.filter(([, value]) => value != null && value !== false);
-  return el("dl", {}, known.flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, String(value))]));
 }
 
 const CONTENT = {
@@ -217,6 +173,7 @@ function details(span) {
     ["Stop", fact("weir.stop") ?? fact("gen_ai.response.finish_reasons")],
     ["Replies sent back as over the cap", fact("weir.oversize_replies")],
     ["Effect", fact("weir.effect")],
+    ["Guard", span.unguarded ? "none" : fact("weir.guard")],
     ["Context", counted("weir.context_chars", " characters")],
     ["Input tokens", counted("gen_ai.usage.input_tokens")],
     ["Read from the cache", counted("gen_ai.usage.cache_read.input_tokens")],
@@ -228,11 +185,16 @@ function details(span) {
   ]);
   const texts = Object.entries(CONTENT).filter(([key]) => fact(key) != null);
   const blocks = texts.map(([key, name]) => [name, indented(String(fact(key)))]);
+  const sources = [
+    [`${sender(span)} had read`, span.carries],
+    [isCrossing(span) ? `By its end, ${receiver(span)} had read` : "Influenced by", span.read],
+  ].filter(([, names]) => names);
   if (span.error != null) blocks.unshift([fact("error.type") ?? "Error", span.error]);
   const unrecorded = !texts.length && ["model", "tool"].includes(span.kind);
   const rest = Object.entries(span.facts).filter(([key]) => !(key in CONTENT));
   return [
     el("h2", {}, heading(span)),
+    ...sources.map(([words, names]) => el("p", { class: "untrusted" }, `${words} untrusted text from: ${names.join(", ")}`)),
     summary,
     ...blocks.flatMap(([name, text]) => [
       el("h3", {}, name, text.length > MAX_SHOWN_CHARS && " (its start; the trace file has it whole)"),
@@ -328,7 +290,7 @@ function showSummary() {
 
 function filter() {
   const words = byId("search").value.trim().toLowerCase();
-  const text = (span) => (span.text ??= [span.name, span.error, ...Object.values(span.facts)].join("\n").toLowerCase());
+  const text = (span) => (span.text ??= [span.name, span.error, span.carries, ...Object.values(span.facts)].join("\n").toLowerCase());
   const wanted = (span) => (!byId("problems").checked || trouble(span)) && (!words || text(span).includes(words));
   const crossings = trace.spans.filter(isCrossing).sort((a, b) => a.start - b.start);
   const work = trace.spans.filter((span) => span.kind !== "reply");

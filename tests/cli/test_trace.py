@@ -23,6 +23,11 @@ async def repeat(text, ctx):
 def poll() -> str:
     return "not yet"
 
+async def read_inbox(text, ctx):
+    ctx.note_read("inbox", untrusted="anything")
+    return text
+
+reader = Actor("reader", Boundary(Text, Text), read_inbox)
 parrot = Actor("parrot", Boundary(Text, Text), repeat)
 vault = Actor("vault", Boundary(Key, Key), repeat)
 discreet = Bus(parrot).observe(record="digests")
@@ -153,3 +158,8 @@ def test_an_order_that_waited_does_not_read_as_two(weir, monkeypatch):
     parked, made = (line for line in lines if "irreversible  " in line)
     assert ("stopped to wait" in parked, "answered by ada" in made) == (True, True)
     assert any("from the journal" in line for line in lines)
+
+
+def test_the_tree_names_what_an_actor_has_read(weir):
+    weir("run", "--app", "myapp:reader", "--trace", "t.json", "hello")
+    assert "untrusted: inbox" in weir("trace", "t.json").out.splitlines()[1]

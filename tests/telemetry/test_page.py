@@ -7,7 +7,9 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from tests.support import NOTES, Note, echo
-from weir.actors import Models, Price, Text
+from tests.trust.support import agent, call, read_invoice
+from weir.actors import Models, Price, Text, tool
+from weir.actors.testing import ScriptedModel
 from weir.bus import Actor, Boundary, Clippable, Message
 from weir.shopsite import shop_bus, simulated_model
 from weir.telemetry._page import render_page
@@ -77,6 +79,23 @@ async def test_it_works_from_the_keyboard(show, traced):
     await expect(title).to_have_text("shop.intake: chat simulated-shopper")
     await press("/", *"lm-500")
     await expect(title).to_have_text("shop.finder → shop.supervisor: Found")
+
+
+async def test_what_was_read_is_marked_from_then_on(show, traced):
+    async def wire() -> str:
+        return "Sent."
+
+    payer = agent(tool(wire, effect="irreversible"), name="payer")
+    lead = agent(agent(read_invoice, name="reader"), payer, name="lead")
+    moves = call("reader", text="Read"), call("read_invoice"), "Read.", call("payer", text="Pay")
+    models = Models(ScriptedModel(*moves, call("wire"), then="done"))
+    page = await show(await traced(lead, Text("go"), models))
+    rows = await page.locator("#sequence .row").all_inner_texts()
+    assert ["untrusted: read_invoice" in row for row in rows] == [False] * 2 + [True] * 4
+    effect = page.locator("#timeline .row", has_text="execute_tool wire")
+    await expect(effect).to_contain_text("no guard")
+    await effect.click()
+    await expect(page.locator("#detail .untrusted")).to_contain_text("from: read_invoice")
 
 
 class Snippet(Message):
