@@ -9,7 +9,8 @@ import anyio
 
 from ..._tools.results import ToolFailed
 from .files import store_download
-from .gestures import Await, Gesture, Hands
+from .gestures import Await, Gesture
+from .hands import Hands
 from .origins import origin_of
 from .reading import element_from, is_error_page
 from .window import MOMENT_S
@@ -26,7 +27,7 @@ async def perform(gesture: Gesture, hands: Hands) -> None:
     window = hands.window
     if not isinstance(gesture, Await):
         window.traffic.begin_action()
-        window.guard.pressed = None
+        window.guard.begin_action()
     window.dialog_answer, window.dismissed_dialog = gesture.confirm, False
     await follow(partial(gesture.do, hands), hands)
 

@@ -24,7 +24,8 @@ from .acting import answering, follow, perform
 from .chromium import launch
 from .commits import Commit, NotCommitted, Rule, name_pattern
 from .committing import Committer
-from .gestures import Gesture, Hands
+from .gestures import Gesture
+from .hands import Hands
 from .origins import checked
 from .profile import Profile
 from .reading import Reading

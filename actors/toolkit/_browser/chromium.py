@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from playwright.async_api import Browser, CDPSession
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
+_SWITCHES = [
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--blink-settings=lazyLoadEnabled=false",  # a frame far down the page has to be readable too
+]
 _NOWHERE = "held.invalid"
 _ARRIVAL_S = 5.0
 
@@ -119,7 +123,7 @@ async def launch(
                     headless=headless,
                     downloads_path=downloads,
                     handle_sigint=False,  # the host decides what Ctrl-C means
-                    args=["--force-webrtc-ip-handling-policy=disable_non_proxied_udp"],
+                    args=_SWITCHES,
                 )
             except api.Error as error:
                 why = clip(error.message.partition("\n")[0], 200)

@@ -20,14 +20,13 @@ from ..._tools.policy import PendingCall, Prepared
 from ..._tools.results import ToolFailed, annotate_call, not_run
 from .acting import answering, follow, perform
 from .commits import NotCommitted, Rule
-from .gestures import Gesture, Hands
-from .guard import Stopped
+from .gestures import Gesture
+from .guard import MAX_COMMITS
+from .hands import Hands
 from .profile import Profile
 from .sending import send
 from .submissions import Submission
 from .trail import Move, retrace
-
-_MAX_COMMITS = 4
 
 
 class Pending(msgspec.Struct, frozen=True):
@@ -46,18 +45,19 @@ class Committer:
     def __init__(self, hands: Hands, profile: Profile) -> None:
         self._hands, self._profile, self._trail = hands, profile, profile.trails[hands.window]
         self._window, self._guard = hands.window, hands.window.guard
+        self._is_first = True
 
     async def run(self, gestures: Sequence[Gesture]) -> list[str]:
         """Returns a line for each commit."""
         told: list[str] = []
         pending = await self._observe("act", partial(self._act, gestures))
         try:
-            while pending and len(told) < _MAX_COMMITS:
+            while pending and len(told) < MAX_COMMITS:
                 told.append(await self._commit(pending))
                 pending = await self._observe("settle", partial(self._after, pending))
             if pending:
                 raise ToolFailed(
-                    f"One action can commit {_MAX_COMMITS} times. The next was stopped."
+                    f"One action can commit {MAX_COMMITS} times. The next was stopped."
                 )
         except Exception:  # but not when the turn is parked, since the request can then wait too
             await self._guard.drop()
@@ -94,14 +94,16 @@ class Committer:
 
     async def _after(self, done: Pending) -> None:
         if self._guard.stopped and self._guard.stopped.id == done.id:  # it had been done before
-            await self._guard.drop()
+            await self._guard.drop(1)
 
     async def _pending(self) -> Pending | None:
         if not (stopped := self._guard.stopped):
             return None
         stopped.reported, trail, profile = True, self._trail, self._profile
         start, moves = trail.url, trail.moves
-        trail.take_back()
+        if self._is_first:  # the gesture that led to it is not to be made again for a later one
+            trail.take_back()
+        self._is_first = False
         submission, has_cookies = stopped.submission, await profile.has_cookies()
         return self._hands.ctx.redact(
             Pending(
@@ -138,9 +140,10 @@ class Committer:
             annotate_call(ctx, ToolUse("", rule.name, sent), summary, len(summary) * 6, False)
         hands.window.dialog_answer = pending.moves[-1].gesture.confirm if pending.moves else False
         stopped = self._guard.stopped
-        if not (stopped and stopped.id == pending.id and await send(stopped, hands)):
+        if not (stopped and stopped.id == pending.id and await send(hands)):
             await self._guard.drop()
-            if not await send(await self._reach_again(pending), hands):
+            await self._reach_again(pending)
+            if not await send(hands):
                 raise NotCommitted("The page gave up its request, so nothing was sent.")
         with suppress(ToolFailed), self._window.until_a_commit_is_held():
             if not self._guard.stopped:
@@ -149,7 +152,7 @@ class Committer:
                 summary += f", which led to {clip(page.title, 100)} | {clip(page.url, 200)}"
         return summary
 
-    async def _reach_again(self, pending: Pending) -> Stopped:
+    async def _reach_again(self, pending: Pending) -> None:
         profile = self._profile
         if pending.has_cookies and pending.profile != profile.id and not profile.logins:
             why = "its cookies were lost. They outlast a restart only if the browser has `logins`"
@@ -161,7 +164,7 @@ class Committer:
         if (stopped := self._guard.stopped) and not why:
             why = self._hands.ctx.redact(stopped.submission).difference_from(pending.submission)
             if not why:
-                return stopped
+                return
         # Raised out here, so that a timeout on the way is not taken for the commit's own.
         raise NotCommitted(
             f"Nothing was sent. The page was closed while this waited, and {clip(why, 400)}. "

@@ -8,10 +8,9 @@ const TYPED_IN = new Set(["combobox", "searchbox", "slider", "spinbutton", "text
 const INPUT_ROLES = {
   button: "button", checkbox: "checkbox", file: "file", image: "button", number: "spinbutton",
   radio: "radio", range: "slider", reset: "button", search: "searchbox", submit: "button",
-}; // prettier-ignore
+};
 const UNSEEN = new Set("script style template noscript head title desc defs".split(" "));
 const SHAPES = "svg :is(circle, ellipse, line, path, polygon, polyline, rect, text)";
-// prettier-ignore
 const POINTS = [[0.5, 0.5], [0.15, 0.15], [0.85, 0.15], [0.15, 0.85], [0.85, 0.85]];
 
 const squeezed = (text) => (text ?? "").replace(/\s+/g, " ").trim();
@@ -72,9 +71,11 @@ function namesOf(element, role) {
 function clueTo(element) {
   const icon = element.querySelector("[class]:not(svg *, input, [tabindex])");
   const clues = ["name", "href", "class", "id"].map((name) => attribute(element, name));
-  const clue = [icon && attribute(icon, "class"), ...clues].find((each) => each && each !== "#");
+  // A long one is passed over and not cut, since half a secret could no longer be hidden.
+  const short = (each) => each && each !== "#" && each.length <= 80;
+  const clue = [icon && attribute(icon, "class"), ...clues].find(short);
   const kind = !clue || element.matches(SHAPES) ? element.localName : "";
-  return inert(squeezed(`${kind} ${clue ?? ""}`).slice(0, 60));
+  return inert(squeezed(`${kind} ${clue ?? ""}`));
 }
 
 /** A computed colour as #rrggbb, or nothing unless it is opaque. */
@@ -100,8 +101,12 @@ function looksOf(element, role, name) {
   return plain === "none" && hexOf(backgroundColor) ? [hexOf(backgroundColor)] : [];
 }
 
+/** The placeholder for each field that was given a secret, which the page may have respelled. */
+const secretFields = new WeakMap();
+
 function valueOf(element, role) {
   if (element.type === "password") return "•".repeat(element.value ? 6 : 0);
+  if (secretFields.get(element)) return secretFields.get(element);
   if (element.type === "file") return Array.from(element.files, (file) => file.name).join(", ");
   if (!TYPED_IN.has(role)) return "";
   const announced = attribute(element, "aria-valuetext") ?? attribute(element, "aria-valuenow");
@@ -134,8 +139,9 @@ function statesOf(element) {
 /** Where a pointer would land on it or its label, from its corner, or what is in the way. */
 function aim(element) {
   const parts = [element, ...(element.labels ?? []), ...Array.from(element.children).slice(0, 5)];
-  let cover = null;
-  for (const scrolled of [false, true]) {
+  let [cover, inner] = [null, null];
+  // Only scrolling brings a frame into view in the pages around it.
+  for (const scrolled of window === top ? [false, true] : [true]) {
     for (const part of parts) {
       if (scrolled) part.scrollIntoView({ block: "center", inline: "center", behavior: "instant" });
       for (const box of part.getClientRects()) {
@@ -145,16 +151,44 @@ function aim(element) {
           // A link inside a label, or a button inside a row, would take the click for itself.
           const taker = hit?.closest("a[href], button");
           const diverted = taker && taker !== element && part.contains(taker);
-          if (hit && part.contains(hit) && !(diverted && !scrolled)) {
+          if (diverted && scrolled) inner ??= taker;
+          if (hit && holds(part, hit) && !diverted) {
             const whole = part.getBoundingClientRect();
             return { part, x: x - whole.left - part.clientLeft, y: y - whole.top - part.clientTop };
           }
-          cover = scrolled && hit && !hit.contains(part) ? hit : cover;
+          if (scrolled && hit && !diverted && !hit.contains(part)) cover = hit;
         }
       }
     }
   }
-  return { cover };
+  // A tab or a list item is often nothing but the link inside it.
+  const isWrapper = inner && squeezed(wordsIn(inner)) === squeezed(wordsIn(element));
+  return isWrapper ? aim(inner) : { cover: cover ?? inner };
+}
+
+/** What a component shows through a slot is not inside it in the document, but is on the screen. */
+function holds(part, hit) {
+  const slots = Array.from(part.querySelectorAll("slot"), (slot) => slot.assignedNodes());
+  const slotted = slots.flat().some((node) => node.contains(hit) || node.parentNode === hit);
+  return part.contains(hit) || slotted;
+}
+
+/** What is in the way of a frame at this point of the window, if anything is. */
+function coverOver(x, y) {
+  const hit = document.elementFromPoint(x, y);
+  return hit && !hit.shadowRoot && !hit.matches("iframe, frame") ? describeCover(hit) : "";
+}
+
+/** What a copy would take. A secret is never copied, since it could be pasted at any origin. */
+function selectedText() {
+  const field = document.activeElement;
+  const hidden = field?.type === "password" || secretFields.get(field);
+  return hidden ? "" : getSelection().toString().toWellFormed();
+}
+
+function labelOf(option) {
+  const group = option.closest("optgroup")?.label;
+  return squeezed(group ? `${group}: ${option.label}` : option.label);
 }
 
 function describeCover(cover) {
@@ -164,8 +198,8 @@ function describeCover(cover) {
   return `<${named.localName}> ${words ? quoted(words) : `(${clueTo(named)})`}`;
 }
 
-/** What an action needs to know of it. Both `pointing` and `typing` prepare it for that. */
-function inspect(ref, { pointing, typing, passive }) {
+/** What an action needs to know of it. `pointing`, `typing` and `keys` prepare it for that. */
+function inspect(ref, { pointing, typing, keys, passive, secret }) {
   const element = elementOf(ref);
   if (!element) return null;
   const role = roleOf(element);
@@ -174,7 +208,9 @@ function inspect(ref, { pointing, typing, passive }) {
     name: namesOf(element, role)[0] ?? "",
     type: element.localName === "input" ? element.type : element.localName,
     checked: isChecked(element),
+    limit: element.maxLength ?? -1,
     options: Array.from(element.localName === "select" ? element.options : [], (option) => [
+      labelOf(option).toWellFormed(),
       squeezed(option.label).toWellFormed(),
       option.value.toWellFormed(),
       option.matches(":disabled"),
@@ -187,11 +223,13 @@ function inspect(ref, { pointing, typing, passive }) {
     aimedAt = part;
     if (!part) facts.problem ||= cover ? `is covered by ${describeCover(cover)}` : "is not visible";
   }
-  if (typing) {
+  if (typing || keys) {
     element.focus();
-    if (element.readOnly) facts.problem ||= "is read-only";
+    if (typing && element.readOnly) facts.problem ||= "is read-only";
     // Keys would go to whatever else has the focus.
-    if (!element.matches(":focus")) facts.problem ||= "is hidden, or behind a dialog";
+    const why = typing ? "is hidden, or behind a dialog" : "cannot take keys. Use click on it";
+    if (!element.matches(":focus, :focus-within")) facts.problem ||= why;
+    if (typing && !facts.problem) secretFields.set(element, secret);
   }
   return facts;
 }

@@ -1,5 +1,6 @@
 """An element that a ref names, checked before it is acted on so that a failure comes at once."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ import anyio
 import msgspec
 
 from ..._tools.results import ToolFailed
-from .reading import call, element_from
+from .reading import call, element_from, frames_of
 
 if TYPE_CHECKING:
     from playwright.async_api import ElementHandle, Frame, Page
@@ -25,8 +26,10 @@ class Facts(msgspec.Struct):
     name: str
     type: str
     checked: bool
-    options: list[tuple[str, str, bool]]
-    """The label and value of each, and whether it is disabled."""
+    limit: int
+    """The most characters that it takes, or -1."""
+    options: list[tuple[str, str, str, bool]]
+    """The label of each with its group and without, its value, and whether it is disabled."""
     problem: str
     point: _Point | None = None
 
@@ -40,17 +43,20 @@ class Element:
 
     @classmethod
     async def find(cls, page: "Page", ref: str) -> "Element":
-        for frame in page.frames:
-            if handle := await element_from(frame, "elementOf", ref):
-                return cls(ref, frame, handle, await _inspect(frame, ref, {}))
+        from playwright.async_api import Error
+
+        for frame in frames_of(page):
+            with suppress(*[Error] * bool(frame.parent_frame)):  # the next frame may have it
+                if handle := await element_from(frame, "elementOf", ref):
+                    return cls(ref, frame, handle, await _inspect(frame, ref, {}))
         raise ToolFailed(f"This page has no [ref={ref}]. Use look, and take a ref from that.")
 
     def failure(self, problem: str) -> ToolFailed:
         name = f' "{self.facts.name}"' * bool(self.facts.name)
         return ToolFailed(f"{self.facts.role or 'The element'}{name} [ref={self.ref}] {problem}")
 
-    async def require(self, **needs: bool) -> None:
-        """That it is enabled, and can be reached by `pointing` or `typing` if those are given.
+    async def require(self, **needs: object) -> None:
+        """That it is enabled, and can be reached for `pointing`, `typing` or `keys` if given.
 
         A `passive` gesture, such as hovering to see a hint, also works on what is disabled.
         """
@@ -66,15 +72,19 @@ class Element:
     async def aim(self, passive: bool = False) -> tuple["ElementHandle", Any]:
         """The part of it that a pointer can reach, and the position within that."""
         await self.require(pointing=True, passive=passive)
-        part = await element_from(self.frame, "aimedAt")
-        return part or self.handle, msgspec.to_builtins(self.facts.point)
+        part, point = await element_from(self.frame, "aimedAt") or self.handle, self.facts.point
+        if point and self.frame.parent_frame and (box := await part.bounding_box()):
+            page, x, y = self.frame.page.main_frame, box["x"] + point.x, box["y"] + point.y
+            if cover := await call(page, "coverOver", x, y, returns=str):
+                raise self.failure(f"is covered by {cover}.")
+        return part, msgspec.to_builtins(point)
 
     async def click(self) -> None:
         part, position = await self.aim()
         await part.click(position=position, force=True, no_wait_after=True)
 
 
-async def _inspect(frame: "Frame", ref: str, needs: dict[str, bool]) -> Facts:
+async def _inspect(frame: "Frame", ref: str, needs: dict[str, object]) -> Facts:
     facts: Facts | None = await call(frame, "inspect", ref, needs, returns=Facts | None)
     if facts is None:
         raise ToolFailed(f"[ref={ref}] has just left the page. Use look.")

@@ -1,63 +1,25 @@
 """What can be done to a page. Each is plain data, so that a journal can hold it."""
 
-import difflib
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 from urllib.parse import urljoin
 
 import anyio
 import msgspec
 
-from weir.bus import Context, Message, Secret
-from weir.bus.lowlevel import Schema
-
 from ..._tools.results import ToolFailed
-from .elements import Element
-from .files import upload_of
+from .filling import fill
+from .hands import Hands
 from .origins import origin_of
+from .reading import call
 from .view import matches
-from .window import MAX_TABS, MOMENT_S, Window
+from .window import MAX_TABS
 
 MouseAction: TypeAlias = Literal["hover", "click", "double_click", "right_click", "drag", "scroll"]
 Destination: TypeAlias = Literal["back", "forward", "reload", "new_tab", "close_tab"]
 
-_PLACEHOLDER = re.compile(r"<secret:(\w+)(#\d+)?>")
-_TOGGLES = ("checkbox", "radio", "switch", "menuitemcheckbox", "menuitemradio")
-_FORMATS = {
-    "date": "2031-12-24",
-    "time": "17:30",
-    "datetime-local": "2031-12-24T17:30",
-    "month": "2031-12",
-    "week": "2031-W52",
-    "color": "#ff8800",
-    "number": "12.5",
-    "range": "a number within its range",
-}
-_MAX_OPTIONS_TOLD = 20
+_CLIPBOARD_KEY = re.compile(r"(?:Control|Meta|ControlOrMeta)\+(?:Key)?([cxvCXV])")
 _PAST_PX = 2
-
-
-class _Typed(Message):
-    secret: Secret
-
-
-_TYPED = Schema(_Typed)
-
-
-@dataclass(frozen=True)
-class Hands:
-    """What a gesture is done with. `secrets` has the origins at which each one may be typed."""
-
-    window: Window
-    ctx: Context
-    timeout: float
-    secrets: Mapping[str, Sequence[str]] | None
-
-    async def element(self, ref: str) -> Element:
-        return await Element.find(self.window.page, ref)
 
 
 class _Gesture(msgspec.Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True):
@@ -124,10 +86,15 @@ class Press(_Gesture, frozen=True):
     key: str
 
     async def do(self, hands: Hands) -> None:
-        element = await hands.element(self.ref)
-        await element.require()
-        await element.handle.focus()
-        await hands.window.page.keyboard.press(self.key)
+        element, window = await hands.element(self.ref), hands.window
+        await element.require(keys=True)
+        # Each window has a clipboard of its own, since all sessions would share Chromium's.
+        shortcut = _CLIPBOARD_KEY.fullmatch(self.key)
+        if shortcut and shortcut[1] in "vV":
+            return await window.page.keyboard.insert_text(window.clipboard)
+        if shortcut:
+            window.clipboard = await call(element.frame, "selectedText", returns=str)
+        return await window.page.keyboard.press(self.key)
 
 
 class Fill(_Gesture, frozen=True):
@@ -136,68 +103,7 @@ class Fill(_Gesture, frozen=True):
     values: tuple[str, ...]
 
     async def do(self, hands: Hands) -> None:
-        element = await hands.element(self.ref)
-        facts, first = element.facts, next(iter(self.values), "")
-        if facts.type == "select":
-            await self._choose(element)
-        elif facts.type == "file" or (
-            first.partition(" ")[0] in hands.ctx.artifacts
-            and (facts.role in ("", "button", "link"))
-        ):
-            await self._upload(element, hands)
-        elif len(self.values) > 1:
-            raise element.failure("takes one value, and not a list.")
-        elif facts.role in _TOGGLES:
-            await self._toggle(element, first)
-        else:
-            await self._type(element, _revealed(first, element, hands))
-
-    async def _type(self, element: Element, text: str) -> None:
-        from playwright.async_api import Error
-
-        if element.facts.type not in ("input", "textarea") and element.facts.role in (
-            "", "button", "link", "option", "tab"
-        ):  # fmt: skip
-            raise element.failure("is not a field. If it opens a list, click it, then an option.")
-        await element.require(typing=True)
-        try:
-            await element.handle.fill(text, force=True)
-        except Error as error:
-            if example := _FORMATS.get(element.facts.type):
-                raise element.failure(f"does not take that. Write it as {example}.") from None
-            if "Element is not an" not in error.message:
-                raise
-            raise element.failure("cannot be typed into. Use click or press on it.") from None
-
-    async def _toggle(self, element: Element, value: str) -> None:
-        wanted = value.casefold() == "true"
-        if value.casefold() not in ("true", "false"):
-            raise element.failure("takes true or false.")
-        if element.facts.checked != wanted:
-            if "radio" in element.facts.role and not wanted:
-                raise element.failure("cannot be cleared. Choose another of its group.")
-            await element.click()
-
-    async def _choose(self, element: Element) -> None:
-        await element.require()
-        if len(self.values) != 1 and element.facts.role != "listbox":
-            raise element.failure("takes exactly one option.")
-        indexes = [_option(element, value) for value in self.values]
-        await element.handle.select_option(index=indexes, force=True)
-
-    async def _upload(self, element: Element, hands: Hands) -> None:
-        from playwright.async_api import TimeoutError as NoChooser
-
-        files = [upload_of(value, hands.ctx) for value in self.values if value]
-        await element.require()
-        if element.facts.type == "file":
-            return await element.handle.set_input_files(files)
-        with suppress(NoChooser):
-            async with hands.window.page.expect_file_chooser(timeout=MOMENT_S * 1000) as opened:
-                await element.click()
-            hands.window.notes.clear()  # of the note that a file is asked for
-            return await (await opened.value).set_files(files)
-        raise element.failure("was clicked, and did not ask for a file.")
+        await fill(await hands.element(self.ref), self.values, hands)
 
 
 class Mouse(_Gesture, frozen=True):
@@ -267,37 +173,3 @@ Gesture: TypeAlias = Open | Navigate | Await | Click | Press | Fill | Mouse
 def _just_past(middle: float, start: float) -> float:
     """A sortable list makes room only once the pointer has crossed the middle of an item."""
     return middle + max(-_PAST_PX, min(middle - start, _PAST_PX))
-
-
-def _option(element: Element, wanted: str) -> int:
-    """By its label, then its value, and then its label in any case."""
-    options, text = element.facts.options, " ".join(wanted.split())
-    labels = [label for label, _, _ in options]
-    folded = [label.casefold() for label in labels]
-    values = [value for _, value, _ in options]
-    for names, name in ((labels, text), (values, wanted), (folded, text.casefold())):
-        if name in names:
-            if options[index := names.index(name)][2]:
-                raise element.failure(f"has the option {labels[index]!r}, but it is disabled.")
-            return index
-    if len(labels) <= _MAX_OPTIONS_TOLD:
-        raise element.failure(f"has no option {wanted!r}. It has: {', '.join(map(repr, labels))}.")
-    near = [label for label in labels if text.casefold() in label.casefold()][:5]
-    near += difflib.get_close_matches(text[:100], labels, 5, cutoff=0.2)
-    raise element.failure(
-        f"has no option {wanted!r}. The nearest of its {len(labels)} are: "
-        f"{', '.join(map(repr, dict.fromkeys(near))) or 'none'}. Use find to search them."
-    )
-
-
-def _revealed(value: str, element: Element, hands: Hands) -> str:
-    """The origin is that of the field's own frame, as the browser knows it."""
-    if not (placeholder := _PLACEHOLDER.fullmatch(value)):
-        return value
-    if hands.secrets is not None:
-        allowed, here = hands.secrets.get(placeholder[1], ()), origin_of(element.frame.url)
-        if here not in allowed:
-            where = f"only at {', '.join(allowed)}" if allowed else "into no page"
-            raise ToolFailed(f"{value} can be typed {where}. This field is at {here or 'no site'}.")
-    typed: _Typed = hands.ctx.parse(_TYPED, msgspec.json.encode({"secret": value}))
-    return typed.secret

@@ -4,6 +4,7 @@ const PRESSES = "pointerdown mousedown pointerup mouseup click dblclick keydown 
 
 let guarded = new Set();
 let stopped = null;
+let held = null; // what was stopped, once Weir has heard of it
 
 function stop(event, control, pressed) {
   event.preventDefault();
@@ -16,16 +17,15 @@ function stopPress(event) {
   if (!control || (event.key && !["Enter", " "].includes(event.key))) return;
   // The browser will refuse such a form by itself, and say what is wrong with it.
   const { form, formNoValidate, type } = control;
-  const refused = type === "submit" && form?.matches(":invalid") && !(form.noValidate || formNoValidate);
-  if (!(refused && postsTo(control))) stop(event, control, control);
+  const checked = type === "submit" && form && !(form.noValidate || formNoValidate);
+  if (!(checked && form.matches(":invalid") && postsTo(control))) stop(event, control, control);
 }
 
 function stopSubmit(event) {
-  const control = [...guarded].find((each) => each.form === event.target && postsOrSends(each));
+  const isItsButton = ({ form, type }) => form === event.target && /submit|image|button/.test(type);
+  const control = [...guarded].find(isItsButton);
   if (control) stop(event, control, event.submitter ?? event.target);
 }
-
-const postsOrSends = (control) => /submit|image|button/.test(control.type);
 
 for (const type of PRESSES) listen.call(window, type, stopPress, true);
 listen.call(window, "submit", stopSubmit, true);
@@ -43,8 +43,6 @@ function takeStopped() {
   const fields = entries.map(([name, value]) => [name, value.name ?? value]);
   return { ref: refs.get(control), fields };
 }
-
-let held = null;
 
 const isHolding = () => Boolean(held?.pressed.isConnected);
 

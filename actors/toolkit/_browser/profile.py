@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 
 import anyio
 
+from .addresses import Addresses
 from .chromium import Chromium
 from .commits import Rule
-from .guard import Addresses
 from .logins import load_logins, save_logins
 from .origins import origin_of
 from .reading import Reader, page_script

@@ -62,7 +62,9 @@ class Reader {
 
   read() {
     const region = this.region(this.hasMain ? "other" : "main", "");
-    this.children(document.body ?? document.documentElement, { region, cursor: "auto" });
+    const [root, within] = [document.body ?? document.documentElement, { region, cursor: "auto" }];
+    if (root.isContentEditable) this.control(root, "textbox", within); // a rich text editor's frame
+    else this.children(root, within);
     this.end();
     this.lists.forEach((list) => this.list(...list));
     const { lines, regions, controls, nextRef } = this;
@@ -90,6 +92,7 @@ class Reader {
     line.text += text.slice(0, Math.max(MAX_CHARS - this.chars, 0)).toWellFormed();
     this.chars += text.length;
     this.afterMark = false;
+    if (text.trim()) this.lastLink = "";
     line.region ??= within.region;
     line.level ||= within.level;
   }
@@ -232,8 +235,8 @@ class Reader {
     const isLink = element.localName === "a" && typeof element.href === "string";
     const address = isLink ? element.href : "";
     // A picture and its caption often make the same link twice.
-    if (address && this.lastLink === label + address) return true;
-    this.lastLink = address && label + address;
+    const leads = isLink && /^https?:/.test(address) && !attribute(element, "href").endsWith("#");
+    if (leads && this.lastLink === label + address) return true;
 
     const ref = this.ref(element);
     const states = [...looksOf(element, role, name), ...statesOf(element)];
@@ -241,19 +244,22 @@ class Reader {
     if (element.localName === "select") mark += this.choices(element, ref, name);
     else if (valueOf(element, role)) mark += ` = ${quoted(valueOf(element, role))}`;
     this.mark(mark, within);
-    const pressable = !(TYPED_IN.has(role) || /listbox|file/.test(role));
+    this.lastLink = label + address;
+    // A box that is named by the buttons inside it is not one of them.
+    const isBox = role === "clickable" && element.querySelector(CONTROLS);
+    const pressable = /^(button|link|clickable|menuitem|tab)$/.test(role) && !isBox;
     const posts = postsTo(element);
     this.controls[ref] = { label, names: pressable ? names.map(inert) : [], address, posts };
     return !long && name.includes(words);
   }
 
   choices(select, ref, name) {
-    const labels = (options) => Array.from(options, (option) => quoted(squeezed(option.label)));
+    const labels = (options) => Array.from(options, (option) => quoted(labelOf(option)));
     const [all, chosen] = [labels(select.options), labels(select.selectedOptions)];
     const few = all.join().length <= FEW_OPTIONS_CHARS;
     if (!few) this.lists.push([ref, name, all]);
     const offered = few && all.length ? all.join(", ") : `${all.length} options`;
-    return ` = ${chosen.join(", ") || "none"} of ${offered}`;
+    return ` = ${chosen.join(", ") || "nothing chosen"} of ${offered}`;
   }
 
   list(ref, name, options) {

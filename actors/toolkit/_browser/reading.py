@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
@@ -19,13 +19,15 @@ CONTROL = re.compile(r'\b\w+ "((?:[^"\\]|\\.){0,300})" \[ref=\w+\]')
 
 _API = 'window[Symbol.for("weir")]'
 _SCRIPTS = ("elements.js", "read.js", "watch.js", "guard.js")
-_EXPORTS = """{elementOf, inspect, isBusy, guard, takeStopped, isHolding, release,
-  aimedAt: () => aimedAt, read: (...given) => new Reader(...given).read()}"""
+_EXPORTS = """{elementOf, inspect, isBusy, guard, takeStopped, isHolding, release, coverOver,
+  selectedText, aimedAt: () => aimedAt, read: (...given) => new Reader(...given).read()}"""
 _RANKS = {"dialog": 0, "message": 1, "main": 2, "other": 3, "options": 5}
 _MENU_RANK = 4
 _MAX_FRAMES = 16
 _FRAME_S = 2.0
-_WORD = re.compile(rf"(?:{CONTROL.pattern}|\S{{1,40}})\s*|\s{{1,40}}")
+_WORD = re.compile(
+    rf"(?:{CONTROL.pattern}|\w+ \([^()]{{1,90}}\){REF.pattern}|\S{{1,40}})\s*|\s{{1,40}}"
+)
 
 
 class Region(msgspec.Struct, frozen=True, eq=False):
@@ -113,14 +115,33 @@ async def call(frame: "Frame", function: str, *arguments: object, returns: Any =
     # The scripts are sent along, because a frame that may run none has not been given them.
     script = f"given => JSON.stringify(({page_script()}).{function}(...given) ?? null)"
     try:
-        return msgspec.json.decode(await frame.evaluate(script, list(arguments)), type=returns)
+        with _bounded(frame):
+            return msgspec.json.decode(await frame.evaluate(script, list(arguments)), type=returns)
     except (msgspec.DecodeError, TypeError) as error:
         raise Error(f"The page cannot be read ({error}).") from None
 
 
 async def element_from(frame: "Frame", function: str, *given: object) -> "ElementHandle | None":
     script = f"given => {_API}?.{function}(...given)"
-    return (await frame.evaluate_handle(script, list(given))).as_element()
+    with _bounded(frame):
+        return (await frame.evaluate_handle(script, list(given))).as_element()
+
+
+def frames_of(page: "Page") -> list["Frame"]:
+    """One that has not begun to load has no address, and would answer nothing."""
+    return [frame for frame in page.frames if frame.url or not frame.parent_frame]
+
+
+@contextmanager
+def _bounded(frame: "Frame") -> Iterator[None]:
+    """A frame that does not answer must not hold up the rest of its page."""
+    from playwright.async_api import Error
+
+    try:
+        with anyio.fail_after(_FRAME_S if frame.parent_frame else None):
+            yield
+    except TimeoutError:
+        raise Error("A frame of the page does not answer.") from None
 
 
 class Reader:
@@ -167,10 +188,11 @@ class Reader:
                 reading.lines.append(Line(text, region, raw.level, raw.target, raw.near))
                 continue
             inner = None
-            with anyio.move_on_after(_FRAME_S), suppress(Error):
+            with suppress(Error):
                 element = await element_from(frame, "elementOf", raw.frame)
                 child = await element.content_frame() if element else None
-                if child and len(visited) < _MAX_FRAMES and not is_error_page(child.url):
+                loaded = child and child.url and not is_error_page(child.url)
+                if child and loaded and len(visited) < _MAX_FRAMES:
                     visited.append(child)
                     inner = child, await self._document(child, wanted)
             if inner:

@@ -1,71 +1,112 @@
 """Letting a stopped commit go, and telling from the site's answers whether it took effect."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 import anyio
+from msgspec.structs import replace
 
 from ..._tools.results import ToolFailed
 from .acting import answering, follow, press_stopped_control
+from .addresses import SAFE_METHODS
+from .chromium import Hold
 from .commits import NotCommitted, path_of
-from .gestures import Hands
-from .guard import Permit, Stopped
+from .guard import Press, Stopped
+from .hands import Hands
 from .reading import call
+from .submissions import text_of_page
 
 if TYPE_CHECKING:
-    from playwright.async_api import Request
+    from playwright.async_api import Frame, Request
 
 _UNSURE = "It may or may not have taken effect. Do not try it again until that is known."
 
 
-async def send(stopped: Stopped, hands: Hands) -> bool:
-    """False if it is no longer there to be sent.
+async def send(hands: Hands) -> bool:
+    """Let the first stopped commit go. False if it is no longer there to be sent.
 
-    Raises `NotCommitted` if the site refused it. Any other error leaves it in doubt.
+    Raises `NotCommitted` if it is certain to have had no effect. Any other error leaves doubt.
     """
-    guard, trouble = hands.window.guard, ""
-    permit = Permit(stopped.rule, several=bool(stopped.submission.control))
-    guard.stopped, guard.permit = None, permit
-    try:
-        try:
-            if not await _let_go(stopped, permit, hands):
-                return False
-        except ToolFailed as error:
-            trouble = str(error)
-        statuses = [0]
-        with anyio.move_on_after(hands.timeout):
-            statuses = [await _status(request) for request in permit.sent]
-        try:
-            await follow(None, hands)
-        except ToolFailed as error:
-            trouble = str(error)
-    finally:
-        guard.permit = None
-    _judge(statuses, trouble, hands)
-    if stopped.rule.policy.reconcile and statuses == [200] and await _came_back(stopped, hands):
+    stopped = hands.window.guard.take()
+    if stopped.hold and stopped.request:
+        return await _release(stopped, stopped.hold, stopped.request, hands)
+    assert stopped.frame
+    return await _press(stopped, stopped.frame, hands)
+
+
+async def _release(stopped: Stopped, hold: Hold, request: "Request", hands: Hands) -> bool:
+    if not await hands.window.chromium.release(hold):
+        return False
+    [status] = await _statuses([request], hands)
+    _require_success(status, refusal_is_sure=True)
+    reloaded = status == 200 and request.is_navigation_request()
+    if reloaded and stopped.rule.policy.reconcile and await _has_form_for(hold.url, hands):
+        # That is how a form usually shows its errors, so the user's `reconcile` has to say.
         raise ToolFailed("The site showed the same form again. Look for what it says is wrong.")
     return True
 
 
-async def _let_go(stopped: Stopped, permit: Permit, hands: Hands) -> bool:
+async def _press(stopped: Stopped, frame: "Frame", hands: Hands) -> bool:
+    """Which of the requests that follow is the commit is not known, so all of them count."""
+    window, trouble = hands.window, ""
+    if not await _is_as_it_was(stopped, frame, hands):
+        return False
+    window.traffic.begin_action()
+    has_sockets, window.guard.press = window.has_sockets, (press := Press(stopped.rule))
+    try:
+        await follow(partial(press_stopped_control, frame), hands)
+    except ToolFailed as error:
+        trouble = str(error)
+    finally:
+        window.guard.press = None
+    statuses = await _statuses(press.requests, hands)
+    all_refused = not has_sockets and all(400 <= status < 500 for status in statuses)
+    for request, status in zip(press.requests, statuses, strict=True):
+        if all_refused or request.method not in SAFE_METHODS or request.is_navigation_request():
+            _require_success(status, refusal_is_sure=all_refused)
+    if trouble and not statuses:
+        raise ToolFailed(f"{trouble} {_UNSURE}")
+    if not (statuses or has_sockets) and (window.dismissed_dialog or stopped.rule.has_terms):
+        raise NotCommitted("It was pressed, and nothing was sent to the site. Look for why.")
+    window.notes.extend([trouble] * bool(trouble))
+    return True
+
+
+async def _is_as_it_was(stopped: Stopped, frame: "Frame", hands: Hands) -> bool:
+    """A person has agreed to the page as it was then, since no request could be shown."""
     from playwright.async_api import Error
 
-    if stopped.hold and stopped.request:
-        permit.use(stopped.rule, stopped.request.method, stopped.hold.url)
-        permit.sent.append(stopped.request)
-        return await hands.window.chromium.release(stopped.hold)
-    still_there: object = False
+    shown, change = stopped.submission, None
     with anyio.move_on_after(hands.timeout), suppress(Error):
-        still_there = stopped.frame and await call(stopped.frame, "isHolding")
-    if stopped.frame and still_there:
-        hands.window.traffic.begin_action()
-        await follow(partial(press_stopped_control, stopped.frame), hands)
-    return bool(still_there)
+        if await call(frame, "isHolding"):
+            page = text_of_page(await hands.window.read(hands.ctx.redact))
+            change = replace(shown, page=page).difference_from(shown)
+    if change and stopped.rule.policy.approval:
+        raise NotCommitted(
+            f"Nothing was sent, because {change}. Look, and commit again if it is right."
+        )
+    return change is not None
+
+
+async def _statuses(requests: Sequence["Request"], hands: Hands) -> list[int]:
+    """Zero for one that has got no answer. The page is then seen through to its rest."""
+    statuses = [0] * len(requests)
+    with anyio.move_on_after(hands.timeout):
+        for index, request in enumerate(requests):
+            statuses[index] = await _status(request)
+    if 0 in statuses and hands.window.traffic.awaits_a_page and not hands.window.guard.stopped:
+        await hands.window.recover()
+    try:
+        await follow(None, hands)
+    except ToolFailed as error:
+        hands.window.notes.append(str(error))
+    return statuses
 
 
 async def _status(request: "Request") -> int:
-    """Zero if no answer came. A 307 or a 308 only asks for the same request at another address."""
+    """A 307 or a 308 only asks for the same request at another address."""
     from playwright.async_api import Error
 
     with suppress(Error):
@@ -78,26 +119,18 @@ async def _status(request: "Request") -> int:
     return 0
 
 
-def _judge(statuses: list[int], trouble: str, hands: Hands) -> None:
-    if 0 in statuses:
+def _require_success(status: int, *, refusal_is_sure: bool) -> None:
+    if not status:
         raise ToolFailed(f"The site did not answer. {_UNSURE}")
-    if failed := [status for status in statuses if status >= 500]:
-        raise ToolFailed(f"The site answered {failed[0]}. {_UNSURE}")
-    if statuses and min(statuses) >= 400:
-        raise NotCommitted(f"The site refused it, with the status {statuses[0]}. Look for why.")
-    if not statuses and hands.window.dismissed_dialog:
-        raise NotCommitted("Nothing was sent.")
-    if not statuses and trouble:
-        raise ToolFailed(f"{trouble} {_UNSURE}")
-    if trouble:
-        hands.window.notes.append(trouble)
+    if 400 <= status < 500 and refusal_is_sure:
+        raise NotCommitted(f"The site refused it, with the status {status}. Look for why.")
+    if status >= 400:
+        raise ToolFailed(f"The site answered {status}. {_UNSURE}")
 
 
-async def _came_back(stopped: Stopped, hands: Hands) -> bool:
-    """That is how a form usually shows its errors, so the user's `reconcile` has to say."""
-    request, window = stopped.request, hands.window
-    if not (stopped.hold and request and request.is_navigation_request()) or window.guard.stopped:
+async def _has_form_for(url: str, hands: Hands) -> bool:
+    if hands.window.guard.stopped:
         return False
     async with answering(hands):
-        controls = (await window.read(hands.ctx.redact)).controls.values()
-    return any(c.posts and path_of(c.posts) == path_of(stopped.hold.url) for c in controls)
+        controls = (await hands.window.read(hands.ctx.redact)).controls.values()
+    return any(control.posts and path_of(control.posts) == path_of(url) for control in controls)

@@ -19,13 +19,13 @@ from .gestures import (
     Destination,
     Fill,
     Gesture,
-    Hands,
     Mouse,
     MouseAction,
     Navigate,
     Open,
     Press,
 )
+from .hands import Hands
 from .reading import Reading
 from .view import View
 

@@ -7,7 +7,8 @@ import msgspec
 from msgspec.structs import replace
 
 from .acting import answering, follow, perform
-from .gestures import Gesture, Hands, Open
+from .gestures import Gesture, Open
+from .hands import Hands
 from .origins import origin_of
 from .reading import Reading
 

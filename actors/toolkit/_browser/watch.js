@@ -1,7 +1,9 @@
 // Runs before the page's own scripts, to learn what takes the pointer and when the page is at rest.
 
-const POINTER_EVENTS = /^(click|dblclick|contextmenu|dragstart|drop|(mouse|pointer)(down|over|enter))$/;
-const CAUSES = "click contextmenu keydown input change mouseover mouseup wheel scroll load".split(" ");
+const POINTER_EVENTS =
+  /^(click|dblclick|contextmenu|dragstart|drop|(mouse|pointer)(down|over|enter))$/;
+const CAUSES = `click contextmenu keydown input change mouseover mouseup wheel scroll
+  load`.split(/\s+/);
 const QUIET_MS = 80;
 const SOON_MS = 150;
 const LONGEST_MS = 1_000;
@@ -46,8 +48,18 @@ for (const type of ["click", "submit"]) {
   });
 }
 
+// All sessions share Chromium's clipboard, so nothing may be pasted from it.
+function refusePaste(event) {
+  if (!event.isTrusted) return;
+  event.preventDefault();
+  event.stopImmediatePropagation();
+}
+listen.call(window, "paste", refusePaste, true);
+
 for (const type of CAUSES) {
-  const note = ({ isTrusted }) => (isTrusted || type === "change") && (causedAt = performance.now());
+  const note = ({ isTrusted }) => {
+    if (isTrusted || type === "change") causedAt = performance.now();
+  };
   listen.call(window, type, note, { capture: type !== "load", passive: true });
 }
 new MutationObserver(() => (changedAt = performance.now())).observe(document, {

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from .addresses import Addresses
 from .chromium import Chromium
-from .guard import Addresses, Guard
-from .reading import Reader, Reading, call
+from .guard import Guard
+from .reading import Reader, Reading, call, frames_of
 from .traffic import Traffic
 from .view import View
 
@@ -41,6 +42,7 @@ class Window:
         self.downloads: deque[Download] = deque()
         self.dialog_answer: bool | str = False
         self.dismissed_dialog = False
+        self.clipboard = ""
         self.is_settled = True
         self.is_reopened = False
         """Whether no call has been made since it was opened again, after a restart."""
@@ -148,12 +150,13 @@ class Window:
     async def _is_busy(self, silent_for: float) -> bool:
         from playwright.async_api import Error
 
-        for frame in self.page.frames[:MAX_TABS] if self.tabs else ():
+        for frame in frames_of(self.page) if self.tabs else ():
             try:
                 if await call(frame, "isBusy", silent_for * 1000):
                     return True
             except Error:  # it is between two pages
-                return True
+                if not frame.parent_frame:
+                    return True
         return False
 
     def _interrupt(self) -> None:

@@ -91,6 +91,29 @@ async def test_a_failure_gives_its_cause_without_waiting_for_the_timeout(site):
         assert re.search(cause, result)
 
 
+async def test_an_action_never_lands_on_another_element(site):
+    site.pages["/in"] = "<button onclick=\"fetch('/saved')\">Save</button>"
+    site.pages["/"] = """<form action=/sent><input aria-label=Name maxlength=3></form>
+        <div onclick=0>Menu</div><select aria-label=City><optgroup label=Maine><option>Portland
+        <optgroup label=Oregon><option>Portland</select>
+        <div style=position:relative><iframe src=/in></iframe>
+        <div style=position:absolute;inset:0 onclick="fetch('/overlay')">Wait</div></div>
+        <div style=height:3000px></div>
+        <div role=link aria-label=Invoice style=text-align:center onclick="fetch('/row')">No. 7
+        <button onclick="fetch('/deleted')">Delete</button> of May</div>"""
+    _, too_long, _, keys, twice, chosen, framed, _ = await browse(
+        WebBrowser([site.url]),
+        *(go("/"), on("Name", "fill", text="Adalbert"), on("Name", "fill", text="Ada")),
+        *(on("Menu", "press", key="Enter"), on("City", "select", option="Portland")),
+        *(on("City", "select", option="Oregon: Portland"), on("Save"), on("Invoice")),
+    )
+    assert ("at most 3 characters" in too_long, "cannot take keys" in keys) == (True, True)
+    assert "several such options: 'Maine: Portland', 'Oregon: Portland'" in twice
+    assert '= "Oregon: Portland" of' in chosen
+    assert 'is covered by <div> "Wait"' in framed
+    assert set(site.requests) - {"/", "/in", "/favicon.ico"} == {"/row"}
+
+
 async def test_an_action_returns_once_the_page_has_settled(site):
     site.pages["/rows"] = b"Rows from the server"
     site.pages["/"] = """<p id=out></p>

@@ -1,5 +1,9 @@
 """What commits is stopped however it is started, and is then done on the user's terms."""
 
+import re
+import threading
+
+import anyio
 import pytest
 
 from tests.journal.support import AT_ONCE
@@ -30,6 +34,7 @@ WAYS = [
     on("New tab"),
 ]
 ASK = Approval()
+BY_REQUEST = {"request": "POST /order"}
 
 
 async def decide(browser, moves, answer):
@@ -43,7 +48,8 @@ async def decide(browser, moves, answer):
                 return questions, first_seen(model)
             except Waiting as waiting:
                 questions.append(question := waiting.questions[0])
-                turn = await (session.approve if answer(question) else session.deny)(question.id)
+                agrees = await anyio.to_thread.run_sync(answer, question)
+                turn = await (session.approve if agrees else session.deny)(question.id)
 
 
 @pytest.mark.parametrize("what", [{"control": "place order"}, {"request": "POST /order"}])
@@ -110,7 +116,7 @@ async def test_a_control_with_no_form_is_not_pressed_until_it_is_approved(site):
         lambda _: "/wiped" not in site.requests[:-1] and next(answers),
     )
     assert len(questions) == 5
-    assert dismissed.startswith("Nothing was sent.\nA dialog said 'Sure?'")
+    assert re.match(r"It was pressed, and nothing was sent.*\nA dialog said 'Sure", dismissed)
     assert ("Committed: clicked 'Wipe all'" in wiped, "Not run" in again) == (True, True)
     assert direct.startswith("A person refused")
     assert [path for path in site.requests if path != "/favicon.ico"] == ["/", "/wiped"]
@@ -123,7 +129,7 @@ async def test_a_redirect_a_timer_or_a_second_request_cannot_slip_one_through(si
         <script>const order = () => fetch('/order', {method: 'POST'})</script>
         <button onclick="order(); order()">Twice</button>
         <button onclick="setTimeout(order, 1500)">Later</button>"""
-    answers = iter([True, False])
+    answers = iter([True, False, False])
     questions, (_, hop, _, twice, _, later) = await decide(
         WebBrowser([site.url], commits=[Commit(request="POST /order", approval=ASK)]),
         [
@@ -133,9 +139,9 @@ async def test_a_redirect_a_timer_or_a_second_request_cannot_slip_one_through(si
         lambda _: next(answers),
     )
     assert f"A redirect to {site.url}/order was stopped" in hop
-    assert "also tried to send POST" in twice
+    assert twice.startswith("A person refused")
     assert later.startswith("A person refused")
-    assert (len(questions), site.posted) == (2, ["/hop", "/order"])
+    assert (len(questions), site.posted) == (3, ["/hop", "/order"])
 
 
 async def test_a_worker_or_a_page_that_is_being_left_cannot_send_it(site):
@@ -154,7 +160,7 @@ async def test_a_worker_or_a_page_that_is_being_left_cannot_send_it(site):
     assert ("/tried" in site.requests, site.posts) == (True, [])
 
 
-@pytest.mark.parametrize(("also", "asked"), [({}, 3), ({"request": "POST /order"}, 2)])
+@pytest.mark.parametrize(("also", "asked"), [({}, 3), (BY_REQUEST, 2)])
 async def test_beside_a_scripted_control_any_write_counts_unless_its_request_is_named(
     site, also, asked
 ):
@@ -167,6 +173,75 @@ async def test_beside_a_scripted_control_any_write_counts_unless_its_request_is_
         lambda question: question.input["control"] or "coupon" in question.input["request"],
     )
     assert (len(questions), site.posted) == (asked, ["/coupon", "/order"])
+
+
+@pytest.mark.parametrize(("also", "asked"), [({}, ["track", "order"]), (BY_REQUEST, ["order"])])
+async def test_an_earlier_write_of_the_form_does_not_stand_for_the_order(site, also, asked):
+    site.pages["/"] = """<form method=post action=/order onsubmit="event.preventDefault();
+        fetch('/track', {method: 'POST'}).then(() => this.submit())"><button>Pay</button></form>"""
+    questions, _ = await decide(
+        WebBrowser([site.url], commits=[Commit(control="pay", **also, approval=ASK)]),
+        [go("/"), on("Pay")],
+        lambda question: "track" in question.input["request"],
+    )
+    assert [question.input["request"].rpartition("/")[2] for question in questions] == asked
+    assert site.posted == ["/track"]
+
+
+@pytest.mark.parametrize("also", [{}, BY_REQUEST])
+async def test_a_press_that_sends_nothing_or_is_declined_does_not_take_the_key(site, also):
+    def decline_the_first(handler):
+        handler.status = 402 if site.posted.count("/order") == 1 else 200
+        return ""
+
+    site.pages["/order"] = decline_the_first
+    site.pages["/"] = """<div id=box><input aria-label=Card id=card><button>Cancel</button>
+        <button onclick="card.value && fetch('/order', {method: 'POST', body: '{}'})">Pay</button>
+        <label><input type=radio> PayPal</label></div><script>box.onclick = () => {}</script>"""
+    _, results = await decide(
+        WebBrowser([site.url], commits=[Commit(control="pay", **also, once=lambda _: "only")]),
+        [
+            *(go("/"), on("Cancel"), on("PayPal"), on("Pay"), on("Card", "fill", text="1")),
+            *[on("Pay")] * 3,
+        ],
+        bool,
+    )
+    assert ["Committed" in result for result in results] == [False] * 6 + [True, False]
+    assert ("status 402" in results[5], "Not run" in results[7]) == (True, True)
+    assert site.posted == ["/order"] * 2
+
+
+async def test_a_press_is_not_made_on_a_page_that_changed_while_it_waited(site):
+    def agree_once_it_has_changed(question):
+        changed.set()
+        return shown.wait(20)
+
+    changed, shown = threading.Event(), threading.Event()
+    site.pages["/price"] = lambda _: changed.wait(20) and b"900"
+    site.pages["/shown"] = lambda _: shown.set() or ""
+    site.pages[
+        "/"
+    ] = """<p>Total <b id=total>10</b></p><button onclick="fetch('/paid')">Pay</button>
+        <script>setTimeout(async () => { total.textContent = await (await fetch('/price')).text();
+        new Image().src = '/shown' }, 1001)</script>"""
+    _, (_, result) = await decide(
+        WebBrowser([site.url], commits=[Commit(control="pay", approval=ASK)]),
+        [go("/"), on("Pay")],
+        agree_once_it_has_changed,
+    )
+    assert result.startswith("Nothing was sent, because the page now says 'Total 900'.")
+    assert "/paid" not in site.requests
+
+
+async def test_a_press_with_mixed_answers_is_in_doubt_and_not_refused(site):
+    def missing(handler):
+        handler.status = 404
+        return ""
+
+    site.pages["/track"] = missing
+    site.pages["/"] = """<button onclick="fetch('/order'); fetch('/track', {method: 'POST'})">Pay"""
+    _, result = await browse(WebBrowser([site.url], irreversible="pay"), go("/"), on("Pay"))
+    assert result.startswith("The site answered 404. It may or may not have taken effect.")
 
 
 async def test_a_refusal_frees_the_key_and_a_server_error_is_reconciled(site):

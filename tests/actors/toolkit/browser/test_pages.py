@@ -92,6 +92,20 @@ async def test_what_is_clickable_without_a_role_has_a_ref(site):
     assert '+ link "Sale"' in hovered
 
 
+async def test_repeated_links_lazy_frames_editors_and_components_can_all_be_worked(site):
+    site.pages["/editor"] = "<body contenteditable aria-label=Story></body>"
+    site.pages["/"] = """<p>Ann <a href=#>Edit</a><p>Bob <a href=#>Edit</a></p>
+        <div id=host>Docs</div><div style=height:20000px></div>
+        <iframe loading=lazy src=/editor></iframe><script>host.attachShadow({mode: "open"})
+        .innerHTML = "<a href=/docs><slot></slot></a>"</script>"""
+    page, written, followed = await browse(
+        WebBrowser([site.url]), go("/"), on("Story", "fill", text="Once"), on("Docs")
+    )
+    assert page.count('link "Edit"') == 2
+    assert re.search(r'"Story" \S+ = "Once"', written)
+    assert followed.startswith("/docs | ")
+
+
 async def test_an_action_on_the_same_page_says_only_what_changed(site):
     site.pages["/"] = f"""<button onclick="old.remove(); end.append('Saved.')">Save</button>
         <button>Idle</button><button onclick="rows.append(rows.firstChild)">Sort</button>

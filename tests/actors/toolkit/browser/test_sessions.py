@@ -105,6 +105,24 @@ async def test_a_secret_is_typed_only_at_its_own_origins(site):
     assert (site.requests.count("/typed"), other.requests.count("/typed")) == (1, 0)
 
 
+async def test_neither_a_respelled_secret_nor_the_clipboard_gives_one_away(site):
+    def copy(name):
+        return [on(name, "press", key=key) for key in ("Control+a", "Control+c")]
+
+    site.pages["/"] = """<input aria-label=Card oninput="value = value.replace(/(....)/g, '$1 ')">
+        <input aria-label=Note value=mine><input aria-label=Other>"""
+    paste = [on("Other", "press", key=key) for key in ("Control+v", "Shift+Insert")]
+    agent = agent_with(WebBrowser([site.url]), boundary=LOGINS)
+    first = [go("/"), on("Card", "fill_secret", secret=PASSWORD), *copy("Card"), *paste]
+    first += [*copy("Note"), *paste, call("look"), lambda prompt: prompt.results[-1]]
+    model = ScriptedModel(*first, go("/"), *paste, call("look"), lambda prompt: prompt.results[-1])
+    async with Bus(agent).provide(Models(model)) as bus:
+        own, other = [(await bus.ask(agent, Login("4000123456789017"))).text for _ in range(2)]
+    assert (own.count('= "mine"'), other.count('= "mine"')) == (2, 1)
+    assert f'= "{PASSWORD}"' in own
+    assert "5678" not in str(model.prompts)
+
+
 @pytest.mark.parametrize("options", [{}, {"irreversible": "pay"}])
 async def test_nothing_reaches_an_origin_that_is_not_allowed(site, options):
     with website() as other:

@@ -1,0 +1,22 @@
+"""What a gesture is done with."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from weir.bus import Context
+
+from .elements import Element
+from .window import Window
+
+
+@dataclass(frozen=True)
+class Hands:
+    """`secrets` has the origins at which each one may be typed."""
+
+    window: Window
+    ctx: Context
+    timeout: float
+    secrets: Mapping[str, Sequence[str]] | None
+
+    async def element(self, ref: str) -> Element:
+        return await Element.find(self.window.page, ref)
