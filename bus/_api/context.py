@@ -291,13 +291,13 @@ class Context:
             frame = ctx._frame
             if if_unrecorded and frame.recorder.went_without(frame):
                 return if_unrecorded()
-            if effect:
-                frame.span.set_attribute("weir.effect", effect)
             step = StepRun(
                 frame, self._ledger, ctx, self.redact(subject or name), work, effect, input,
                 returns, approval, once, reconcile, listed, on_replay, on_repeat, current, scope,
                 trusted,
             )  # fmt: skip
+            if step.effect:
+                frame.span.set_attribute("weir.effect", step.effect)
             with frame.session.in_step(frame):
                 result: T = await frame.recorder.step(step)
         return result
