@@ -224,11 +224,14 @@ class Inquiry:
             for place in self._places(value, pattern, passage):
                 if place.standing != "inside" and (best := place).standing == "whole":
                     break
-            if best is None or self._is_made_of(value, passage.given):
+            if best is None:
+                continue
+            # A number can equal an argument by chance, as a price of 10 does a limit of 10.
+            if (echoes := self._is_made_of(value, passage.given)) and isinstance(value, str):
                 continue
             if best.standing == "part":
                 doubt = doubt or f"is only a part of what {_quoted(passage, best)}"
-            elif passage.kind == "result" and self._may_be_an_echo(value, passage):
+            elif echoes or (passage.kind == "result" and self._may_be_an_echo(value, passage)):
                 doubt = doubt or f"may only repeat what a tool was sent: {_quoted(passage, best)}"
             else:
                 return True, ""

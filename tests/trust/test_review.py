@@ -62,6 +62,14 @@ async def test_a_short_argument_that_a_result_builds_on_is_not_trusted():
     assert await verdict(*moves, tools=[order_id], request="Cancel order 417") == "runs"
 
 
+async def test_a_number_that_equals_an_argument_goes_to_a_person():
+    @tool(effect="read_only")
+    async def cheapest(limit: int = 10) -> dict[str, int]:
+        return {"dollars": 10}
+
+    assert await verdict(10, call("cheapest"), tools=[cheapest], hint=int) == "asks"
+
+
 async def test_a_listed_parameter_is_judged_as_a_marked_one_is():
     async def refund(dollars: Decimal, to: str = "the first card") -> str:
         return "Done."
