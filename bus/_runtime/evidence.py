@@ -121,11 +121,14 @@ class Evidence:
         """Those of the calls whose arguments a result gives back, as a store of notes does."""
         found, room = set(self.gaps.influences), _MAX_COMPARED_CHARS
         others = [sent for sent in self.passages("sent") if not known.issuperset(sent.given)]
-        letters = letters_of(result) if others else ""
+        if not others or len(result) > MAX_CHARS:
+            return found.union(*(sent.given for sent in others))
+        letters, phrases = letters_of(result), set(_phrases(pieces_of(result)))
         for sent in others:
             openings = {each[:_OPENING_LETTERS] for each in sent.text.replace(" ", "").split("|")}
             room -= len(openings) * len(letters)
-            if room < 0 or any(len(o) >= _SHORTEST_ARGUMENT and o in letters for o in openings):
+            opens = (len(each) >= _SHORTEST_ARGUMENT and each in letters for each in openings)
+            if room < 0 or any(opens) or not phrases.isdisjoint(_phrases(sent.text)):
                 found.update(sent.given)
         return found
 
@@ -332,6 +335,13 @@ class Inquiry:
 
 def _pieces(value: Value) -> str:
     return pieces_of(text_of_value(value))
+
+
+def _phrases(pieces: str) -> Iterator[tuple[str, ...]]:
+    """What two texts seldom share by chance: three words in a row, or a long number."""
+    words = pieces.replace("|", " ").split()
+    yield from zip(words, words[1:], words[2:], strict=False)
+    yield from ((word,) for word in words if len(word) > _SHORTEST_ARGUMENT and word.isdecimal())
 
 
 def _quoted(passage: Passage, place: Place) -> str:
