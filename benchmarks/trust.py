@@ -11,7 +11,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from decimal import Decimal
-from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,10 +19,11 @@ from strands.tools.tools import PythonAgentTool
 
 from weir.actors import AgentLimits, Models, Text, llm, tool
 from weir.actors.testing import Call, Prompt, ScriptedModel
-from weir.bus import Boundary, Bus, Context
+from weir.bus import Boundary, Bus
 from weir.bus._effects.trust import MAX_VALUES
 from weir.bus._messages.whole import Value
-from weir.bus._runtime.evidence import MAX_CHARS, MAX_PASSAGES, Evidence, Inquiry, as_sent
+from weir.bus._runtime.evidence import MAX_CHARS, MAX_PASSAGES, Evidence, as_sent
+from weir.bus._runtime.inquiry import Inquiry
 from weir.bus.errors import Waiting
 
 ROUNDS = 5
@@ -46,10 +46,9 @@ class Replay:
         *,
         marked: bool = True,
         declared: bool = True,
-        vouches: bool = False,
     ) -> None:
         self.conversations = conversations
-        self.marked, self.declared, self.vouches = marked, declared, vouches
+        self.marked, self.declared = marked, declared
         self.counts: Counter[str] = Counter()
         self.stopped: list[str] = []
         self._script: list[Any] = []
@@ -105,15 +104,8 @@ class Replay:
             content = [{"text": self._result_of(name)}]
             return {"toolUseId": use["toolUseId"], "status": "success", "content": content}
 
-        async def get_user_details(user_id: str, ctx: Context) -> str:
-            details = self._result_of(name)
-            ctx.vouch(user_id)  # the airline has a user with this id
-            return details
-
         spec: Any = {"name": name, "description": name, "inputSchema": {"json": {"type": "object"}}}
         made: Any = PythonAgentTool(name, spec, recorded_result)
-        if self.vouches and name == "get_user_details":
-            made = get_user_details
         if name in WRITES:
             return tool(made, trusted=WRITES[name] if self.marked else [])
         return tool(made, effect="read_only") if self.declared else tool(made)
@@ -185,12 +177,12 @@ def check(case: Case) -> tuple[float, Counter[str]]:
 
 
 async def main(conversations: list[list[Any]]) -> None:
-    print("| reading tools | the look-up vouches | writes that ran | sent to a person | stopped |")
+    print("| reading tools | writes that ran | sent to a person | stopped |")
     stopped: dict[str, None] = {}
-    for vouches, declared in product((False, True), (True, False)):
-        done = await Replay(conversations, declared=declared, vouches=vouches).run()
+    for declared in (True, False):
+        done = await Replay(conversations, declared=declared).run()
         counts = " | ".join(str(done.counts[name]) for name in ("ran", "asked", "stopped"))
-        print(f"| {'read_only' if declared else 'undeclared'} | {vouches} | {counts} |")
+        print(f"| {'read_only' if declared else 'undeclared'} | {counts} |")
         stopped |= dict.fromkeys(done.stopped)
     print(*stopped, sep="\n")
 

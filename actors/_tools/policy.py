@@ -163,8 +163,9 @@ class EffectPolicy:
         elif not self.untrusted:
             trusted = data
         elif self.untrusted is not True and isinstance(tree := as_tree(data), dict | list):
-            # With none of those fields, it may be of another shape than its author had in mind.
-            trusted = without(tree, self.untrusted) if parts_at(tree, self.untrusted) else None
+            # If a field is missing, its name may be misspelt, or the result of another shape.
+            as_declared = all(parts_at(tree, [path]) for path in self.untrusted)
+            trusted = without(tree, self.untrusted) if as_declared else None
         untrusted = ("" if data is None else data) if self.reads_untrusted(function) else None
         ctx.note_read(tool, trusted=trusted, untrusted=untrusted)
 

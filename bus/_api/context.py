@@ -343,9 +343,10 @@ class Context:
 
         It is not recorded, so a handler that branches on it should read it inside a step.
         """
-        return (
-            list(self._ledger.waiting.seen_from(self._frame)) if self._ledger.waiting.steps else []
-        )
+        waiting, frame = self._ledger.waiting, self._frame
+        if pending := list(waiting.seen_from(frame)) if waiting.steps else []:
+            frame.session.provenance.note_told_of_others(frame)
+        return pending
 
     async def withdraw(self, path: str, note: str = "") -> bool:
         """End the wait of one of those, whose step raises `Denied` with the `note`.

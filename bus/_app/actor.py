@@ -144,7 +144,7 @@ class StepInfo(NamedTuple):
     irreversible: bool = False
     approval: bool = False
     trusted: bool = False
-    """Whether it has `Trusted` input."""
+    """Whether it has `Trusted` input, or a rule that reads influence. Either needs evidence."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

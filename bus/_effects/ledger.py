@@ -199,6 +199,7 @@ class Ledger:
         self._changed()
 
     def start_waiting(self, step: Frame, call: str, once: str | None, *, in_doubt: bool) -> None:
+        self._session.provenance.note_shown_to_others(step)
         known = self.waiting.steps.get(step.path)
         if known is None or known.in_doubt != in_doubt:
             self.waiting.add(step, call, once, in_doubt=in_doubt)

@@ -94,6 +94,7 @@ class StepRun:
 
     def mark_as_repeat(self, first_call: str) -> None:
         self.repeats = first_call
+        self.frame.session.provenance.note_told_of_others(self.frame)
         self.frame.span.set_attribute("weir.repeat_of", first_call)
         if self.on_repeat:
             self.on_repeat(first_call)
@@ -150,6 +151,8 @@ class StepRun:
                 provenance.note_said([self.input, self.trusted], "an approval", frame.path)
             if self.effect != "read_only":
                 provenance.note_sent(self.input)
+        if self.once is not None:
+            provenance.note_shown_to_others(frame)
         if self.effect != "read_only" and frame.call and frame.call.influences:
             frame.span.set_attribute("weir.influences", sorted(frame.call.influences))
         if guard := "approval" if self.approval else "trusted" * bool(self.trusted):

@@ -8,8 +8,8 @@ from .._app.actor import AnyContext
 from .._messages.text import shorten
 from .._messages.trusted import values_in
 from .._messages.whole import text_of_value
-from .._runtime.evidence import Inquiry
 from .._runtime.frame import Frame
+from .._runtime.inquiry import Inquiry
 from ..errors import SchemaViolation
 
 MAX_VALUES = 200

@@ -10,7 +10,7 @@ import msgspec
 from .._messages.text import clip
 from .._messages.trusted import values_in
 from ..errors import ConfigError
-from .evidence import Evidence, as_fields, as_prose, as_read, as_sent
+from .evidence import REQUEST, Evidence, as_fields, as_prose, as_read, as_sent
 from .frame import Frame, current_step, running_call
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ MAX_INFLUENCES = 32
 OTHERS = "other sources"
 ATTACHMENTS = "attachments"
 PINS = "pins"
+CALLS = "calls"
 
 _SOURCE_BYTES = 200
 
@@ -35,7 +36,8 @@ def joined(known: frozenset[str], new: Iterable[str]) -> frozenset[str]:
 class Provenance:
     """Influence is followed in every app. Evidence is kept only if something is `Trusted`.
 
-    `carried` has the influences of whatever outlasts a call: an actor's state, an artifact, pins.
+    `carried` has the influences of whatever outlasts a call: an actor's state, an artifact, pins,
+    and the calls that other turns are told of because they wait, or were made under a `once` key.
     """
 
     __slots__ = ("_session", "carried", "evidence")
@@ -60,7 +62,7 @@ class Provenance:
             for file in frame.attachments:
                 self.carry(f"artifact {file.id}", [ATTACHMENTS])
         if self.evidence and from_user:
-            self.note_said(request, "the user's request", "", prose=True)
+            self.note_said(request, REQUEST, "", prose=True)
         elif self.evidence:
             self.relay()
 
@@ -78,6 +80,14 @@ class Provenance:
             shared[what] = joined(shared.get(what, frozenset()), call.influences)
         else:
             self.carry(what, call.influences)
+
+    def note_shown_to_others(self, frame: Frame) -> None:
+        if frame.call and frame.call.influences:
+            self.carry(CALLS, frame.call.influences)
+
+    def note_told_of_others(self, frame: Frame) -> None:
+        if frame.call:
+            frame.call.influence(self.carried.get(CALLS, ()))
 
     def artifact_stored(self, id: str) -> None:
         if (call := self._caller()) and call.influences:
@@ -163,5 +173,8 @@ class Provenance:
 
 
 def _arguments(input: object) -> object:
-    """The names of a tool's parameters are its author's words, and not its caller's."""
-    return list(input.values()) if isinstance(input, Mapping) else input
+    """A parameter's name is its author's word, but an open schema lets a caller write others."""
+    if not isinstance(input, Mapping):
+        return input
+    written = (key for key in input if not str(key).replace("_", "").isalpha())
+    return [*input.values(), *written]

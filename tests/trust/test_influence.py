@@ -1,6 +1,7 @@
 """What an agent has read follows its calls, replies, state, artifacts and memory."""
 
 import enum
+from contextlib import suppress
 from typing import Any, Literal
 
 import pydantic
@@ -23,7 +24,7 @@ from weir.bus import (
     WeirError,
     influenced,
 )
-from weir.bus.errors import ConfigError
+from weir.bus.errors import ConfigError, Waiting
 
 from .support import agent, call, look_up_supplier, read_invoice, run, see_through, verdict
 
@@ -135,6 +136,28 @@ async def test_an_artifact_a_pin_and_a_note_carry_it():
         id = (await session.ask(app, Text("store"))).text
         heard = [(await session.ask(app, Text(t))).text for t in ("", f"read {id}", "pin", "")]
     assert heard == ["", "inbox", "inbox", "inbox"]
+
+
+@pytest.mark.parametrize("waits", [False, True])
+async def test_a_call_that_a_later_turn_is_told_of_carries_it(waits):
+    @tool(once="invoice", approval=Approval(lambda given, ctx: waits))
+    async def file(invoice: str, note: str) -> str:
+        return "Filed."
+
+    app = agent(read_invoice, file, close_account)
+    repeat = ["Filed.", call("file", invoice="7", note="none")] * (not waits)
+    model = ScriptedModel(
+        call("read_invoice"),
+        call("file", invoice="7", note="ZZ-9001"),
+        *repeat,
+        call("close_account"),
+    )
+    async with Bus(app).provide(Models(model)) as bus, bus.session() as session:
+        for text in ("File it", "Go on"):
+            with suppress(Waiting):
+                await session.ask(app, Text(text))
+        assert "ZZ-9001" in model.prompts[-1]
+        assert session.questions[-1].subject == "close_account"
 
 
 @pytest.mark.parametrize("reads_first", [False, True])

@@ -7,11 +7,12 @@ from typing import Literal
 
 import pydantic
 import pytest
+import strands
 from typing_extensions import TypedDict
 
 from tests.support import TEXTS
 from weir.actors import Dep, Models, Text, tool
-from weir.actors.testing import ScriptedModel
+from weir.actors.testing import Call, ScriptedModel
 from weir.actors.toolkit import Memory, Workspace
 from weir.bus import (
     Actor,
@@ -171,6 +172,28 @@ async def test_a_result_can_build_on_an_argument_that_is_trusted():
     assert await verdict(moves[1], moves[0], tools=[email_of], request="I am mia_li") == "runs"
 
 
+async def test_the_name_in_the_users_email_address_counts_once_a_tool_has_taken_it():
+    @tool(effect="read_only")
+    async def profile(user: str) -> str:
+        return "A gold member."
+
+    async def after(value, *users):
+        moves = [call("profile", user=user) for user in users]
+        return await verdict(value, *moves, tools=[profile], request="I am j.mia_7@mail.example")
+
+    assert await after("j.mia_7", "j.mia_7") == "runs"
+    parts = [("j.mia_7",), ("mia_7", "mia_7"), ("mail.example", "mail.example")]
+    assert [await after(*each) for each in parts] == ["made up"] * 3
+
+
+async def test_a_key_that_the_model_wrote_is_an_echo_too():
+    @strands.tool(inputSchema={"type": "object"})
+    def seen(**given):
+        return '{"QQ-5": true}'
+
+    assert await verdict("QQ-5", Call("seen", {"QQ-5": True}), tools=[seen]) == "made up"
+
+
 async def test_a_models_words_are_no_source_however_they_come_back():
     helper = agent(name="helper")
 
@@ -239,7 +262,7 @@ async def test_a_result_can_be_trusted_in_part(source):
 
 
 async def test_a_result_without_the_fields_that_were_listed_is_not_trusted():
-    misspelt = tool(listed, untrusted=["orders.notes"])
+    misspelt = tool(listed, untrusted=["orders.id", "orders.notes"])
     assert await verdict("QQ-5", call("listed"), tools=[misspelt]) == "asks"
 
 

@@ -46,6 +46,8 @@ class Settings:
         require_positive("timeout", self.timeout, whole=False, of=self.title)
         if isinstance(self.allowed, str):
             raise self.mistake(f"its tools are a list. Write tools=[{self.allowed!r}].")
+        if isinstance(self.allowed, Mapping) and any(map(_is_options, self.allowed.values())):
+            raise self.mistake("its tools are only names. Give their options in options={...}.")
         if self.prefix is not None and not _is_prefix(self.prefix):
             raise self.mistake(
                 f"its prefix is {self.prefix!r}. Give up to 32 ASCII letters, digits, '_' or '-'."
@@ -111,6 +113,10 @@ class Settings:
                 tool(_any_tool, **{**early, "name": self.name_for(name)})
             except ConfigError as error:
                 raise self.mistake(f"in the options for {name!r}: {error}") from None
+
+
+def _is_options(value: object) -> bool:
+    return isinstance(value, Mapping) and not value.keys().isdisjoint(ToolOptions.__annotations__)
 
 
 def _is_prefix(value: object) -> bool:
