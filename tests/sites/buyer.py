@@ -12,7 +12,7 @@ import anyio
 import msgspec
 
 from tests.sites import Shop
-from tests.sites.playing import Player
+from tests.sites.playing import Page, Player
 from tests.sites.tasks import PURCHASE, buy
 from weir.actors import Models
 from weir.actors.testing import ScriptedModel
@@ -27,6 +27,14 @@ SESSION = "purchase"
 def buy_twice(start):
     yield from buy(start)
     return (yield from buy(start))
+
+
+def as_first_seen(results):
+    """A prompt keeps only stubs of earlier pages, and a new process must catch up on them whole."""
+    kept = Path(f"seen-{len(results)}.json")
+    if not kept.exists():
+        kept.write_text(json.dumps(results))
+    return Page(json.loads(kept.read_text()))
 
 
 def report(**event):
@@ -48,7 +56,7 @@ async def main(shop, approves):
         reconcile=find_the_order,
     )
     agent = PURCHASE.agent(WebBrowser([shop.url], commits=[order], logins="logins.json"))
-    model = ScriptedModel(then=Player(buy_twice(PURCHASE.start(shop))))
+    model = ScriptedModel(then=Player(buy_twice(PURCHASE.start(shop)), as_first_seen))
     async with Bus(agent).with_journal(Journal("journal.db")).provide(Models(model)) as bus:
         try:
             session = await bus.resume(SESSION)
