@@ -6,6 +6,7 @@ Strands' models and hooks take the same content as dictionaries, which are calle
 
 import hashlib
 import json
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
@@ -233,8 +234,14 @@ class ChatMessage(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         return (*(each for result in results for each in result.files), *own)
 
     @cached
+    def size_and_checksum(self) -> tuple[int, int]:
+        """Together, since writing its JSON takes most of the time for either."""
+        text = _to_json(self.for_strands())
+        return len(text), zlib.crc32(text.encode())
+
+    @cached
     def chars(self) -> int:
-        return chars_of(self.for_strands()) + sum(each.chars for each in self.files)
+        return self.size_and_checksum[0] + sum(each.chars for each in self.files)
 
     @cached
     def digest(self) -> str:

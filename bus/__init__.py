@@ -9,6 +9,7 @@ from ._api.fan_out import Gathered
 from ._api.scope import Scope
 from ._api.session import Session
 from ._app.actor import Actor, Approval, Boundary, Restart, Stateful, Topic
+from ._app.fork import Fork
 from ._app.limits import BusLimits
 from ._effects.trust import influenced
 from ._messages.attachments import Attachment, File
@@ -40,6 +41,7 @@ __all__ = [
     "Clippable",
     "Context",
     "File",
+    "Fork",
     "Gathered",
     "HiddenPin",
     "Message",

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
+from opentelemetry.trace import Tracer, TracerProvider
 
 from ._api.bus import Bus
 from ._api.session import Session
@@ -25,16 +26,19 @@ from ._messages.masking import HIDDEN, MASK
 from ._messages.schema import Schema
 from ._messages.secrets import Secrets
 from ._messages.values import check_values, problem_and_path
-from ._replay.format import Answered
+from ._replay.forking import Changes, Copy, agents_of, models_for_forks
+from ._replay.format import Answered, Parts
+from ._replay.history import StoredSession, StoredTurn, Timing, stored_session, stored_turns
 from ._replay.reading import has_unsettled_effect, stored_answers, stored_file, stored_secrets
+from ._replay.resume import ended_in_order
 from ._replay.runner import JournalledRunner
 from ._replay.session_log import SessionLog
 from ._replay.store import UNFINISHED, Journal, SessionInfo, SessionStatus, Update
 from ._runtime.crossing import attach
 from ._runtime.records import Address, Row
-from ._runtime.tracing import Recording, traceparent, under
+from ._runtime.tracing import Recording, silent_observer, traceparent, under
 from ._runtime.turn import Turn
-from .errors import NotFound
+from .errors import Diverged, NotFound
 
 __all__ = [
     "DECISIONS",
@@ -43,12 +47,17 @@ __all__ = [
     "UNFINISHED",
     "Address",
     "Answered",
+    "Changes",
+    "Copy",
     "Decision",
     "EdgeInfo",
     "Row",
     "Secrets",
     "SessionInfo",
     "SessionStatus",
+    "StoredSession",
+    "StoredTurn",
+    "Timing",
     "UnguardedPath",
     "Update",
     "answer",
@@ -57,6 +66,7 @@ __all__ = [
     "check_pins",
     "check_request",
     "check_values",
+    "copy_for_fork",
     "edges_of",
     "first_cause",
     "has_unsettled_effect",
@@ -65,9 +75,11 @@ __all__ = [
     "journal_of",
     "note",
     "open_pin",
+    "open_to_forks",
     "problem_and_path",
     "recording_of",
     "remedy_for_unguarded",
+    "replay_to",
     "reply_schema",
     "require_amount",
     "require_count",
@@ -76,10 +88,13 @@ __all__ = [
     "stored_answers",
     "stored_file",
     "stored_secrets",
+    "stored_session",
+    "stored_turns",
     "take_over",
     "takes",
     "tells_of_effects",
     "traceparent",
+    "tracer_of",
     "turn_of",
     "typed_reply",
     "under",
@@ -129,6 +144,33 @@ _schema_of: Callable[[Any], Schema[Any]] = lru_cache(maxsize=64)(Schema[Any])
 
 def recording_of(bus: Bus) -> Recording:
     return bus._state.observer.record
+
+
+def tracer_of(bus: Bus, otherwise: Callable[[], TracerProvider]) -> Tracer:
+    """That to which the bus reports. If it has none, it gets one from this provider."""
+    (observer := bus._state.observer).find_global_providers()
+    observer.tracer = observer.tracer or otherwise().get_tracer("weir")
+    return observer.tracer
+
+
+def open_to_forks(bus: Bus) -> tuple[list[Actor[Any, Any]], list[str], list[str]]:
+    """The agents, the models and the pins that a fork can name."""
+    return agents_of(bus._state), models_for_forks(bus._state), list(bus._state.topology.pin_types)
+
+
+async def copy_for_fork(bus: Bus, id: str, new_id: str, changes: Changes) -> Copy:
+    return await bus._copy(id, new_id, changes)
+
+
+async def replay_to(bus: Bus, id: str, tracers: TracerProvider) -> None:
+    """Run all that is recorded again, for its spans. Raises `Diverged` after the last turn."""
+    parts = Parts(id, await bus._require_journal(id).store.read(id, None))
+    ended = ended_in_order(turns := parts.turns())
+    async with bus._offline(id, parts, silent_observer(tracers)) as offline:
+        order = dict.fromkeys([*ended, *turns])
+        errors = [(await offline.replay(number, *turns[number])).error for number in order]
+    for error in (error for error in errors if isinstance(error, Diverged)):
+        raise error
 
 
 def open_pin(bus: Bus, name: str) -> None:

@@ -9,7 +9,7 @@ import msgspec
 
 from weir.bus.errors import ConfigError
 
-from ._shop import Account, Shop
+from ._shop import Account, Order, Shop
 
 _WAIT_S = 10
 
@@ -21,6 +21,18 @@ class FiledShop(Shop):
         self._path, self._id = path, session_id
         with self._transaction("IMMEDIATE") as db:
             db.execute("CREATE TABLE IF NOT EXISTS accounts (id TEXT PRIMARY KEY, json BLOB)")
+            self._latest = self._account_in(db)
+
+    def save_state(self) -> tuple[str, dict[str, int], list[Order]]:
+        return self._id, self._latest.cart, self._latest.orders
+
+    def restore_state(self, saved: tuple[str, dict[str, int], list[Order]]) -> None:
+        """The file knows best, but a fork's account is new, and begins as its parent's stood."""
+        owner, cart, orders = saved
+        if owner != self._id:
+            with self._changing() as account:
+                if not (account.applied or account.orders):
+                    account.cart, account.orders = cart, orders
 
     def _read(self) -> Account:
         with self._transaction() as db:
@@ -32,6 +44,7 @@ class FiledShop(Shop):
             yield (account := self._account_in(db))
             row = (self._id, msgspec.json.encode(account))
             db.execute("INSERT OR REPLACE INTO accounts VALUES (?, ?)", row)
+        self._latest = account
 
     def _account_in(self, db: sqlite3.Connection) -> Account:
         row = db.execute("SELECT json FROM accounts WHERE id = ?", [self._id]).fetchone()

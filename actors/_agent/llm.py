@@ -191,6 +191,8 @@ class _Agent:
         self, toolset: Toolset, notes: Sequence[str], ctx: Context
     ) -> str | None:
         own = self.instructions
+        if fork := ctx.fork:
+            own = fork.instructions.get(ctx.actor, own)
         own = own if isinstance(own, str) else await own(ctx)
         rules = f"{toolset.rules} {toolset.replies.rules(ctx.max_reply_bytes)}".strip()
         return "\n\n".join([own, *notes, rules]).strip() or None

@@ -19,7 +19,6 @@ from .._models.choice import ResolvedModel
 from .._models.failures import diagnose
 from .._models.retries import Retries
 from .._models.stream import Listener
-from ..events import ModelCall
 from .repeats import RepeatedFailures
 from .stored import ModelStepResult
 from .token_feed import TokenFeed
@@ -85,12 +84,12 @@ class ModelSteps:
         async def work(ctx: Context) -> ModelStepResult:
             self._repeats.check()
             try:
-                response, call = await self._first_to_answer(models, request, quietly, ctx)
+                result = await self._first_to_answer(models, request, quietly, ctx)
             except BaseException:  # a call that reports no usage leaves a known price known
                 ctx.annotate({"weir.dollars": 0.0 if all(m.price for m in models) else None})
                 raise
-            understood = understand(response.message, ctx)
-            return ModelStepResult(call, replace(response, message=understood))
+            understood = understand(result.response.message, ctx)
+            return replace(result, answer=replace(result.response, message=understood))
 
         self._feed.retract()
         result = await self._ctx.step(
@@ -99,6 +98,7 @@ class ModelSteps:
             effect="read_only",
             returns=ModelStepResult,
             on_replay=partial(self._replayed, request),
+            on_offline=partial(self._rebuilt, request),
             span_name=f"chat {models[0].name}",
             span_kind=SpanKind.CLIENT,
         )
@@ -115,7 +115,7 @@ class ModelSteps:
 
     async def _first_to_answer(
         self, models: Sequence[ResolvedModel], request: ModelRequest, quietly: bool, ctx: Context
-    ) -> tuple[ModelResponse, ModelCall]:
+    ) -> ModelStepResult:
         retries, requests = Retries(models, self._limits, ctx), 0
         listener = Listener() if quietly else self._feed
         model = await retries.next_model()
@@ -129,7 +129,7 @@ class ModelSteps:
             self._note(attempt, ctx)
             ctx.annotate({"weir.attempts": requests})
             try:
-                return await attempt.make(ctx, listener, self._limits.model_timeout)
+                response, call = await attempt.make(ctx, listener, self._limits.model_timeout)
             except WeirError:
                 raise
             except Exception as error:
@@ -144,6 +144,9 @@ class ModelSteps:
                     self._refused[model] |= kinds  # it is asked again, with notes in their place
                     continue
                 retries.note_failure(model, error, diagnosis)
+            else:
+                sent, unseen = attempt.checksums, attempt.sight.reasons
+                return ModelStepResult(call, response, sent=sent, unseen=unseen, attempts=requests)
             model = await retries.next_model()
 
     def _warn_of_unseen(self, attempt: ModelAttempt) -> None:
@@ -182,11 +185,23 @@ class ModelSteps:
             attempt.note_request(ctx)
             ctx.annotate({"weir.stale_chars": self._transcript.stale_chars()})
 
+    def _rebuilt(self, request: ModelRequest, ctx: Context) -> None:
+        """All that can be shown of a call that has no result."""
+        if ctx.recording:
+            origins = tuple({message.origin for message in request.messages})
+            unknown = dataclasses.replace(self._models[0], origins=origins)
+            self._note(ModelAttempt(unknown, request, ctx), ctx)
+
     def _replayed(self, request: ModelRequest, result: ModelStepResult, ctx: Context) -> None:
         """A resumed session has shown this call's cost before. Only an offline replay shows it."""
         if ctx.offline:
-            origins = tuple({message.origin for message in request.messages})
-            recorded = dataclasses.replace(self._models[0], name=result.call.model, origins=origins)
-            self._note(ModelAttempt(recorded, request, ctx), ctx)
             ctx.emit(result.call)
+        if ctx.offline and ctx.recording:
+            origin, unknown = result.response.message.origin, self._models[0]
+            provider = origin.partition(":")[0] or unknown.provider
+            recorded = ResolvedModel(unknown.model, result.call.model, provider, (origin, ""))
+            attempt = ModelAttempt(recorded, request, ctx, unseen=result.unseen)
+            self._note(attempt, ctx)
+            attempt.note_differences(ctx, result.call, result.sent)
+            ctx.annotate({"weir.attempts": result.attempts})
             tracing.note_response(ctx, result.call, result.response)

@@ -90,6 +90,11 @@ class ModelStepResult(msgspec.Struct, omit_defaults=True):
     old_response: _OldResponse | None = msgspec.field(default=None, name="response")
     old_budget: int | None = msgspec.field(default=None, name="context_budget")
     """What the step had shrunk the history to, when overflows were retried inside it."""
+    sent: tuple[int, ...] = ()
+    """The checksums of what the model was sent."""
+    unseen: dict[str, str] = {}
+    """Why it was not shown a file, by the file's id."""
+    attempts: int = 1
 
     @property
     def response(self) -> ModelResponse:

@@ -1,12 +1,13 @@
 """One request to one model, under the budget, the throttle and the time-out."""
 
-from collections.abc import Collection, Sequence
+import zlib
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
 from anyio.lowlevel import checkpoint_if_cancelled
-from msgspec import structs
+from msgspec import json, structs
 
 from weir.bus import Context
 from weir.bus.errors import ConfigError
@@ -48,10 +49,11 @@ class ModelAttempt:
         request: ModelRequest,
         ctx: Context,
         refused: Collection[str] = (),
+        unseen: Mapping[str, str] | None = None,
     ) -> None:
-        """`refused` are the kinds of file that the model's provider has rejected."""
-        self.model = model
-        self.sight = Sight(model.model, request.messages_for(model.origins), refused, ctx)
+        """`refused` and `unseen` are what `Sight` takes."""
+        self.model, messages = model, request.messages_for(model.origins)
+        self.sight = Sight(model.model, messages, refused, ctx, unseen)
         self.messages: Sequence[ChatMessage] = self.sight.messages
         if ctx.has_secrets:  # every request to a model passes here
             request = redacted(replace(request, messages=self.messages), ctx)
@@ -65,6 +67,22 @@ class ModelAttempt:
         self._sizes = (self.chars, len(request.instructions or ""), request.tool_chars)
         self.estimated_tokens = sum(self._sizes) // CHARS_PER_TOKEN
 
+    @property
+    def checksums(self) -> tuple[int, int, int]:
+        """Of the instructions, the tools and the messages, by which a replay knows them again."""
+        instructions = (self._request.instructions or "").encode(errors="replace")
+        tools = json.encode(self._request.tools, enc_hook=repr)
+        messages = json.encode([message.size_and_checksum[1] for message in self.messages])
+        return zlib.crc32(instructions), zlib.crc32(tools), zlib.crc32(messages)
+
+    def note_differences(self, ctx: Context, then: ModelCall, checksums: Sequence[int]) -> None:
+        """Journals of format 1 have no checksums, so only a change of size shows in them."""
+        chars, instruction_chars, tool_chars = self._sizes
+        now = self.checksums if checksums else (instruction_chars, tool_chars, chars)
+        was = checksums or (then.instruction_chars, then.tool_schema_chars, then.context_chars)
+        parts = zip(("instructions", "tools", "messages"), now, was, strict=True)
+        ctx.annotate({"weir.not_as_sent": [name for name, a, b in parts if a != b] or None})
+
     def plan_caching(self, cache: PromptCache, ctx: Context) -> None:
         """For a request that another will continue. Without this, no message is marked."""
         if ctx.recording or caches_at_marks(self.model.model):
@@ -75,8 +93,8 @@ class ModelAttempt:
 
     def note_request(self, ctx: Context) -> None:
         if ctx.recording:
-            model, instructions = self.model, self._request.instructions
-            tracing.note_request(ctx, model.provider, model.name, instructions, self.messages)
+            model = self.model
+            tracing.note_request(ctx, model.provider, model.name, self._request, self.messages)
             ctx.annotate({"weir.context_chars": self.chars})
             tracing.note_files(ctx, self.sight.shown.values(), self.sight.unseen)
 

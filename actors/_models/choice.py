@@ -46,7 +46,8 @@ class Models:
 
     `settings` are by the same keys as `roles`, by the id of a model given here, or for `"*"`.
     `prices` are by model id, and replace the list prices. `throttle` is one for all models, or one
-    for each. `timeout` shortens every agent's `model_timeout`.
+    for each. `timeout` shortens every agent's `model_timeout`. A fork can name any model here by
+    its id, and the `spare` ones serve nothing else.
     """
 
     default: Failover | None = None
@@ -57,6 +58,7 @@ class Models:
     throttle: Throttle | Mapping[Model, Throttle] | None = None
     timeout: float | None = None
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    spare: Sequence[Model] = ()
 
     def __post_init__(self) -> None:
         if self.timeout is not None:
@@ -76,6 +78,11 @@ class Models:
     def _all(self) -> Iterator[Model]:
         for choice in (*self.roles.values(), self.default, self.fallback):
             yield from _each(choice)
+        yield from _each(self.spare or None)
+
+    def _by_id(self) -> dict[str, Model]:
+        """The bus calls this, to see which models a fork can name."""
+        return {name_of(model): model for model in self._all()}
 
     def _check_against(self, actors: Iterable[Actor[Any, Any]]) -> None:
         """The bus calls this with all of its actors, when it is given this object."""
@@ -118,6 +125,13 @@ class ModelChoice:
         models = _models_of(ctx)
         by_role = filter(None, map(models.roles.get, keys_of(ctx.actor, self.role)))
         chosen = _each(next(by_role, None)) or self._own_or_general(models)
+        if (fork := ctx.fork) and fork.model:
+            if (named := models._by_id().get(fork.model)) is None:
+                raise ConfigError(
+                    f"This fork runs on {fork.model}, which the bus does not have. "
+                    "Give it with Models(spare=[...]) or --spare-model."
+                )
+            chosen = [named]
         if not chosen:
             raise ConfigError(f"{ctx.actor} has no model. {self._remedy()}")
         opened = [await ctx.use(m) if isinstance(m, Resource) else m for m in chosen]

@@ -4,7 +4,7 @@ A history holds only references. The bytes are put in last, as the request is se
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -25,9 +25,18 @@ class Sight:
     """`shown` and `unseen` are the files of `messages`, which have the notes in them."""
 
     def __init__(
-        self, model: Model, messages: Sequence[ChatMessage], refused: Collection[str], ctx: Context
+        self,
+        model: Model,
+        messages: Sequence[ChatMessage],
+        refused: Collection[str],
+        ctx: Context,
+        reasons: Mapping[str, str] | None = None,
     ) -> None:
-        """`refused` are the kinds of file that its provider has rejected."""
+        """`refused` are the kinds of file that its provider has rejected.
+
+        `reasons` say, by id, why a file is not shown. A replay gives the recorded ones.
+        """
+        self.reasons = dict(reasons or {})
         self._model, self._refused, self._ctx = model, refused, ctx
         self.shown: dict[str, Attached] = {}
         self.unseen: list[Attached] = []
@@ -64,7 +73,9 @@ class Sight:
         file = part.file
         if file.id in self.shown:
             return f"{part.label} It is shown above."
-        if file.id not in self._ctx.artifacts:
+        if self._ctx.offline and file.id in self.reasons:
+            why = self.reasons[file.id]
+        elif file.id not in self._ctx.artifacts:
             why = "it is no longer stored"
         elif part.kind in self._refused:
             why = "your provider refused it"
@@ -76,6 +87,7 @@ class Sight:
             self.shown[file.id] = part
             return ""
         self.unseen.append(part)
+        self.reasons[file.id] = why
         return f"{part.label} You cannot see it, since {why}. Say so, and do not guess at it."
 
     def _blocks(self, part: Part) -> list[Block]:

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from opentelemetry import trace
+from strands.types.tools import ToolSpec
 
 from weir.bus import Context
 
 from .._content import (
     Attached,
     ChatMessage,
+    ModelRequest,
     ModelResponse,
     Part,
     Prose,
@@ -23,9 +25,10 @@ from ..events import ModelCall
 
 
 def note_request(
-    ctx: Context, provider: str, model: str, instructions: str | None, sent: Sequence[ChatMessage]
+    ctx: Context, provider: str, model: str, request: ModelRequest, sent: Sequence[ChatMessage]
 ) -> None:
     """After a failover it is noted again, so that the span names the model that answered."""
+    instructions = request.instructions
     trace.get_current_span().update_name(f"chat {model}")
     ctx.annotate(
         {
@@ -43,6 +46,7 @@ def note_request(
             {
                 "gen_ai.system_instructions": as_text([_part(Prose(instructions or ""))]),
                 "gen_ai.input.messages": as_text(list(map(_message, sent))),
+                "gen_ai.tool.definitions": as_text(list(map(_tool, request.tools))),
             }
         )
 
@@ -83,6 +87,11 @@ def count_usage(ctx: Context, provider: str, call: ModelCall) -> None:
         ctx.count("weir.tokens", tokens, "{token}", {**labels, "gen_ai.token.type": kind})
     if call.dollars is not None:
         ctx.count("weir.dollars", call.dollars, "{USD}", labels)
+
+
+def _tool(spec: ToolSpec) -> dict[str, Any]:
+    described = {"name": spec["name"], "description": spec["description"]}
+    return {"type": "function", **described, "parameters": spec["inputSchema"].get("json")}
 
 
 def _message(message: ChatMessage) -> dict[str, Any]:

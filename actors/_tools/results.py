@@ -124,19 +124,26 @@ def _call_id(ctx: Context, key: str) -> str:
     return f"{ctx.path}/tool {key}"
 
 
-def annotate_call(ctx: Context, use: ToolUse, result: str, cap: int, spills: bool) -> None:
+def annotate_call(ctx: Context, use: ToolUse) -> None:
     """The digests show a repeated action without showing the action."""
     arguments = ctx.redact(msgspec.json.encode(use.input, order="sorted").decode())
-    shown, content = clip(result, cap), ctx.recording == "prompts"
     ctx.annotate(
         {
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.agent.name": ctx.actor,
             "gen_ai.tool.name": use.name,
             "gen_ai.tool.call.id": use.id,
-            "gen_ai.tool.call.arguments": arguments if content else None,
-            "gen_ai.tool.call.result": shown if content else None,
+            "gen_ai.tool.call.arguments": arguments if ctx.recording == "prompts" else None,
             "weir.arguments_digest": _digest(arguments),
+        }
+    )
+
+
+def annotate_result(ctx: Context, result: str, cap: int, spills: bool) -> None:
+    shown = clip(result, cap)
+    ctx.annotate(
+        {
+            "gen_ai.tool.call.result": shown if ctx.recording == "prompts" else None,
             "weir.digest": _digest(result),
             "weir.bytes_before": len(msgspec.json.encode(result)) - 2,
             "weir.cap": cap,

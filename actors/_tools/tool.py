@@ -21,6 +21,7 @@ from .results import (
     Result,
     ToolFailed,
     annotate_call,
+    annotate_result,
     announce_start,
     first_line,
     not_run,
@@ -172,6 +173,7 @@ class Tool:
             **terms,
             returns=Any,
             on_replay=replayed,
+            on_offline=partial(annotate_call, use=use),
             on_repeat=on_repeat,
             span_name=span_name,
         )
@@ -213,7 +215,8 @@ class Tool:
             arguments = ctx.redact(as_text(use.input))
             ctx.describe(note_of(self.name, arguments, first_line(ctx.redact(text))))
         if ctx.recording:
-            annotate_call(ctx, use, ctx.redact(text), self.max_bytes, self.spill)
+            annotate_call(ctx, use)
+            annotate_result(ctx, ctx.redact(text), self.max_bytes, self.spill)
 
 
 async def _nothing(ctx: Context) -> None:

@@ -4,7 +4,9 @@ import asyncio
 import inspect
 import secrets
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypeVar, get_args
 
@@ -21,8 +23,9 @@ from .._app.topology import Topology
 from .._effects.turns import Turns
 from .._messages.attachments import File
 from .._messages.text import shorten
+from .._replay.forking import Changes, Copy, Plan
 from .._replay.format import Parts
-from .._replay.resume import JournalledTurns, Replayed, read_unfinished
+from .._replay.resume import JournalledTurns, Replayed, ended_in_order, read_unfinished
 from .._replay.store import Journal
 from .._replay.writer import Writer
 from .._runtime.frame import running_call
@@ -31,7 +34,7 @@ from .._runtime.records import StoredRecords
 from .._runtime.resources import Factory
 from .._runtime.state import BusState
 from .._runtime.tasks import Tasks
-from .._runtime.tracing import Observer, Recording
+from .._runtime.tracing import Observer, Recording, silent_observer
 from ..errors import Closed, ConfigError, NotFound, Overloaded, WeirError
 from ..events import Crashed, DeadLetter
 from .open_session import BusHooks, OpenSession
@@ -198,8 +201,36 @@ class Bus:
         No model or tool is called, and nothing is written.
         """
         parts = Parts(id, await self._require_journal(id).store.read(id, None))
-        async with self._open(id, None, None, lasting=True, offline=True) as session:
-            return await _journalled(session).run_again(parts)
+        if not (ended := ended_in_order(turns := parts.turns())):
+            raise ConfigError(f"Session {id} has no turn that has ended. Resume it first.")
+        async with self._offline(id, parts, None) as offline:
+            return [await offline.replay(number, *turns[number]) for number in ended]
+
+    async def fork(
+        self,
+        id: str,
+        *,
+        at: int | str | None = None,
+        request: object = None,
+        pins: Mapping[str, Any] | None = None,
+        model: str | None = None,
+        instructions: Mapping[str, str] | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> Session:
+        """Copy a recorded session up to `at`, and carry on live under a new id.
+
+        `at` is a turn's number, by default the last, or the path of a step. A turn can have another
+        `request`. From there on `pins` hold, the agents use the `model` that has this id in the
+        bus's `Models`, and those named in `instructions` get that text in place of their own.
+
+        The original is untouched, and each irreversible call of the fork waits for an approval.
+        `session.turns[-1]` is the turn that goes on.
+        """
+        self._require_room()
+        changes = Changes(at, request, pins or {}, model, instructions or {}, labels or {})
+        copy = await self._copy(id, secrets.token_hex(16), changes)
+        await copy.write(self._require_journal(id).store)
+        return await self.resume(copy.id)
 
     def find(self, id: str) -> Session:
         """A session that is open here. Raises `NotFound`."""
@@ -320,6 +351,24 @@ class Bus:
             raise
         return session
 
+    async def _copy(self, id: str, new_id: str, changes: Changes) -> Copy:
+        parts = Parts(id, await self._require_journal(id).store.read(id, None))
+        plan = Plan(id, parts, changes, self._state)
+        async with self._offline(id, parts, silent_observer()) as offline:
+            return await plan.copy_as(new_id, offline)
+
+    @asynccontextmanager
+    async def _offline(
+        self, id: str, parts: Parts, observer: Observer | None
+    ) -> AsyncIterator[JournalledTurns]:
+        """With an `observer` of its own, the replay leaves no span, metric or dead letter here."""
+        state = self._state
+        if observer:
+            state = replace(state, observer=observer, dead_letters=deque(maxlen=0))
+        async with self._open(id, None, None, lasting=True, offline=state) as session:
+            (turns := _journalled(session)).prepare_replay(parts)
+            yield turns
+
     def _open(
         self,
         id: str | None,
@@ -328,7 +377,7 @@ class Bus:
         *,
         lasting: bool,
         labels: Mapping[str, str] | None = None,
-        offline: bool = False,
+        offline: BusState | None = None,
     ) -> Session:
         self._require_room()
         id = id or secrets.token_hex(16)
@@ -336,7 +385,7 @@ class Bus:
         writer, closed = None if offline else self._writer, partial(self._sessions.pop, key)
         turns = partial(JournalledTurns, writer=writer, labels=labels) if self._writer else Turns
         hooks = BusHooks(self._closers, self._escalated, closed)
-        opened = OpenSession(id, self._state, pins, budget, lasting, turns, hooks)
+        opened = OpenSession(id, offline or self._state, pins, budget, lasting, turns, hooks)
         self._sessions[key] = Session(opened)
         return self._sessions[key]
 

@@ -23,7 +23,8 @@ from typing_extensions import TypeForm
 
 from .._app.actor import Actor, Approval, Topic, require_approval
 from .._app.checks import exception_classes, require_amount
-from .._effects.ledger import Ledger, digest
+from .._app.fork import Fork
+from .._effects.ledger import Ledger, idempotency_key
 from .._effects.questions import Asking
 from .._effects.step import LINE_BYTES, Effect, StepRun
 from .._effects.waiting import Pending
@@ -86,13 +87,19 @@ class Context:
     def idempotency_key(self) -> str:
         """Inside a step, for its target: equal on every try of this call, and for no other."""
         frame = self._frame.innermost()
-        own = digest(self.session_id, frame.origin or frame.path, frame.digest)
+        own = idempotency_key(self.session_id, frame.origin or frame.path, frame.digest)
         return frame.idempotency_key or own
 
     @property
     def offline(self) -> bool:
         """Whether this is `Bus.replay`, in which no step runs."""
         return self._frame.recorder.offline
+
+    @property
+    def fork(self) -> Fork | None:
+        """Where the session parted from another, and what it changed, if it is a fork."""
+        lineage = self._frame.session.lineage
+        return lineage.fork if lineage else None
 
     @property
     def to_user(self) -> bool:
@@ -252,6 +259,7 @@ class Context:
         if_unrecorded: Callable[[], T] | None = None,
         scope: str | None = None,
         trusted: Mapping[str, object] | None = None,
+        on_offline: Callable[[Context], object] | None = None,
     ) -> T:
         """Do outside work, under a path and a span of its own. A journal records how it ends.
 
@@ -265,7 +273,8 @@ class Context:
         their `on_repeat` is called with what that first call was. `refusals` are the exceptions
         which prove that an irreversible step had no effect; any other then leaves it in doubt.
         After an interruption, `reconcile` returns the result if the work did take effect, and
-        `None` if not. `on_replay` is called with a result that comes from the journal.
+        `None` if not. `on_replay` is called with a result that comes from the journal, and in
+        `Bus.replay`, `on_offline` is called before that, also if the step failed or never ended.
         With `scope`, the name of a pin, the key holds in every session that has this pin's value.
         `trusted` has, by name, the values that must be `Trusted` for it to run without a person.
 
@@ -294,7 +303,7 @@ class Context:
             step = StepRun(
                 frame, self._ledger, ctx, self.redact(subject or name), work, effect, input,
                 returns, approval, once, reconcile, listed, on_replay, on_repeat, current, scope,
-                trusted,
+                trusted, on_offline,
             )  # fmt: skip
             if step.effect:
                 frame.span.set_attribute("weir.effect", step.effect)

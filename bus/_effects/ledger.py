@@ -29,8 +29,12 @@ def digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()[:32]
 
 
+def idempotency_key(session: str, path: str, input_digest: str) -> str:
+    return digest(session, path, input_digest)
+
+
 def effect_id(session: str, path: str, input_digest: str) -> str:
-    return digest(session, path, input_digest)[:12]
+    return idempotency_key(session, path, input_digest)[:12]
 
 
 class EffectRecord(msgspec.Struct, omit_defaults=True):
@@ -59,6 +63,7 @@ class EffectRecord(msgspec.Struct, omit_defaults=True):
     until: int = 0  # the last turn that may be waiting to claim it
     call: str = ""  # its subject and input, for whoever repeats its `once`
     hold: Hold | None = None  # if its `once` has a scope, whose record then follows this one
+    key: str = ""  # for an idempotent call that equals it, if that is not to come from its path
 
 
 class Answer(msgspec.Struct, omit_defaults=True):

@@ -52,6 +52,7 @@ class StepRun:
     current: Callable[[], Awaitable[object]] | None
     scope: str | None = None
     trusted: Mapping[str, object] | None = None
+    on_offline: Callable[[AnyContext], object] | None = None
     kept: Any = None
     """The result as the ledger and the journal hold it."""
     repeats: str = ""
@@ -114,7 +115,7 @@ class StepRun:
         if self.once is not None:
             self._supersede()
         asking, question = Asking(self.frame, self.ledger), None
-        while self.guarded or self.approval or self.trusted:
+        while self.guarded or self.approval or self.trusted or self._warning_in_fork():
             if self.current:
                 self._show(await self.current())
             if self.guarded and (earlier := await self._earlier_effect()):
@@ -135,8 +136,8 @@ class StepRun:
             return await self._do_guarded()
         duplicate = None
         if self.effect == "idempotent":
-            if duplicate := self._duplicate():  # from before its turn was restarted
-                self.frame.origin = duplicate.path
+            if duplicate := self._duplicate():  # from before a restart of its turn, or a fork
+                self.frame.origin, self.frame.idempotency_key = duplicate.path, duplicate.key
             await self.frame.recorder.intend(self)
         result = self._keep(await self.work(self.ctx))
         if duplicate:
@@ -157,6 +158,16 @@ class StepRun:
             frame.span.set_attribute("weir.influences", sorted(frame.call.influences))
         if guard := "approval" if self.approval else "trusted" * bool(self.trusted):
             frame.span.set_attribute("weir.guard", guard)
+
+    def _warning_in_fork(self) -> list[str]:
+        """A fork shares the world with its parent, so a person decides what it changes there."""
+        lineage = self.frame.session.lineage
+        if not (lineage and Asking(self.frame, self.ledger).can_wait):
+            return []
+        under_new_key = self.effect == "idempotent" and not self._duplicate()
+        if self.guarded or (under_new_key and lineage.has_called(self.subject)):
+            return lineage.warning(self.subject, declared=bool(self.effect))
+        return []
 
     def _rivals(self) -> list[tuple[str, WaitingStep]]:
         """The steps of other turns that wait under its `once` key, each after its path."""
@@ -372,6 +383,7 @@ class StepRun:
                 why = f"{type(error).__name__}: {text_of(error)}"
                 raise ActorFailed(f"Not run: the approval rule raised {why}") from error
         lines = [f"Already done, unknown to the caller: {r.line}" for r in self._unconfirmed()]
+        lines += self._warning_in_fork()
         lines += doubts_about(self.trusted, self.subject, self.frame) if self.trusted else []
         # Those lines quote other calls and their results, and only staff can judge them.
         to_user = bool(self.approval and self.approval.to_user and not lines)

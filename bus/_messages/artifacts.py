@@ -185,6 +185,9 @@ class Artifacts:
         if self._watcher:
             self._watcher.artifact_stored(key)
 
+    def _name_after(self, session_id: str) -> None:
+        self._session_id = session_id
+
     def _restore(self, stored: Iterable[tuple[str, bytes, bool]], *, all_fit: bool) -> None:
         self._max_bytes = sys.maxsize if all_fit else self._max_bytes
         for artifact in stored:

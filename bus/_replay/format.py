@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Raw
 
+from .._app.fork import Lineage
 from .._effects.ledger import Answer
 from .._messages.attachments import Attachment
 from .._runtime.evidence import Gaps
@@ -39,6 +40,7 @@ class Began(Entry, tag="began"):
     budget: dict[str, float] = {}
     traceparent: str = ""
     attachments: tuple[Attachment, ...] = ()
+    at: float | None = None  # in seconds since the epoch
 
 
 class Restarted(Entry, tag="restarted"):
@@ -46,10 +48,14 @@ class Restarted(Entry, tag="restarted"):
 
 
 class Placed(Entry, kw_only=True):
-    """Those that are not `inner`, within a step, are replayed in their order."""
+    """Those that are not `inner`, within a step, are replayed in their order.
+
+    `t` is in seconds since the turn began. It is only for showing, and format 1 lacks it.
+    """
 
     path: str
     inner: bool = False
+    t: float = 0.0
 
 
 class Sent(Placed, tag="sent"):
@@ -62,6 +68,7 @@ class Intent(Placed, tag="intent"):
     digest: str
     effect: str | None = None
     actor: str = ""
+    key: str = ""  # its idempotency key, if that does not follow from the session and the path
 
 
 class Ended(Placed, tag="ended"):
@@ -77,6 +84,7 @@ class Ended(Placed, tag="ended"):
     repeats: str = ""
     actor: str = ""  # for a step that got its result from the ledger, and so has no intent
     influences: list[str] = []  # its call's, if it has added to them
+    took: float = 0.0  # the seconds of a step
 
 
 class Interrupted(Placed, tag="interrupted"):
@@ -153,6 +161,7 @@ class Snapshot(msgspec.Struct, omit_defaults=True):
     checkpoints: dict[str, Raw] = msgspec.field(default={}, name="worlds")
     carried: dict[str, list[str]] = {}  # the influences of actors' states, artifacts and pins
     gaps: Gaps | None = None  # in the evidence, if that is kept
+    lineage: Lineage | None = None  # if it is a fork
 
 
 class Parts:
@@ -179,6 +188,16 @@ class Parts:
             raise self._damaged(f"its turn {number} has no request")
         return began, entries
 
+    def turns(self) -> dict[int, tuple[Began, list[TurnEntry]]]:
+        """All that have been read, by number."""
+        return {number: self.turn(number) for number in sorted(map(int, self._names("turn")))}
+
+    def artifacts(self) -> dict[str, bytes]:
+        return {id: self.bytes_of(f"artifact {id}")[0] for id in self._names("artifact")}
+
+    def _names(self, kind: str) -> list[str]:
+        return [part.removeprefix(f"{kind} ") for part in self.rows if part.startswith(f"{kind} ")]
+
     def _decoded(self, part: str, decoder: msgspec.json.Decoder[T]) -> list[T]:
         try:
             return [decoder.decode(data) for data in self.bytes_of(part)]
@@ -189,6 +208,15 @@ class Parts:
         return JournalError(
             f"Session {self._session} is damaged: {why}. Restore the journal from a backup."
         )
+
+
+def since_restart(entries: Sequence[TurnEntry]) -> list[TurnEntry]:
+    restarts = (i + 1 for i, entry in enumerate(entries) if isinstance(entry, Restarted))
+    return list(entries[max(restarts, default=0) :])
+
+
+def ending_of(entries: Sequence[TurnEntry]) -> Finished | None:
+    return entries[-1] if entries and isinstance(entries[-1], Finished) else None
 
 
 _ENTRY: msgspec.json.Decoder[TurnEntry] = msgspec.json.Decoder(TurnEntry)

@@ -8,7 +8,11 @@ from .store import Store
 
 
 async def stored_secrets(store: Store, id: str) -> Secrets:
-    parts, secrets = Parts(id, await store.read(id, ["standing", "secrets"])), Secrets()
+    return secrets_in(Parts(id, await store.read(id, ["standing", "secrets"])))
+
+
+def secrets_in(parts: Parts) -> Secrets:
+    secrets = Secrets()
     for snapshot in parts.values("standing", Snapshot):
         secrets.restore(snapshot.secrets | dict(parts.values("secrets", tuple[str, str])))
     return secrets

@@ -1,5 +1,6 @@
 """One run of a turn under a journal: it replays what is recorded, and records what is new."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -27,22 +28,39 @@ from ..errors import (
     Diverged,
     Overloaded,
     SchemaViolation,
+    Waiting,
     WeirError,
 )
 from .failures import StoredFailure
-from .format import Applied, Ended, Entry, Intent, Interrupted, Pins, Restarted, Sent, TurnEntry
+from .format import (
+    Applied,
+    Ended,
+    Entry,
+    Intent,
+    Interrupted,
+    Pins,
+    Placed,
+    Restarted,
+    Sent,
+    TurnEntry,
+    ending_of,
+)
 from .replayer import Replayer
 from .session_log import SessionLog
 from .shared import SharedCalls, is_opaque
 
 _CUTS = (DeadlineExceeded, Cancelled, Overloaded)  # these come of timing, and not of the code
 _MARGIN_S = 0.5
+_TIME_DIGITS = 4
 
 
 class TurnRecorder(Recorder):
     durable = True
 
-    def __init__(self, log: SessionLog, turn: int, entries: Sequence[TurnEntry]) -> None:
+    def __init__(
+        self, log: SessionLog, turn: int, entries: Sequence[TurnEntry], at: float | None = None
+    ) -> None:
+        """`at` is when the turn began, if that is known."""
         self.replayer = Replayer(entries, log.turns.idle, self._cut, self._go_live)
         self.offline = log.offline
         self.replaying = self.offline or self.replayer.next is not None
@@ -54,6 +72,7 @@ class TurnRecorder(Recorder):
         """The first failure in a replay of what did not fail then."""
         self._checkpoints = dict(self.replayer.checkpoints)
         self._calls: dict[str, ActorCall] = {}
+        self._at, self._whole = at, bool((ending := ending_of(entries)) and ending.rank)
         self._shared = SharedCalls(self.replayer)
         self._began_at = self._session.loop.time()
 
@@ -74,6 +93,8 @@ class TurnRecorder(Recorder):
 
     def record(self, entry: Entry) -> None:
         self._length += 1
+        if self._at and isinstance(entry, Placed):
+            entry.t = round(time.time() - self._at, _TIME_DIGITS)
         self._log.append(self._turn, self._length, entry)
 
     def abort(self, reason: WeirError) -> None:
@@ -200,6 +221,8 @@ class TurnRecorder(Recorder):
         if (known := ended or intent) and known.digest != frame.digest:
             other = "with other input" if known.subject == step.subject else f"to {known.subject}"
             raise self._diverge(f"{frame.path} is a call to {step.subject}, and was one {other}")
+        if self.offline and step.on_offline:
+            step.on_offline(step.ctx)
         try:
             if intent:
                 step.offer_reconciler()
@@ -234,6 +257,7 @@ class TurnRecorder(Recorder):
                 frame.digest,
                 step.effect,
                 frame.sender.name,
+                step.ctx.idempotency_key if frame.origin else "",
                 path=frame.path,
                 inner=frame.inner,
             )
@@ -247,11 +271,12 @@ class TurnRecorder(Recorder):
         if self._log.backed_up:
             await self._log.flush()
         call = frame.call
-        before = call and call.influences
+        before, began = call and call.influences, self._session.loop.time()
 
         def ended(*result: Any, **how: Any) -> Ended:
             added = sorted(call.influences) if call and call.influences is not before else []
             how |= {"path": frame.path, "inner": frame.inner, "influences": added}
+            how["took"] = round(self._session.loop.time() - began, _TIME_DIGITS)
             return Ended(step.subject, frame.digest, step.effect, *result, **how)
 
         try:
@@ -306,6 +331,9 @@ class TurnRecorder(Recorder):
         if self.replaying and not frame.inner:
             await self.replayer.catch_up(frame)
         self._check_suspended()
+        if self.offline and not self._whole:
+            self.suspend(Waiting("the record of the turn ends here."))
+            self._check_suspended()
         if self.offline:
             raise self._diverge(f"nothing is recorded for {what} at {frame.path}")
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 from .._effects.idle import IdleDetector
 from .._runtime.frame import Frame
 from .._runtime.state import SessionPins
-from .format import Checkpoint, Ended, Intent, Pins, Placed, Restarted, Sent, TurnEntry
+from .format import Checkpoint, Ended, Intent, Pins, Placed, Sent, TurnEntry, since_restart
 
 P = TypeVar("P", bound=Placed)
 
@@ -26,8 +26,7 @@ class Replayer:
         on_cut: Callable[[str], object],
         on_caught_up: Callable[[], object],
     ) -> None:
-        restarts = (i + 1 for i, entry in enumerate(entries) if isinstance(entry, Restarted))
-        entries = entries[max(restarts, default=0) :]
+        entries = since_restart(entries)
         self.pins = _pins_of(entries[0] if entries and isinstance(entries[0], Pins) else Pins())
         self.checkpoints = {e.name: e for e in entries if isinstance(e, Checkpoint)}
         self._waiting_at: list[str] = []

@@ -1,7 +1,7 @@
 """A session's turns under a journal, and bringing them back: to carry on, or to run again."""
 
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -16,10 +16,10 @@ from .._messages.foreign import encode
 from .._runtime.frame import Frame
 from .._runtime.state import SessionState
 from .._runtime.turn import Turn
-from ..errors import ConfigError, WeirError
+from ..errors import WeirError
 from ..events import Event, Question
 from .failures import StoredFailure
-from .format import Answered, Finished, Parts, Snapshot
+from .format import Answered, Began, Finished, Parts, Snapshot, TurnEntry, ending_of
 from .runner import JournalledRunner, route_of
 from .session_log import SessionLog, load_secrets
 from .store import SessionInfo, Store
@@ -80,7 +80,7 @@ class JournalledTurns(Turns):
         await self.recorder.flush()
         rows = await writer.store.read(self.session.id, [f"turn {number}"])
         entries = Parts(self.session.id, rows).turn(number)[1] if rows else []
-        return next((self._ended_turn(e) for e in entries[-1:] if isinstance(e, Finished)), None)
+        return self._ended_turn(finished) if (finished := ending_of(entries)) else None
 
     async def go_on(self, restart: bool) -> None:
         """Carry on the turns of an open session that have stopped short of their end."""
@@ -108,33 +108,25 @@ class JournalledTurns(Turns):
             else:
                 runner.stay_parked()
 
-    async def run_again(self, parts: Parts) -> list[Replayed]:
-        """Its ended turns, in the order in which they ended."""
-        session, names = self.session, [name.partition(" ") for name in parts.rows]
-        load_secrets(self.recorder, parts.value("standing", Snapshot), parts)
-        ids = (id for kind, _, id in names if kind == "artifact")
-        stored = ((id, parts.bytes_of(f"artifact {id}")[0], False) for id in ids)
-        session.artifacts._restore(stored, all_fit=True)
-        ended = [
-            (finished, began, entries)
-            for began, entries in (parts.turn(int(n)) for kind, _, n in names if kind == "turn")
-            if entries and isinstance(finished := entries[-1], Finished) and finished.rank
-        ]
-        if not ended:
-            raise ConfigError(f"Session {session.id} has no turn that has ended. Resume it first.")
-        replayed = []
-        for finished, began, entries in sorted(ended, key=lambda turn: turn[0].rank):
-            runner = self.runner(session.turn_frame(finished.turn), REPLAY_BUFFER)
-            runner.listen()
-            runner.go_on(began, entries)
-            turn = runner.turn
-            events = [event async for event in turn.events]
-            await session.tasks.wait()
-            same, shown = _same(turn, finished), session.secrets.redact(turn.reply)
-            replayed.append(
-                Replayed(turn.number, turn.reply, shown, turn.error, same, events, turn.trace_id)
-            )
-        return replayed
+    def prepare_replay(self, parts: Parts) -> None:
+        """Take up all the secrets and artifacts that the session has ever had."""
+        snapshot = parts.value("standing", Snapshot)
+        load_secrets(self.recorder, snapshot, parts)
+        self.session.descend_from(snapshot.lineage)
+        stored = ((id, data, False) for id, data in parts.artifacts().items())
+        self.session.artifacts._restore(stored, all_fit=True)
+
+    async def replay(self, number: int, began: Began, entries: Sequence[TurnEntry]) -> Replayed:
+        """One that has not ended stops where its record does, with the error `Waiting`."""
+        session, finished = self.session, ending_of(entries)
+        runner = self.runner(session.turn_frame(number), REPLAY_BUFFER)
+        runner.listen()
+        runner.go_on(began, entries)
+        turn = runner.turn
+        events = [event async for event in turn.events]
+        await session.tasks.wait()
+        same, shown = bool(finished and _same(turn, finished)), session.secrets.redact(turn.reply)
+        return Replayed(number, turn.reply, shown, turn.error, same, events, turn.trace_id)
 
     def _note_answer(self, question: Question, answer: Answer) -> None:
         self.recorder.note_answer(Answered(question, answer, time.time()))
@@ -151,6 +143,12 @@ class JournalledTurns(Turns):
         )
         turn._end(self.ledger.status_of(finished.turn, failed=bool(error)), reply, error)
         return turn
+
+
+def ended_in_order(turns: Mapping[int, tuple[Began, Sequence[TurnEntry]]]) -> list[int]:
+    """The turns that ran to their end, in the order in which they did."""
+    ranks = {n: end.rank for n, (_, entries) in turns.items() if (end := ending_of(entries))}
+    return sorted((number for number in ranks if ranks[number]), key=ranks.__getitem__)
 
 
 def _due(runners: list[JournalledRunner], restart: bool) -> list[JournalledRunner]:

@@ -34,7 +34,7 @@ class JournalledRunner(TurnRunner):
 
     def __init__(self, frame: Frame, log: SessionLog, buffer: int) -> None:
         super().__init__(frame, log.turns, buffer)
-        self._log = log
+        self._log, self._made_at = log, round(time.time(), 4)
         self._recorder: TurnRecorder | None = None
         self._loading: asyncio.Task[None] | None = None
         self._alarm: asyncio.TimerHandle | None = None
@@ -52,12 +52,14 @@ class JournalledRunner(TurnRunner):
     def start(
         self, actor: Actor[Any, Any], request: object, timeout: float | None, by: ActorCall | None
     ) -> None:
-        self._start(self._new_call(actor, timeout, False, (), by), request, timeout, None, None)
+        call = self._new_call(actor, timeout, False, (), by, at=self._made_at)
+        self._start(call, request, timeout, None, None)
 
     def tell(
         self, actor: Actor[Any, Any], message: object, route: Route | None, topic: str | None
     ) -> None:
-        self._start(self._new_call(actor, None, True, ()), message, None, route, topic)
+        call = self._new_call(actor, None, True, (), at=self._made_at)
+        self._start(call, message, None, route, topic)
 
     def go_on(self, began: Began, entries: Sequence[TurnEntry], *, restart: bool = False) -> None:
         """Run it again from its request, with what it has recorded."""
@@ -77,7 +79,7 @@ class JournalledRunner(TurnRunner):
         self._frame = replace(self._frame, pins=began.pins, attachments=began.attachments)
         meters.restore(began.budget, meters.spent)
         with under("" if self._log.offline else began.traceparent):
-            call = self._new_call(route.node.actor, began.timeout, began.told, entries)
+            call = self._new_call(route.node.actor, began.timeout, began.told, entries, at=began.at)
         call.send(request, route=route, as_turn=True)
         self._enter(call)
 
@@ -151,8 +153,10 @@ class JournalledRunner(TurnRunner):
         told: bool,
         entries: Sequence[TurnEntry],
         by: ActorCall | None = None,
+        *,
+        at: float | None,
     ) -> ActorCall:
-        recorder = TurnRecorder(self._log, self.turn.number, entries)
+        recorder = TurnRecorder(self._log, self.turn.number, entries, at)
         frame = replace(self._frame, recorder=recorder, counters=None, irreversible=None)
         return ActorCall(frame, actor, timeout=timeout, detached=told, to_user=not told, asker=by)
 
@@ -168,7 +172,7 @@ class JournalledRunner(TurnRunner):
         pins, budget = dict(self._frame.pins), self._frame.meters[-1].limits
         payload, trace = msgspec.Raw(call.payload), traceparent(otherwise=call.frame.span)
         began = Began(call.actor.name, payload, call.detached, topic, timeout, pins, budget, trace)
-        began.attachments = self._frame.attachments
+        began.attachments, began.at = self._frame.attachments, self._made_at
         self._log.append(self.turn.number, 0, began)
         self._log.note_request(call.payload)
         self._enter(call)
@@ -211,7 +215,7 @@ class JournalledRunner(TurnRunner):
     async def _leave_unfinished(self, recorder: TurnRecorder, reason: WeirError) -> None:
         if recorder.begun:  # it will do all of that again
             self._session.instances.take_changes(roll_back=True)
-        if not (parked := isinstance(reason, Waiting)):
+        if not (parked := isinstance(reason, Waiting) and not self._log.offline):
             self._note_open("diverged" if isinstance(reason, Diverged) else "interrupted")
         await self._log.flush()
         if self._given_up or (parked and self._has_news):
@@ -280,7 +284,8 @@ class JournalledRunner(TurnRunner):
                 id, "unclaimed", number, intent.actor, intent.path, "", intent.subject,
                 intent.digest, intent.subject, time.time(),
             )  # fmt: skip
-            ledger.enter(record, state="unclaimed", unconfirmed=not repeatable)
+            key = intent.key if isinstance(intent, Intent) else ""
+            ledger.enter(record, state="unclaimed", unconfirmed=not repeatable, key=key)
             if ended:
                 line = ended.irreversible.get(ended.path, record.line)
                 ledger.enter(record, line=line, result=ended.result)

@@ -63,6 +63,10 @@ class SessionLog(Recorder):
         return self._info.created
 
     @property
+    def actor_states(self) -> Mapping[str, msgspec.Raw]:
+        return self._actors
+
+    @property
     def backed_up(self) -> bool:
         return self._bytes > MAX_UNWRITTEN_BYTES
 
@@ -71,6 +75,7 @@ class SessionLog(Recorder):
         session, snapshot = self.session, parts.value("standing", Snapshot)
         self._owner, self._info, self._snapshot, self._new = owner, info, snapshot, False
         self._saved_secrets = load_secrets(self, snapshot, parts)
+        session.descend_from(snapshot.lineage)
         session.pins.lay_over(SessionPins(snapshot.pins, snapshot.default_pins))
         session.meters.restore(snapshot.budget, snapshot.spent)
         stored = snapshot.artifacts.items()

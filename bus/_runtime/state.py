@@ -12,6 +12,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from .._app.actor import AnyContext, Approval
+from .._app.fork import Lineage
 from .._app.limits import BusLimits
 from .._app.topology import Topology
 from .._messages.artifacts import Artifacts
@@ -116,6 +117,7 @@ class SessionState:
     ) -> None:
         self.id, self.bus, self.owner, self.lasting = id, bus, owner, lasting
         self.loop = asyncio.get_running_loop()
+        self.lineage: Lineage | None = None
         self.secrets = Secrets()
         self.pins = SessionPins(bus.topology.checked_pins(pins or {}), {})
         self.meters = Meters("session", bus.topology.checked_budget(budget))
@@ -135,6 +137,12 @@ class SessionState:
         self.steps: set[Frame] = set()
         self.branches: set[asyncio.Task[Any] | None] = set()
         """The tasks that have made calls or steps, since the session was last idle."""
+
+    def descend_from(self, lineage: Lineage | None) -> None:
+        """A fork goes on with the ids of the artifacts that its copied turns refer to."""
+        if lineage:
+            self.lineage = lineage
+            self.artifacts._name_after(lineage.root)
 
     def instances_of(self, shared: bool) -> Instances:
         return self.bus.instances if shared else self.instances

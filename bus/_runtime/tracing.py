@@ -49,6 +49,11 @@ class Observer:
             self.metrics = Metrics(meters.get_meter("weir"))
 
 
+def silent_observer(tracers: trace.TracerProvider | None = None) -> Observer:
+    """One that reports all content to `tracers`, if any, and nothing to the host's providers."""
+    return Observer(tracers or trace.NoOpTracerProvider(), metrics.NoOpMeterProvider(), "prompts")
+
+
 def _listens(provider: object) -> bool:
     """The API's own providers are placeholders."""
     return not type(provider).__module__.startswith(("opentelemetry.tr", "opentelemetry.metrics"))

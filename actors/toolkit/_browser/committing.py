@@ -17,7 +17,7 @@ from weir.bus.lowlevel import clip
 from ..._content import ToolUse
 from ..._replies import as_text
 from ..._tools.policy import PendingCall, Prepared
-from ..._tools.results import ToolFailed, annotate_call, not_run
+from ..._tools.results import ToolFailed, annotate_call, annotate_result, not_run
 from .acting import answering, follow, perform
 from .commits import NotCommitted, Rule
 from .gestures import Gesture
@@ -137,7 +137,8 @@ class Committer:
         ctx.describe(summary)
         if ctx.recording:  # as a tool's call, so that an audit sees one that is repeated
             sent = {"request": pending.submission.request, "fields": pending.submission.fields}
-            annotate_call(ctx, ToolUse("", rule.name, sent), summary, len(summary) * 6, False)
+            annotate_call(ctx, ToolUse("", rule.name, sent))
+            annotate_result(ctx, summary, len(summary) * 6, False)
         hands.window.dialog_answer = pending.moves[-1].gesture.confirm if pending.moves else False
         stopped = self._guard.stopped
         if not (stopped and stopped.id == pending.id and await send(hands)):

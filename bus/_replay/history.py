@@ -1,0 +1,136 @@
+"""A stored session's turns as people read them, with no need to run it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from .._app.fork import Lineage
+from .._messages.attachments import Attachment
+from .._messages.masking import MASK
+from .._messages.secrets import Secrets
+from ..errors import WeirError
+from .format import (
+    Answered,
+    Began,
+    Ended,
+    Parts,
+    Pins,
+    Placed,
+    Snapshot,
+    TurnEntry,
+    ending_of,
+    since_restart,
+)
+from .reading import secrets_in
+from .store import SessionStatus, Store
+
+
+class Timing(NamedTuple):
+    """Seconds since the epoch. A call or a step that has not ended has no `end`."""
+
+    start: float
+    end: float | None
+
+
+@dataclass(frozen=True)
+class StoredTurn:
+    """Secrets are placeholders. `pins` are those that code had set when it began.
+
+    `timings` are by path, and a journal of format 1 has none. A fork has copied what is
+    `inherited`, by path too.
+    """
+
+    number: int
+    actor: str
+    request: Any
+    attachments: tuple[Attachment, ...]
+    pins: dict[str, Any]
+    status: SessionStatus
+    reply: Any
+    error: WeirError | None
+    began_at: float | None
+    answers: list[Answered]
+    timings: dict[str, Timing]
+    inherited: frozenset[str]
+
+
+@dataclass(frozen=True)
+class StoredSession:
+    turns: list[StoredTurn]
+    pins: dict[str, Any]
+    spent: dict[str, float]
+    lineage: Lineage | None
+
+
+async def stored_session(store: Store, id: str) -> StoredSession:
+    count = Parts(id, await store.read(id, ["standing"])).value("standing", Snapshot).turns
+    names = ["standing", "secrets", "answers", *(f"turn {n + 1}" for n in range(count))]
+    parts = Parts(id, await store.read(id, names))
+    snapshot, secrets = parts.value("standing", Snapshot), secrets_in(parts)
+    answers = defaultdict[int, list[Answered]](list)
+    for answered in parts.values("answers", Answered):
+        answers[answered.question.turn].append(_hidden(answered, secrets))
+    turns = [
+        _turn(number, began, entries, snapshot, answers[number], secrets)
+        for number, (began, entries) in parts.turns().items()
+    ]
+    pins = secrets.redact(snapshot.default_pins | snapshot.pins)
+    return StoredSession(turns, pins, snapshot.spent, secrets.redact(snapshot.lineage))
+
+
+async def stored_turns(store: Store, id: str) -> list[StoredTurn]:
+    return (await stored_session(store, id)).turns
+
+
+def _turn(
+    number: int,
+    began: Began,
+    entries: Sequence[TurnEntry],
+    snapshot: Snapshot,
+    answers: list[Answered],
+    secrets: Secrets,
+) -> StoredTurn:
+    ending, left, lineage = ending_of(entries), snapshot.open.get(number), snapshot.lineage
+    error = secrets.redact(ending.failure).as_weir_error() if ending and ending.failure else None
+    pins = entries[0].pins if entries and isinstance(entries[0], Pins) else {}
+    copied = 0
+    if lineage and number <= lineage.fork.turn:
+        copied = lineage.entries if number == lineage.fork.turn else len(entries)
+    return StoredTurn(
+        number,
+        began.actor,
+        secrets.redact(msgspec.json.decode(began.request)),
+        secrets.redact(began.attachments),
+        secrets.redact(pins | began.pins),
+        left.status if left else "failed" if error else "done",
+        secrets.redact(msgspec.json.decode(ending.reply)) if ending else None,
+        error,
+        began.at,
+        answers,
+        dict(_timings(began.at, since_restart(entries))) if began.at else {},
+        frozenset(entry.path for entry in entries[:copied] if isinstance(entry, Ended)),
+    )
+
+
+def _timings(began_at: float, entries: Sequence[TurnEntry]) -> Iterator[tuple[str, Timing]]:
+    starts: dict[str, float] = {}
+    for entry in entries:
+        if isinstance(entry, Ended):
+            start = starts.get(entry.path, began_at) if not entry.subject else None
+            end = began_at + entry.t
+            yield entry.path, Timing(start or end - entry.took, end)
+        elif isinstance(entry, Placed) and entry.path not in starts:
+            starts[entry.path] = began_at + entry.t
+            yield entry.path, Timing(starts[entry.path], None)
+
+
+def _hidden(answered: Answered, secrets: Secrets) -> Answered:
+    """A secret is masked whole, since the session knows nothing of an answer that it refused."""
+    answer, masked = answered.answer, answered.question.secret and answered.answer.granted
+    value = MASK if masked else secrets.redact(msgspec.json.decode(answer.value))
+    shown = msgspec.Raw(msgspec.json.encode(value))
+    return replace(answered, answer=replace(answer, value=shown, note=secrets.redact(answer.note)))
