@@ -1,69 +1,58 @@
-"""Traces as one self-contained HTML page."""
+"""The views of a trace, which the console shares, and the self-contained page that shows them."""
 
 import base64
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
 from importlib.resources import files
 from string import Template
-from typing import Any
 
-from .._cost import cost_by_role
-from .._influence import Influence, influences_of
 from .._span import Span
+from .data import turns_of
+
+__all__ = ["csp_hash", "render_page", "shared_script", "shared_style", "turns_of"]
+
+_VIEWS = (
+    "dom.js",
+    "spans.js",
+    "content.js",
+    "search.js",
+    "list.js",
+    "diagrams.js",
+    "overview.js",
+    "details.js",
+    "view.js",
+)
+
+
+def shared_style() -> str:
+    """The colours, the font and the controls. All other rules apply only within `.trace-view`."""
+    return _read("page.base.css", "page.views.css")
+
+
+def shared_script() -> str:
+    """It defines the helpers of `text.js` and the class `TraceView`, and no other global name."""
+    views = f"const TraceView = (() => {{\n{_read(*_VIEWS)}\nreturn TraceView;\n}})();\n"
+    return f"{_read('text.js')}\n{views}"
+
+
+def csp_hash(source: str) -> str:
+    """What allows an inline script or style in a content security policy, without its quotes."""
+    return f"sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}"
 
 
 def render_page(roots: Sequence[Span], title: str) -> str:
     """The page loads nothing, and its policy lets only its own script and style run."""
-    traces: dict[str, list[Span]] = {}
-    for root in roots:
-        traces.setdefault(root.trace_id, []).append(root)
-    data = {"title": title, "traces": [_trace(id, tops) for id, tops in traces.items()]}
-    page, style, *scripts = (
-        files(__name__).joinpath(name).read_text("utf-8")
-        for name in ("page.html", "page.css", "text.js", "page.js")
-    )
-    script = "\n".join(scripts)
-    return Template(page).substitute(
+    data = {"title": title, "turns": turns_of(roots)}
+    style, script = shared_style() + _read("page.css"), shared_script() + _read("page.js")
+    return Template(_read("page.html")).substitute(
         style=style,
-        style_hash=_hash(style),
+        style_hash=csp_hash(style),
         script=script,
-        script_hash=_hash(script),
+        script_hash=csp_hash(script),
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
     )
 
 
-def _trace(id: str, roots: Sequence[Span]) -> dict[str, Any]:
-    began, influence = roots[0].start, Influence(roots)
-    return {
-        "id": id,
-        "costs": [asdict(cost) for cost in cost_by_role(roots)],
-        "spans": [
-            {
-                "name": span.name,
-                "kind": span.kind,
-                "depth": depth,
-                "start": (span.start - began) / 1e9,
-                "seconds": span.seconds,
-                "error": span.error,
-                "facts": span.attributes,
-                **_trust(span, influence),
-            }
-            for root in roots
-            for depth, span in root.walk()
-        ],
-    }
-
-
-def _trust(span: Span, influence: Influence) -> dict[str, list[str]]:
-    sources = {
-        "read": influences_of(span),
-        "carries": influence.carried_by(span),
-        "unguarded": influence.unguarded(span),
-    }
-    return {key: names for key, names in sources.items() if names}
-
-
-def _hash(source: str) -> str:
-    return f"sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}"
+def _read(*names: str) -> str:
+    return "\n".join(files(__name__).joinpath(name).read_text("utf-8") for name in names)

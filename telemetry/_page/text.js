@@ -6,12 +6,20 @@ const UNSAFE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 const escape = (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
 const number = (n) => Number(n ?? 0).toLocaleString("en");
 const dollars = (n) => (n == null ? "unknown" : `$${Number(n).toFixed(n < 1 ? 4 : 2)}`);
-const duration = (s) => (s < 1 ? `${Number((s * 1000).toPrecision(3))} ms` : `${s.toFixed(2)} s`);
 const elided = (name) => (String(name).length > 20 ? `${name.slice(0, 7)}…${name.slice(-12)}` : name);
 const plural = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 const percent = (share) => `${share * 100}%`;
 const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
 const most = (items, of) => items.reduce((top, item) => Math.max(top, of(item)), 0);
+
+function duration(seconds) {
+  if (seconds < 1) return `${Number((seconds * 1000).toPrecision(3))} ms`;
+  if (seconds < 60) return `${seconds.toFixed(2)} s`;
+  const whole = Math.round(seconds);
+  const [minutes, hours, days] = [60, 3600, 86400].map((unit) => Math.floor(whole / unit));
+  if (!hours) return `${minutes} min ${whole % 60} s`;
+  return days ? `${days} d ${hours % 24} h` : `${hours} h ${minutes % 60} min`;
+}
 
 function el(tag, { style = {}, ...attributes } = {}, ...children) {
   const node = document.createElement(tag);
