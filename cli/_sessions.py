@@ -3,12 +3,16 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from weir.bus._internal import UNFINISHED
+from weir.bus._internal import UNFINISHED, stored_file, stored_turns
 from weir.bus.errors import ConfigError, NotFound
 from weir.journal import Journal, SessionInfo
+from weir.journal._cases import case_of, path_of
 
+from ._compare.saving import add_case
+from ._compare.script import variables_in
 from ._journal import existing_journal
 from ._people import how_to_answer, moment, shown
 from ._terminal import console, one_line, plain, print_json, table
@@ -50,6 +54,36 @@ async def prune(where: str | None, days: float, as_json: bool) -> None:
         print_json({"pruned": count})
     else:
         console().print(f"Ended sessions deleted: {count:,}")
+
+
+async def save_case(where: str | None, id: str, path: Path, as_json: bool) -> None:
+    async with existing_journal(where) as journal:
+        id = (await find(journal, id)).id
+        if not (turns := await stored_turns(journal._store, id)):
+            raise ConfigError(f"Session {id} has no turn to save. Choose another.")
+        attachments = {path_of(each): each for turn in turns for each in turn.attachments}
+        stored = {
+            name: await stored_file(journal._store, id, attachment.id)
+            for name, attachment in attachments.items()
+        }
+    case, files = case_of(id, turns), {name: data for name, data in stored.items() if data}
+    add_case(path, case, files)
+    notes = [f"The journal no longer has {name}. Put it there." for name in stored.keys() - files]
+    if "evaluators" in case:
+        notes.append(
+            "It expects exactly the same last reply. Loosen that if the model's words vary."
+        )
+    else:
+        notes.append(
+            "It checks nothing yet, since its last turn has no good reply. Add evaluators."
+        )
+    if variables := variables_in(case["inputs"]):
+        notes.append(f"Its secrets are left out. To run it, set {', '.join(variables)}.")
+    if as_json:
+        print_json({"file": str(path), "case": case, "attachments": list(files), "notes": notes})
+    else:
+        lines = map(one_line, [f"Added the case {id} to {path}.", *notes])
+        console().print(*lines, sep="\n", soft_wrap=True)
 
 
 def _show_all(sessions: Sequence[SessionInfo], limit: int) -> None:

@@ -1,6 +1,7 @@
 """Commands for the sessions in a journal."""
 
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import anyio
@@ -36,11 +37,19 @@ def sessions(
         float | None, typer.Option(metavar="DAYS", help="Delete those that ended this long ago.")
     ] = None,
     json: Json = False,
+    save_case: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Add the session to these cases, for `weir compare`."),
+    ] = None,
 ) -> None:
     """List a journal's sessions, and show what waits for a person."""
     from .. import _sessions
 
-    if prune is None:
+    if save_case is not None:
+        if not id or status or prune is not None:
+            raise ConfigError("--save-case saves one session. Give its ID, and no other filter.")
+        anyio.run(_sessions.save_case, journal, id, save_case, json)
+    elif prune is None:
         anyio.run(_sessions.show_sessions, journal, id, status or (), limit, json)
     elif id or status:
         raise ConfigError("--prune takes every ended session of that age. Give no ID or --status.")

@@ -7,17 +7,15 @@ import typer
 
 from weir.bus.errors import ConfigError
 
+from .._compare.options import CompareOptions
 from .._journal import open_journal, with_lasting_shop
 from .._options import (
     AppOptions,
-    BaseUrl,
     JournalAt,
     Json,
     LoadJournal,
     LoadOptions,
-    ModelSpec,
     ResumeOptions,
-    Timeout,
     TraceOptions,
     with_groups,
 )
@@ -85,27 +83,31 @@ def chat(
 
 
 @app.command()
-def compare(
-    patterns: Annotated[
-        list[str] | None,
-        typer.Option("--pattern", metavar="NAME", help="Only this one. Repeat it for more."),
-    ] = None,
-    tasks: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--task", metavar="NAME", help="short, long, parallel, impossible or small-window."
-        ),
-    ] = None,
-    model: ModelSpec = None,
-    base_url: BaseUrl = None,
-    timeout: Timeout = None,
-    json: Json = False,
-) -> None:
-    """Run fixed shop tasks through every pattern, and through a plain Strands loop."""
-    from .. import _compare
+@with_groups
+def compare(*, options: CompareOptions) -> None:
+    """Compare apps and models on your own cases, or the shop's patterns on fixed tasks."""
+    if options.cases is not None:
+        from .._compare.comparison import compare_cases
 
-    seconds, spec = 600.0 if timeout is None else timeout, "sim" if model is None else model
-    anyio.run(_compare.compare, patterns or (), tasks or (), spec, base_url, seconds, json)
+        with stopping_cleanly():
+            passed = compare_cases(options.cases, options)
+        raise typer.Exit(0 if passed else EXIT_FAILED)
+    if options.needs_cases:
+        raise ConfigError(
+            "--app, --repeat, --min-pass, --budget and --price are for your own cases. "
+            "Add --cases FILE."
+        )
+    from .._compare.shop import compare_patterns
+
+    anyio.run(
+        compare_patterns,
+        options.patterns or (),
+        options.tasks or (),
+        (options.models or ["sim"])[-1],
+        options.base_url,
+        600.0 if options.timeout is None else options.timeout,
+        options.json,
+    )
 
 
 @app.command()

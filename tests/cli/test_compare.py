@@ -18,7 +18,7 @@ def test_json_has_a_row_for_each_pattern(weir):
 
 
 def test_modelled_dollars_stand_beside_characters_on_a_narrow_screen(weir, monkeypatch):
-    monkeypatch.setattr("weir.cli._compare.console", lambda **_: Console(width=80))
+    monkeypatch.setattr("weir.cli._compare.shop.console", lambda **_: Console(width=80))
     options = "compare", "--pattern", "loop", "--task", "long"
     plain, loop = weir(*options, "--json").json["results"]
     assert loop["context_chars"] / plain["context_chars"] < 0.15

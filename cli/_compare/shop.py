@@ -1,4 +1,4 @@
-"""`weir compare`."""
+"""`weir compare` without `--cases`: fixed shop tasks, through every pattern."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -8,15 +8,15 @@ from weir.shopsite._apps import PATTERNS
 from weir.shopsite._bill import MODEL
 from weir.shopsite._trials import BASELINE, TRIALS, run_trial
 
-from ._models import SIMULATED, label_of, open_named_model, parse_models
-from ._terminal import console, one_line, plain, print_json, table
+from .._models import SIMULATED, label_of, open_named_model, parse_models
+from .._terminal import console, one_line, plain, print_json, table
 
 _MECHANICS = "The model is simulated, so this measures mechanics and not an LLM's accuracy."
 _NUMBERS = ("extra orders", "over limit", "calls", "chars", "peak", "modelled $", "seconds")
 _MODELLED = f"Dollars are modelled, not billed: the prices and the prompt cache of {MODEL}."
 
 
-async def compare(
+async def compare_patterns(
     patterns: Sequence[str],
     trials: Sequence[str],
     model: str,

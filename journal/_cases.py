@@ -1,0 +1,91 @@
+"""A stored session as a case for `weir compare`, in plain data."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from weir.bus import Attachment
+from weir.bus._internal import MASK, StoredTurn
+
+_WORDS = {"Text": "text", "GiveUp": "reason", "Outcome": "summary"}
+"""The replies that a case checks by their words, and the field that holds them."""
+
+
+def case_of(id: str, turns: Sequence[StoredTurn]) -> dict[str, Any]:
+    """The session's messages, expecting its last reply.
+
+    If the last turn did not succeed, the case has no check, and so fails until it is given one.
+    An attachment is named by `path_of`, and whoever saves the case writes its bytes there.
+    """
+    messages: list[dict[str, Any]] = []
+    pins: Mapping[str, Any] = {}
+    for turn in turns:
+        changed = {name: value for name, value in turn.pins.items() if pins.get(name) != value}
+        lifted = {name: None for name in pins if name not in turn.pins}
+        optional = {
+            "pins": changed | lifted,
+            "attachments": [path_of(attachment) for attachment in turn.attachments],
+            "answers": list(_answers(turn)),
+            "may_give_up": turn is not turns[-1] and _gave_up(turn.reply),
+        }
+        is_text = _tag_of(turn.request) == "Text" and turn.request.keys() == {"type", "text"}
+        message = {
+            "actor": turn.actor,
+            "request": turn.request["text"] if is_text else turn.request,
+        }
+        messages.append(message | {key: value for key, value in optional.items() if value})
+        pins = turn.pins
+    case: dict[str, Any] = {"name": id, "inputs": messages}
+    reply = turns[-1].reply if turns and turns[-1].status == "done" else None
+    if reply is not None and not _gave_up(reply):
+        case |= {"expected_output": output_of(reply), "evaluators": ["EqualsExpected"]}
+    return case
+
+
+def output_of(reply: Any) -> Any:
+    """What evaluators see of a reply in plain data: its words if it has some, or else all of it."""
+    field = _WORDS.get(_tag_of(reply))
+    return reply[field] if field and isinstance(reply.get(field), str) else reply
+
+
+def path_of(attachment: Attachment) -> str:
+    """From the folder of the cases file. The digest keeps apart two files that have one name."""
+    name = re.sub(r"[^\w.-]", "_", attachment.name, flags=re.ASCII).strip(".") or "file"
+    return f"attachments/{attachment.sha256[:12]}/{name}"
+
+
+def _tag_of(message: Any) -> str:
+    return str(message.get("type")) if isinstance(message, dict) else ""
+
+
+def _gave_up(reply: Any) -> bool:
+    """The plain-data counterpart of `weir.actors.succeeded`, which the journal cannot import."""
+    match reply:
+        case {"type": "GiveUp"} | {"ok": False, "summary": str()}:
+            return True
+        case {"type": "Outcome", "status": status}:
+            return bool(status != "done")
+    return False
+
+
+def _answers(turn: StoredTurn) -> Iterator[object]:
+    """What people said. A question that was asked again keeps only the answer that it took."""
+    latest = {
+        each.question.id: each
+        for each in turn.answers
+        if each.question.kind != "doubt" and not each.answer.withdrawn
+    }
+    for number, each in enumerate(latest.values(), 1):
+        question, answer = each.question, each.answer
+        if not answer.granted:
+            yield {"deny": question.subject} | ({"note": answer.note} if answer.note else {})
+        elif question.kind == "approval":
+            yield {"approve": question.subject}
+        else:
+            value = msgspec.json.decode(answer.value)
+            if question.secret or value == MASK:
+                value = f"<secret:answer_{turn.number}_{number}>"
+            # A model may word its question differently next time, so it is named only if need be.
+            yield {"answer": value} | ({"to": question.subject} if len(latest) > 1 else {})
