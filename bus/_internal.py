@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
-from opentelemetry.trace import Tracer, TracerProvider
+from opentelemetry.trace import TracerProvider
 
 from ._api.bus import Bus
 from ._api.session import Session
@@ -17,6 +17,7 @@ from ._app.actor import Actor
 from ._app.checks import is_session_id, require_amount, require_count, takes
 from ._app.exposure import UnguardedPath, remedy_for_unguarded, unguarded_paths
 from ._app.topology import EdgeInfo
+from ._effects.questions import local_user
 from ._effects.turns import DECISIONS, Decision
 from ._messages.artifacts import Artifacts
 from ._messages.attachments import Attachment, File
@@ -33,7 +34,7 @@ from ._replay.reading import has_unsettled_effect, stored_answers, stored_file, 
 from ._replay.resume import ended_in_order
 from ._replay.runner import JournalledRunner
 from ._replay.session_log import SessionLog
-from ._replay.store import UNFINISHED, Journal, SessionInfo, SessionStatus, Update
+from ._replay.store import UNFINISHED, Journal, SessionInfo, SessionStatus, Store, Update
 from ._runtime.crossing import attach
 from ._runtime.records import Address, Row
 from ._runtime.tracing import Recording, silent_observer, traceparent, under
@@ -73,6 +74,8 @@ __all__ = [
     "hidden_request",
     "is_session_id",
     "journal_of",
+    "listen_to_spans",
+    "local_user",
     "note",
     "open_pin",
     "open_to_forks",
@@ -85,6 +88,7 @@ __all__ = [
     "require_count",
     "require_open",
     "run_again",
+    "store_of",
     "stored_answers",
     "stored_file",
     "stored_secrets",
@@ -94,7 +98,6 @@ __all__ = [
     "takes",
     "tells_of_effects",
     "traceparent",
-    "tracer_of",
     "turn_of",
     "typed_reply",
     "under",
@@ -112,6 +115,11 @@ def unguarded_paths_of(bus: Bus) -> list[UnguardedPath]:
 
 def journal_of(bus: Bus) -> Journal | None:
     return bus._journal
+
+
+def store_of(bus: Bus) -> Store:
+    assert bus._journal
+    return bus._journal._store
 
 
 def reply_schema(actor: Actor[Any, Any]) -> dict[str, Any]:
@@ -146,11 +154,13 @@ def recording_of(bus: Bus) -> Recording:
     return bus._state.observer.record
 
 
-def tracer_of(bus: Bus, otherwise: Callable[[], TracerProvider]) -> Tracer:
-    """That to which the bus reports. If it has none, it gets one from this provider."""
+def listen_to_spans(bus: Bus, processor: object, otherwise: Callable[[], TracerProvider]) -> None:
+    """Add it to the SDK that the bus reports to. A bus that has none reports to `otherwise`."""
     (observer := bus._state.observer).find_global_providers()
-    observer.tracer = observer.tracer or otherwise().get_tracer("weir")
-    return observer.tracer
+    if observer.tracer is None:
+        observer.tracer = otherwise().get_tracer("weir")
+    elif processors := getattr(observer.tracer, "span_processor", None):
+        processors.add_span_processor(processor)
 
 
 def open_to_forks(bus: Bus) -> tuple[list[Actor[Any, Any]], list[str], list[str]]:

@@ -129,6 +129,26 @@ class ResumeOptions:
 
 
 @dataclass(frozen=True)
+class ForkOptions:
+    at: Annotated[
+        str | None,
+        typer.Option(
+            metavar="WHERE",
+            help="A turn's number, or the path of a step, such as 1/clerk/model#2.",
+            show_default="the last turn",
+        ),
+    ] = None
+    pins: Annotated[
+        list[str] | None,
+        typer.Option("--pin", metavar="NAME=VALUE", help="A pin that holds from there on."),
+    ] = None
+    instructions: Annotated[
+        list[str] | None,
+        typer.Option(metavar="AGENT=TEXT", help="In place of the agent's own. @FILE reads them."),
+    ] = None
+
+
+@dataclass(frozen=True)
 class TraceOptions:
     trace: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the trace, for `weir trace`.")
@@ -214,6 +234,18 @@ class ServeOptions:
         float,
         typer.Option(metavar="SECONDS", help="The silence after which a session is taken over."),
     ] = 10.0
+
+
+_console = partial(_option, "Console")
+
+
+@dataclass(frozen=True)
+class ConsoleOptions:
+    staff: Annotated[list[str] | None, _console("NAME", "One whose --token can open it.")] = None
+    spare_model: Annotated[list[str] | None, _console("SPEC", "One that a fork can use.")] = None
+    open: Annotated[
+        bool, typer.Option(help="From a terminal, open it in a browser.", rich_help_panel="Console")
+    ] = True
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

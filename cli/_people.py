@@ -1,6 +1,5 @@
 """Questions for a person in a terminal: showing them, and asking them in place."""
 
-import getpass
 import json
 import os
 import re
@@ -15,7 +14,7 @@ from rich.text import Text
 
 from weir.actors import as_text
 from weir.bus import Question, Session, Turn
-from weir.bus._internal import DECISIONS, answer
+from weir.bus._internal import DECISIONS, answer, local_user
 
 from ._terminal import console, one_line, plain
 
@@ -40,7 +39,7 @@ class Answer:
 
     async def give(self, session: Session, question: Question) -> Turn[Any]:
         decision = DECISIONS[question.kind][not self.yes]
-        return await answer(session, question.id, decision, self.value, self.note, _user())
+        return await answer(session, question.id, decision, self.value, self.note, local_user())
 
 
 def shown(question: Question) -> Text:
@@ -152,10 +151,3 @@ def _shape(schema: Mapping[str, Any], whole: Mapping[str, Any], depth: int = 0) 
                 "{" + ", ".join(f'"{name}": {inner(part)}' for name, part in fields.items()) + "}"
             )
     return str(schema.get("type", "any JSON"))
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return ""

@@ -37,6 +37,14 @@ class Following:
     as_json: bool
 
     def report(self, tracing: TraceOptions) -> Record:
+        record = self.run(tracing)
+        if self.as_json:
+            print_json(record.as_json())
+        else:
+            show_report(record, self.target.model_label, tracing.trace, self.journal)
+        return record
+
+    def run(self, tracing: TraceOptions) -> Record:
         # Redirected, so that a print in the user's app cannot spoil --json.
         with redirect_stdout(sys.stderr), observed(self.target.bus, tracing) as telemetry:
             record = anyio.run(self._run)
@@ -46,10 +54,6 @@ class Following:
         record.lost_spans = telemetry.lost_spans
         if _is_a_mistake(record):
             raise ConfigError(str(record.error))
-        if self.as_json:
-            print_json(record.as_json())
-        else:
-            show_report(record, self.target.model_label, tracing.trace, self.journal)
         return record
 
     async def _run(self) -> Record:

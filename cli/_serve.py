@@ -4,10 +4,13 @@ import asyncio
 import math
 import signal
 import socket
+import sys
+import webbrowser
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from ipaddress import ip_address
+from threading import Thread
 
 import anyio
 
@@ -18,7 +21,7 @@ from weir.service import Service, worker
 from ._journal import open_journal, with_lasting_shop
 from ._load.faults import Trouble, Unreliable
 from ._models import SIMULATED, rule_of
-from ._options import AppOptions, ServeOptions, TraceOptions
+from ._options import AppOptions, ConsoleOptions, ServeOptions, TraceOptions
 from ._target import Target
 from ._telemetry import observed
 from ._terminal import console, plain
@@ -35,11 +38,15 @@ def serve(
     journal: str | None,
     latency: float,
     tracing: TraceOptions,
+    page: ConsoleOptions | None = None,
 ) -> None:
     if options.temporal and (app.model or app.shop or latency):
         raise ConfigError("With --temporal, give --model, --shop and --latency to the workers.")
+    if page and page.spare_model and (options.temporal or (app.app and not app.model)):
+        raise ConfigError("--spare-model needs --model, and sessions that run in this process.")
     limit = _MAX_SESSIONS if options.max_sessions is None else options.max_sessions
     target = _target(app, journal, latency, BusLimits(max_sessions=limit))
+    target = replace(target, spare=page.spare_model or ()) if page else target
     target.require_max_sessions(options.max_sessions)
     service = Service(
         target.bus,
@@ -51,7 +58,12 @@ def serve(
         timeout=target.timeout,
         labels=target.labels,
     )
-    api = service.asgi(tokens=_tokens(options.token or ()), origins=options.origin or ())
+    api = service.asgi(
+        tokens=_tokens(options.token or ()),
+        origins=options.origin or (),
+        staff=(page and page.staff) or (),
+        console=page is not None,
+    )
     import uvicorn  # which `asgi` has asked for, if the extra is missing
 
     class Server(uvicorn.Server):
@@ -70,7 +82,11 @@ def serve(
                 tasks.start_soon(server.serve, [listener])
                 url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
                 label = None if options.temporal else target.model_label
-                await _until_stopped(f"Serving {target.actor.name} at {url}", label, stop)
+                doing = f"Serving {target.actor.name} at {url}"
+                doing += f"\nConsole: {url}/console/" if page else ""
+                if page and page.open and sys.stderr.isatty():
+                    Thread(target=webbrowser.open, args=[f"{url}/console/"], daemon=True).start()
+                await _until_stopped(doing, label, stop)
                 await service.drain()  # while requests can still fetch what it finishes
                 server.should_exit = True
 

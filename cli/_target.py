@@ -1,6 +1,6 @@
 """What a command runs: the shop or the user's app, on which model, with which request."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -54,6 +54,8 @@ class Target:
     """To use in place of the plain simulated model."""
     labels: Mapping[str, str] | None = None
     roles: list[str] | None = None
+    spare: Sequence[str] = ()
+    """The models that only forks use."""
 
     @classmethod
     def choose(
@@ -150,12 +152,19 @@ class Target:
                 each: self.simulation or await stack.enter_async_context(open_named_model(*each))
                 for each in dict.fromkeys(each for chain in chains.values() for each in chain)
             }
+            spare = [
+                await stack.enter_async_context(open_named_model(spec, self._url_for(spec)))
+                for spec in self.spare
+            ]
             if opened or self.settings:
                 models = {who: [opened[each] for each in chain] for who, chain in chains.items()}
-                self.bus.provide(self._models(models), override=True)
+                self.bus.provide(self._models(models, spare), override=True)
             yield
 
-    def _models(self, models: Mapping[str | None, list[Model]]) -> Models:
+    def _url_for(self, spec: str) -> str | None:
+        return self.base_url if spec.startswith("compat:") else None
+
+    def _models(self, models: Mapping[str | None, list[Model]], spare: list[Model]) -> Models:
         opened = models.get(None, [])
         prices = {str(dict(opened[0].get_config())["model_id"]): self.price} if self.price else {}
         chosen = opened or None
@@ -166,6 +175,7 @@ class Target:
             prices=prices,
             timeout=self.model_timeout,
             settings=self.settings,
+            spare=spare,
         )
 
     def session(self) -> Session:

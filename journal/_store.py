@@ -166,9 +166,9 @@ class Store:
         await self._change(_tables.put, self._seal, id, f"note {name}", data)
 
     async def page(
-        self, prefix: str, before: tuple[float, str] | None, limit: int
+        self, prefix: str, before: tuple[float, str] | None, limit: int, status: Sequence[str] = ()
     ) -> list[tuple[float, SessionInfo]]:
-        return await self.query(_tables.page, prefix, before, limit)
+        return await self.query(_tables.page, prefix, before, limit, status)
 
     async def erase(self, id: str, seen: float | None) -> bool:
         """Returns false, and does nothing, if it is leased or `updated` no longer gives `seen`."""

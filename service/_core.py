@@ -85,7 +85,7 @@ class Core:
         self._temporal, self._takeover = temporal, takeover
         self._labels = labels or {}
         self._opened: AsyncExitStack | None = None
-        self._draining = False
+        self._draining = self._replays = False
         self._dispatch: Dispatch
 
     async def start(
@@ -142,7 +142,8 @@ class Core:
             return command
 
         with self._reach(id, caller, writing=True) as notes:
-            references, files = self._checked(attachments, id)
+            first = await notes.one(FIRST_COMMAND, Ask) if attachments else None
+            references, files = self._checked(attachments, (first and first.root) or id)
             async with self._dispatch.runner.admit(id):
                 post = self._dispatch.post
                 number = await post(notes, compose, name, lambda: self._secret, files)
@@ -281,7 +282,7 @@ class Core:
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(self._journal)
             await self._journal._store.upgrade()
-            if self._temporal is None:
+            if self._temporal is None or self._replays:
                 await stack.enter_async_context(self._bus)
             await (runner := self._new_runner()).start()
             self._dispatch = Dispatch(self._journal, runner, remembers=self._temporal is not None)

@@ -90,7 +90,7 @@ class History:
         self._screen = screen
 
     async def sessions(self, prefix: str, cursor: str | None, limit: int) -> Page[SessionSummary]:
-        _check_paging(cursor, SESSIONS_CURSOR, limit)
+        check_paging(cursor, SESSIONS_CURSOR, limit)
         time, _, id = (cursor or "").partition("-")
         before = (float(time), id) if cursor else None
         rows = await self._journal._store.page(prefix, before, limit + 1)
@@ -103,7 +103,7 @@ class History:
     async def messages(
         self, notes: Notes, caller: Caller, cursor: str | None, limit: int
     ) -> Page[Exchange]:
-        _check_paging(cursor, MESSAGES_CURSOR, limit)
+        check_paging(cursor, MESSAGES_CURSOR, limit)
         snapshot = await Snapshot.at(notes)
         asks, reached = await _asks(notes, int(cursor or 0), snapshot.latest, limit)
         kinds = {state_note(n): State for n in asks} | {turn_note(n): int for n in asks}
@@ -179,7 +179,7 @@ async def _asks(notes: Notes, after: int, latest: int, limit: int) -> tuple[dict
     return asks, after
 
 
-def _check_paging(cursor: str | None, pattern: str, limit: int) -> None:
+def check_paging(cursor: str | None, pattern: str, limit: int) -> None:
     if type(limit) is not int or not 1 <= limit <= MAX_PAGE:
         raise SchemaViolation(f"limit must be a whole number from 1 to {MAX_PAGE}.")
     if cursor is not None and not (isinstance(cursor, str) and re.fullmatch(pattern, cursor)):

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
-from weir.bus.errors import MissingExtra
+from weir.bus.errors import ConfigError, MissingExtra
 
 from ._core import Core
 
@@ -31,16 +31,31 @@ class Service(Core):
         tokens: Mapping[str, str] | None = None,
         authenticate: "Authenticate | None" = None,
         origins: Collection[str] = (),
+        staff: Collection[str] = (),
+        console: bool = False,
     ) -> "Starlette":
         """The HTTP API. With neither `tokens` nor `authenticate`, it answers only on loopback.
 
         `tokens` has each caller's bearer token, by name. `authenticate` takes the Starlette request
         and returns a `Caller`, or `None` to refuse. Pages of other `origins` can call it too.
+
+        The tokens of those named in `staff` have the access "all". With `console`, callers with
+        that access get the console at `/console/`. `show` does not filter what is in it.
         """
         try:
+            from ._http.console import console_routes
             from ._http.guard import Guard
             from ._http.routes import http_app
         except ImportError as error:
             raise MissingExtra("serve", error) from None
 
-        return http_app(self, Guard(tokens, authenticate, origins))
+        guard = Guard(tokens, authenticate, origins, staff)
+        if console and tokens is not None and not staff:
+            raise ConfigError(
+                "No token is that of staff, so nobody could open the console. "
+                "Name one with staff=[...], or --staff NAME."
+            )
+        if console and self._temporal and self._opened and not self._replays:
+            raise ConfigError("With Temporal, ask for the console before the service is opened.")
+        self._replays |= console
+        return http_app(self, guard, console_routes(self, guard) if console else [])

@@ -129,7 +129,7 @@ class ModelChoice:
             if (named := models._by_id().get(fork.model)) is None:
                 raise ConfigError(
                     f"This fork runs on {fork.model}, which the bus does not have. "
-                    "Give it with Models(spare=[...]) or --spare-model."
+                    "Give it in Models(spare=[...]), or as --model or --spare-model."
                 )
             chosen = [named]
         if not chosen:

@@ -41,9 +41,9 @@ class Lineage(msgspec.Struct, frozen=True, omit_defaults=True):
     def has_called(self, subject: str) -> bool:
         return any(each.subject == subject for each in self.effects)
 
-    def warning(self, subject: str, *, declared: bool) -> list[str]:
+    def warning(self, subject: str, effect: str | None) -> list[str]:
         """What a person is told before this session changes anything."""
-        alike = [each for each in self.effects if each.subject == subject]
+        alike = [each for each in self.effects if (each.subject, each.effect) == (subject, effect)]
         lasting = [each for each in self.effects if each.effect == "irreversible"]
         found = list(dict.fromkeys([*reversed(lasting), *reversed(alike)]))
         lines = [f"Before the fork was made: {each.line}" for each in found[:_MAX_SHOWN]]
@@ -51,6 +51,5 @@ class Lineage(msgspec.Struct, frozen=True, omit_defaults=True):
         return [
             f"This is a fork of session {self.fork.parent}, and the call would really run.",
             *(lines or ["That session had made no such call then, but it may have since."]),
-            *["It declares no effect. One declared read_only runs without asking."]
-            * (not declared),
+            *["It declares no effect. One declared read_only runs without asking."] * (not effect),
         ]

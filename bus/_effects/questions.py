@@ -1,5 +1,6 @@
 """Putting a question to a person from inside a step, and waiting for the answer."""
 
+import getpass
 import math
 import time
 from collections.abc import Callable
@@ -126,6 +127,14 @@ class Asking(NamedTuple):
                     return value
             self.ledger.start_waiting(self.frame, "", None, in_doubt=False)
             await self.put(question)
+
+
+def local_user() -> str:
+    """Who gives an answer, where nobody has had to sign in."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return ""
 
 
 def _named(question: Question) -> str:

@@ -166,7 +166,7 @@ class StepRun:
             return []
         under_new_key = self.effect == "idempotent" and not self._duplicate()
         if self.guarded or (under_new_key and lineage.has_called(self.subject)):
-            return lineage.warning(self.subject, declared=bool(self.effect))
+            return lineage.warning(self.subject, self.effect)
         return []
 
     def _rivals(self) -> list[tuple[str, WaitingStep]]:

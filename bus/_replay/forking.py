@@ -85,6 +85,7 @@ class Plan:
     def __init__(self, id: str, parts: Parts, changes: Changes, bus: BusState) -> None:
         _check(changes, bus)
         self._id, self._parts, self._changes = id, parts, changes
+        self._models = models_for_forks(bus)
         self._parent, self._turns = parts.value("standing", Snapshot), parts.turns()
         self._artifacts = parts.artifacts()
         self._pins = bus.topology.checked_pins(changes.pins)
@@ -211,7 +212,8 @@ class Plan:
         parent, changes, pins = self._parent, self._changes, self._pins_then()
         before = parent.lineage.fork if parent.lineage else Fork("", 0)
         instructions = before.instructions | dict(changes.instructions)
-        fork = Fork(self._id, self._turn, self._step, changes.model or before.model, instructions)
+        model = changes.model or (before.model if before.model in self._models else None)
+        fork = Fork(self._id, self._turn, self._step, model, instructions)
         root = parent.lineage.root if parent.lineage else self._id
         changed = self._pins, changes.request is not None
         return replace(

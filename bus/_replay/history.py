@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from dataclasses import replace as replace_field
 from typing import Any, NamedTuple
 
 import msgspec
@@ -64,22 +65,29 @@ class StoredSession:
     pins: dict[str, Any]
     spent: dict[str, float]
     lineage: Lineage | None
+    secrets: int
+    """How many it knew of."""
 
 
-async def stored_session(store: Store, id: str) -> StoredSession:
-    count = Parts(id, await store.read(id, ["standing"])).value("standing", Snapshot).turns
-    names = ["standing", "secrets", "answers", *(f"turn {n + 1}" for n in range(count))]
+async def stored_session(store: Store, id: str, read: StoredSession | None = None) -> StoredSession:
+    """The turns that had ended when it was last `read` are kept, unless it has a new secret."""
+    first = Parts(id, await store.read(id, ["standing", "secrets"]))
+    earlier = read.turns if read and read.secrets == len(secrets_in(first).values) else []
+    ended = {t.number: t for t in earlier if t.status in ("done", "failed")}
+    numbers = range(1, first.value("standing", Snapshot).turns + 1)
+    names = ["standing", "secrets", "answers", *(f"turn {n}" for n in numbers if n not in ended)]
     parts = Parts(id, await store.read(id, names))
     snapshot, secrets = parts.value("standing", Snapshot), secrets_in(parts)
     answers = defaultdict[int, list[Answered]](list)
     for answered in parts.values("answers", Answered):
         answers[answered.question.turn].append(_hidden(answered, secrets))
-    turns = [
-        _turn(number, began, entries, snapshot, answers[number], secrets)
+    turns = {n: replace_field(turn, answers=answers[n]) for n, turn in ended.items()} | {
+        number: _turn(number, began, entries, snapshot, answers[number], secrets)
         for number, (began, entries) in parts.turns().items()
-    ]
+    }
     pins = secrets.redact(snapshot.default_pins | snapshot.pins)
-    return StoredSession(turns, pins, snapshot.spent, secrets.redact(snapshot.lineage))
+    in_order, lineage = [turns[n] for n in sorted(turns)], secrets.redact(snapshot.lineage)
+    return StoredSession(in_order, pins, snapshot.spent, lineage, len(secrets.values))
 
 
 async def stored_turns(store: Store, id: str) -> list[StoredTurn]:

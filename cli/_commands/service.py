@@ -6,6 +6,7 @@ import typer
 
 from .._options import (
     AppOptions,
+    ConsoleOptions,
     JournalAt,
     Latency,
     ServeOptions,
@@ -30,6 +31,23 @@ def serve(
     from .. import _serve
 
     _serve.serve(app, options, journal, latency, tracing)
+
+
+@app.command(rich_help_panel=SERVICE)
+@with_groups
+def console(
+    *,
+    app: AppOptions,
+    options: ServeOptions,
+    page: ConsoleOptions,
+    journal: JournalAt = None,
+    latency: Latency = 0.0,
+    tracing: TraceOptions,
+) -> None:
+    """Serve an app with a page on which to chat, watch, approve and fork."""
+    from .. import _serve
+
+    _serve.serve(app, options, journal, latency, tracing, page)
 
 
 @app.command(rich_help_panel=SERVICE)

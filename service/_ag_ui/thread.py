@@ -14,10 +14,10 @@ from weir.bus.lowlevel import encode
 from .._commands.records import BATCH, Decide, key_note, turn_note
 from .._commands.snapshot import Snapshot
 from .._commands.terms import Caller, Conflict, Forbidden, digest
+from .._commands.wording import wording_of
 from .._core import Core
 from .._history import Exchange
 from .request import Said
-from .wording import wording_of
 
 MAX_SHOWN = 200
 """How far back the history goes, in messages and answers. It is sent whole with every run."""

@@ -64,6 +64,7 @@ class Ask(msgspec.Struct, tag="Ask", omit_defaults=True):
     at: float | None = None
     by_staff: bool = False
     attachments: tuple[Attachment, ...] = ()
+    root: str = ""  # in a fork, the session from whose id those of its files are made
 
     def is_shown_to(self, caller: Caller) -> bool:
         """What staff write in a customer's session is for the app."""

@@ -91,12 +91,13 @@ class Snapshot:
     @property
     def questions(self) -> tuple[Question, ...]:
         """Without those whose answer is on its way."""
-        if self.stale:
-            return ()
-        answered = {
-            command.question for command in self.unread.values() if isinstance(command, Decide)
-        }
-        return tuple(question for question in self.view.questions if question.id not in answered)
+        answered = self.answered
+        return () if self.stale else tuple(q for q in self.view.questions if q.id not in answered)
+
+    @property
+    def answered(self) -> set[str]:
+        """The questions whose answer is on its way."""
+        return {each.question for each in self.unread.values() if isinstance(each, Decide)}
 
     def pending(self, id: str) -> Question:
         for question in self.questions:

@@ -71,15 +71,17 @@ class Terms:
 
     def pins_for(self, caller: Caller, asked: Mapping[str, Any]) -> dict[str, Any]:
         """No order is known between two values of a pin, so one that is set cannot be changed."""
-        fixed = {**self.pins, **caller.pins}
-        allowed = [name for name in self.open_pins if name not in fixed]
+        allowed = self.settable(caller)
         for name in asked:
             if name not in allowed:
                 raise Forbidden(
                     f"A caller cannot set the pin {name[:60]!r}. "
                     f"It can set: {', '.join(allowed) or 'none'}."
                 )
-        return {**asked, **fixed}
+        return {**asked, **self.pins, **caller.pins}
+
+    def settable(self, caller: Caller) -> list[str]:
+        return [name for name in self.open_pins if name not in {**self.pins, **caller.pins}]
 
     def budget_for(self, caller: Caller, asked: Mapping[str, float]) -> dict[str, float]:
         for meter, amount in asked.items():

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from starlette.requests import Request
 
 from weir.bus import WeirError
+from weir.bus._internal import local_user
 from weir.bus.errors import ConfigError
 
 from .._commands.terms import Caller, Forbidden
@@ -29,6 +30,7 @@ class Guard:
         tokens: Mapping[str, str] | None,
         authenticate: Authenticate | None,
         origins: Collection[str],
+        staff: Collection[str] = (),
     ) -> None:
         if tokens is not None and authenticate:
             raise ConfigError("Give tokens or authenticate, and not both.")
@@ -40,16 +42,32 @@ class Guard:
             )
         if isinstance(origins, str) or not all("://" in origin for origin in origins):
             raise ConfigError("origins is a list, such as ['https://app.example.com'].")
+        if isinstance(staff, str) or not set(staff) <= set(tokens or ()):
+            raise ConfigError(
+                "staff is a list of names that have tokens. From a hook, return "
+                "Caller(name, access='all') for staff."
+            )
+        self._staff = staff
         self.origins = [origin.rstrip("/") for origin in origins]
         self.tokens = tokens
         self._authenticate = authenticate or (self._by_token if tokens is not None else None)
 
+    async def staff_of(self, request: Request) -> Caller:
+        """A listed origin is a customer's site, which must not act with the cookies of staff."""
+        if _other_origin(request):
+            raise Forbidden("Pages of another origin cannot use the console.")
+        caller = await self.caller_of(request)
+        if self._authenticate is None:
+            return Caller(local_user(), access="all")
+        if caller.access != "all":
+            raise Forbidden("The console is for staff, and these credentials are not theirs.")
+        return caller
+
     async def caller_of(self, request: Request) -> Caller:
-        host, origin = request.headers.get("host", ""), request.headers.get("origin")
-        if origin not in (None, *self.origins) and str(origin).partition("://")[2] != host:
+        if _other_origin(request) not in (None, *self.origins):
             raise Forbidden("Pages of another origin cannot call this API, unless it lists them.")
         if self._authenticate is None:
-            _require_loopback(request, host)
+            _require_loopback(request, request.headers.get("host", ""))
             return Caller()
         caller = self._authenticate(request)
         caller = await caller if inspect.isawaitable(caller) else caller
@@ -61,8 +79,14 @@ class Guard:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         for name, token in (self.tokens or {}).items() if scheme.lower() == "bearer" else ():
             if hmac.compare_digest(given.strip().encode(), token.encode()):
-                return Caller(name)
+                return Caller(name, access="all" if name in self._staff else "own")
         return None
+
+
+def _other_origin(request: Request) -> str | None:
+    origin = request.headers.get("origin")
+    is_own = str(origin).partition("://")[2] == request.headers.get("host", "")
+    return None if is_own else origin
 
 
 def _require_loopback(request: Request, host: str) -> None:

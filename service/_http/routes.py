@@ -2,12 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from http import HTTPStatus
 from itertools import starmap
 from typing import Any
-from urllib.parse import quote
 
 import anyio
 from anyio.lowlevel import checkpoint
@@ -46,6 +45,7 @@ from .bodies import (
 )
 from .guard import Guard, Unauthorized
 from .openapi import document
+from .responses import PRIVATE, as_file, as_json
 
 Handler = Callable[[Request, Caller], Awaitable[Response]]
 
@@ -59,18 +59,11 @@ _STATUSES = {
     ConfigError: 422,
     Overloaded: 429,
 }
-_HEADERS = {
-    401: {"WWW-Authenticate": "Bearer"},
-    413: {"Connection": "close"},
-    429: {"Retry-After": "1"},
-    503: {"Retry-After": "5"},
-}
-_PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _MAX_ID = 2**53
 _AG_UI_HISTORY_BYTES = 4_000_000  # its clients send the earlier messages again with every run
 
 
-def http_app(service: Core, guard: Guard) -> Starlette:
+def http_app(service: Core, guard: Guard, more: Sequence[Route]) -> Starlette:
     api = _Api(service, guard)
 
     def route(method: str, path: str, handler: Handler) -> Route:
@@ -112,6 +105,7 @@ def http_app(service: Core, guard: Guard) -> Starlette:
             route("GET", "/openapi.json", api.openapi),
             Route("/healthz", api.health),
             Route("/readyz", api.readiness),
+            *more,
         ],
         middleware=[cors] if guard.origins else [],
         exception_handlers={WeirError: _refuse, HTTPException: _refuse},
@@ -173,30 +167,24 @@ class _Api:
         return Response(status_code=204)
 
     async def sessions(self, request: Request, caller: Caller) -> Response:
-        return _json(await self._service.sessions(caller=caller, **paging(request)))
+        return as_json(await self._service.sessions(caller=caller, **paging(request)))
 
     async def messages(self, request: Request, caller: Caller) -> Response:
-        return _json(await self._service.messages(_id(request), caller=caller, **paging(request)))
+        return as_json(await self._service.messages(_id(request), caller=caller, **paging(request)))
 
     async def state(self, request: Request, caller: Caller) -> Response:
         message = _message(request) if "message" in request.path_params else None
         id, wait = _id(request), _wait(request)
         async with _while_connected(request) if wait else nullcontext():
-            return _json(await self._service.state(id, message, caller=caller, wait=wait))
+            return as_json(await self._service.state(id, message, caller=caller, wait=wait))
         return Response(status_code=204)  # which nobody is there to read
 
     async def attachment(self, request: Request, caller: Caller) -> Response:
         where = _id(request), _message(request), request.path_params["id"]
-        file = await self._service.attachment(*where, caller=caller)
-        # An <img> shows it. A browser that is sent to it saves it, and never runs what it holds.
-        headers = {
-            "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}",
-            "Content-Security-Policy": "default-src 'none'; sandbox",
-        }
-        return Response(file.data, headers=_PRIVATE | headers, media_type=file.media_type)
+        return as_file(await self._service.attachment(*where, caller=caller))
 
     async def questions(self, request: Request, caller: Caller) -> Response:
-        return _json({"questions": await self._service.questions(caller=caller)})
+        return as_json({"questions": await self._service.questions(caller=caller)})
 
     async def events(self, request: Request, caller: Caller) -> Response:
         after = int(number(request.headers.get("last-event-id"), "Last-Event-ID", _MAX_ID))
@@ -224,14 +212,14 @@ class _Api:
         return _event_stream(run.frames())
 
     async def openapi(self, request: Request, caller: Caller) -> Response:
-        return _json({**self._document, "servers": [{"url": request.scope["root_path"] or "/"}]})
+        return as_json({**self._document, "servers": [{"url": request.scope["root_path"] or "/"}]})
 
     async def health(self, request: Request) -> Response:
-        return _json({"ok": True})
+        return as_json({"ok": True})
 
     async def readiness(self, request: Request) -> Response:
         await self._service._check()
-        return _json({"ok": True})
+        return as_json({"ok": True})
 
     async def _accepted(
         self, request: Request, state: State, caller: Caller, wait: float
@@ -241,7 +229,7 @@ class _Api:
                 async with _while_connected(request):
                     id, message = state.session, state.message
                     state = await self._service.state(id, message, caller=caller, wait=wait)
-        return _json(state, 202 if state.status in ("queued", "running") else 200)
+        return as_json(state, 202 if state.status in ("queued", "running") else 200)
 
 
 def _id(request: Request) -> str:
@@ -275,13 +263,8 @@ def _wait(request: Request) -> float:
     return number(request.query_params.get("wait"), "wait", MAX_WAIT_S)
 
 
-def _json(value: object, status: int = 200, headers: Any = None) -> Response:
-    headers = {**_PRIVATE, **_HEADERS.get(status, {}), **(headers or {})}
-    return Response(encode(value), status, headers, "application/json")
-
-
 def _event_stream(frames: AsyncIterator[bytes] | AsyncIterator[str]) -> Response:
-    headers = {**_PRIVATE, "X-Accel-Buffering": "no"}
+    headers = {**PRIVATE, "X-Accel-Buffering": "no"}
     return StreamingResponse(frames, media_type="text/event-stream", headers=headers)
 
 
@@ -295,7 +278,7 @@ def _frame(id: int, event: dict[str, Any] | State | None) -> bytes:
 async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         kind = HTTPStatus(error.status_code).phrase.replace(" ", "")
-        return _json({"error": Problem(kind, error.detail)}, error.status_code, error.headers)
+        return as_json({"error": Problem(kind, error.detail)}, error.status_code, error.headers)
     text = str(error).encode(errors="replace").decode()
     if isinstance(error, JournalError):  # its text names the store
         logger.error("%s", error.__cause__ if text == JOURNAL_FAILED else text)
@@ -303,7 +286,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
     status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 503)
     path = path_of(error) if isinstance(error, SchemaViolation) else ""
     kind = (SchemaViolation if isinstance(error, BadBody) else type(error)).__name__
-    return _json({"error": Problem(kind, text, path)}, status)
+    return as_json({"error": Problem(kind, text, path)}, status)
 
 
 @contextmanager

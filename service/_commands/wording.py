@@ -19,11 +19,11 @@ class Wording:
         schema = Schema(request)
         self._name, whole = schema.name, schema.json_schema()
         members = (_resolved(member, whole) for member in whole.get("anyOf", [whole]))
-        self._field, self._tag = next(filter(None, map(_text_field, members)), ("", {}))
+        self.field, self._tag = next(filter(None, map(_text_field, members)), ("", {}))
 
     def request(self, text: str) -> msgspec.Raw:
-        if self._field:
-            return msgspec.Raw(encode({**self._tag, self._field: text}))
+        if self.field:
+            return msgspec.Raw(encode({**self._tag, self.field: text}))
         try:
             return msgspec.Raw(encode(msgspec.json.decode(text)))
         except (ValueError, RecursionError):
@@ -32,7 +32,7 @@ class Wording:
             ) from None
 
     def of_request(self, request: Any) -> str:
-        words = request.get(self._field) if isinstance(request, dict) else None
+        words = request.get(self.field) if isinstance(request, dict) else None
         return words if isinstance(words, str) else encode(request).decode()
 
     def of_reply(self, reply: Any) -> str:

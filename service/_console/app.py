@@ -1,0 +1,45 @@
+"""The app as the console describes it: its request, its map, and what a fork can change."""
+
+from collections.abc import Collection
+from typing import Any
+
+from msgspec.structs import asdict
+
+from weir.bus import Bus, Stateful, _internal
+from weir.bus.errors import NotFound
+from weir.bus.lowlevel import Schema
+
+from .._commands.wording import wording_of
+
+_MAX_NAMED = 3
+
+
+def describe(bus: Bus, open_pins: Collection[str]) -> dict[str, Any]:
+    actor, (agents, models, pins) = bus.actors[0], _internal.open_to_forks(bus)
+    return {
+        "name": actor.name,
+        "model": ", ".join(_label(name) for name in models[:_MAX_NAMED]) or None,
+        "request_schema": Schema(actor.boundary.request).json_schema(),
+        "text_field": wording_of(actor.boundary.request).field or None,
+        "attachments": bool(actor.boundary.attachments),
+        "edges": list(map(asdict, _internal.edges_of(bus))),
+        "unguarded_paths": _internal.unguarded_paths_of(bus),
+        "agents": [agent.name for agent in agents],
+        "models": models,
+        "pins": pins,
+        "open_pins": list(open_pins),
+    }
+
+
+def _label(model: str) -> str:
+    simulated = model.startswith(("simulated", "scripted"))
+    return f"{model} (simulated: fixed rules, not an LLM)" if simulated else model
+
+
+def instructions_of(bus: Bus, name: str) -> str | None:
+    """`None` if a function gives them. An agent's handler is a method of what holds them."""
+    for agent in (each for each in _internal.open_to_forks(bus)[0] if each.name == name):
+        method = agent.handler.factory if isinstance(agent.handler, Stateful) else agent.handler
+        own = getattr(getattr(method, "__self__", None), "instructions", None)
+        return own if isinstance(own, str) else None
+    raise NotFound(f"The app has no agent {name[:80]!r}. See its map.")
