@@ -52,7 +52,8 @@ def output_of(reply: Any) -> Any:
 
 def path_of(attachment: Attachment) -> str:
     """From the folder of the cases file. The digest keeps apart two files that have one name."""
-    name = re.sub(r"[^\w.-]", "_", attachment.name, flags=re.ASCII).strip(".") or "file"
+    # Models are told the name, so it loses only what a file system could refuse or misread.
+    name = re.sub(r'[<>:"/\\|?*]', "_", attachment.name).rstrip(". ") or "file"
     return f"attachments/{attachment.sha256[:12]}/{name}"
 
 

@@ -53,7 +53,12 @@ class CompareOptions:
     repeat: Annotated[int | None, _own("--repeat", "N", "The runs of each case.", "1")] = None
     min_pass: Annotated[
         float | None,
-        _own("--min-pass", "SHARE", "Exit with 1 if any app passes less of its runs.", "1"),
+        _own(
+            "--min-pass",
+            "SHARE",
+            "The share of its runs that each app must pass on each model.",
+            "1",
+        ),
     ] = None
     budget: Annotated[
         list[str] | None,

@@ -103,8 +103,10 @@ def _failures(results: Results) -> Iterator[list[Text]]:
     for case in results.cases:
         alike = defaultdict[tuple[str, str], Counter[str]](Counter)
         for run in results.runs(case=case):
+            # A broken evaluator's reason says so itself, and the others beside it did judge.
+            status = "failed" if run.status == "evaluator_failed" else run.status
             for reason in run.reasons:
-                alike[run.status, reason][run.side] += 1
+                alike[status, reason][run.side] += 1
         lines = [
             Text.assemble(
                 f"  {_who(runs, results.repeat)} ",

@@ -40,3 +40,8 @@ def test_modelled_dollars_stand_beside_characters_on_a_narrow_screen(weir, monke
 def test_a_wrong_option_is_refused(weir, option, value, problem):
     result = weir("compare", option, value)
     assert (result.status, problem in result.err) == (2, True)
+
+
+def test_the_options_for_cases_are_refused_without_them(weir):
+    result = weir("compare", "--app", "myapp:desk")
+    assert (result.status, "Add --cases FILE" in result.err) == (2, True)
