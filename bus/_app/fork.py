@@ -38,9 +38,6 @@ class Lineage(msgspec.Struct, frozen=True, omit_defaults=True):
     request_changed: bool = False
     effects: tuple[EarlierEffect, ...] = ()
 
-    def has_called(self, subject: str) -> bool:
-        return any(each.subject == subject for each in self.effects)
-
     def warning(self, subject: str, effect: str | None) -> list[str]:
         """What a person is told before this session changes anything."""
         alike = [each for each in self.effects if (each.subject, each.effect) == (subject, effect)]

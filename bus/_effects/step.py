@@ -165,9 +165,7 @@ class StepRun:
         if not (lineage and Asking(self.frame, self.ledger).can_wait):
             return []
         under_new_key = self.effect == "idempotent" and not self._duplicate()
-        if self.guarded or (under_new_key and lineage.has_called(self.subject)):
-            return lineage.warning(self.subject, self.effect)
-        return []
+        return lineage.warning(self.subject, self.effect) if self.guarded or under_new_key else []
 
     def _rivals(self) -> list[tuple[str, WaitingStep]]:
         """The steps of other turns that wait under its `once` key, each after its path."""

@@ -270,3 +270,22 @@ def test_the_compose_profile_is_valid_and_its_commands_work_as_processes(fleet, 
         base_url=process.url, headers={"Authorization": f"Bearer {token}"}, timeout=70
     ) as client:
         assert post(client, {"text": "Buy a mug"}, wait=60).json()["status"] == "done"
+
+
+def test_a_console_draws_and_forks_what_a_worker_runs(fleet):
+    fleet.worker()
+    url = fleet._weir("console", "--port", 0).url
+    with httpx.Client(base_url=f"{url}/console/api", trust_env=False, timeout=70) as client:
+
+        def with_status(status, path, **body):
+            id = client.post(path, json=body).json()["session"]
+            until(lambda: client.get(f"sessions/{id}").json()["status"] == status, seconds=60)
+            return id
+
+        parent = with_status("done", "sessions", request={"text": "Buy a mug"})
+        trace = client.get(f"sessions/{parent}/trace").json()
+        assert (trace["notice"], sum(c["calls"] for c in trace["turns"][0]["costs"])) == (None, 11)
+        fork = with_status("waiting", f"sessions/{parent}/fork", request={"text": "Buy a lamp"})
+        [question] = client.get("inbox").json()["questions"]
+        with_status("done", f"sessions/{fork}/questions/{question['id']}", decision="approve")
+        assert [each["id"] for each in client.get("sessions?q=lamp").json()["items"]] == [fork]
