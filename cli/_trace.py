@@ -12,6 +12,9 @@ from weir.bus.errors import ConfigError
 from weir.telemetry import Span, audit, cost_by_role, read_traces
 from weir.telemetry._influence import influences_of
 from weir.telemetry._page import render_page
+from weir.telemetry._page.clock import waited
+from weir.telemetry._page.trouble import failure_of
+from weir.telemetry._page.turns import Turn, turns_in
 from weir.telemetry._span import CACHE_READ, CACHE_WRITE
 
 from ._terminal import VERDICT_STYLES, console, dollars, one_line, plain, print_json, table
@@ -79,15 +82,27 @@ def _private(path: str, flags: int) -> int:
 
 
 def _tree(roots: Sequence[Span], width: int | None) -> Iterator[Text]:
-    for root in roots:
-        yield one_line(f"Trace {root.trace_id}", "dim")
-        for depth, span in root.walk():
-            indent = Text("│ " * min(depth, _MAX_INDENT), "dim")
-            line = Text("  ").join([Text.assemble(indent, _label(span)), *_facts(span, width)])
-            if width:
-                line.truncate(width, overflow="ellipsis")
-            yield line
-        yield Text()
+    """The full tree, which has no width, shows each run of a turn that waited and ran again."""
+    if width is None:
+        for root in roots:
+            yield from _trace_lines([root], None, None)
+    else:
+        for turn in turns_in(roots):
+            yield from _trace_lines(turn.roots, turn, width)
+
+
+def _trace_lines(roots: Sequence[Span], turn: Turn | None, width: int | None) -> Iterator[Text]:
+    yield one_line(f"Trace {roots[0].trace_id}", "dim")
+    walked = [item for root in roots for item in root.walk()]
+    parents = {child: span for _, span in walked for child in span.children}
+    for depth, span in walked:
+        indent = Text("│ " * min(depth, _MAX_INDENT), "dim")
+        facts = _facts(span, parents.get(span), waited(span, turn) if turn else None, width)
+        line = Text("  ").join([Text.assemble(indent, _label(span)), *facts])
+        if width:
+            line.truncate(width, overflow="ellipsis")
+        yield line
+    yield Text()
 
 
 def _label(span: Span) -> Text:
@@ -101,11 +116,13 @@ def _label(span: Span) -> Text:
     )
 
 
-def _facts(span: Span, width: int | None) -> Iterator[Text]:
+def _facts(
+    span: Span, parent: Span | None, waited_s: float | None, width: int | None
+) -> Iterator[Text]:
     if span.kind in ("request", "reply"):
         size, cap = span.count("messaging.message.body.size"), span.count("weir.cap")
         yield one_line(f"{span.text('weir.type')} {size:,}/{cap:,} B")
-    elif span.kind == "model":
+    elif span.kind == "model" and not span.attributes.get("weir.replayed"):
         tokens = [span.count(f"gen_ai.usage.{side}_tokens") for side in ("input", "output")]
         chars = span.count("weir.context_chars")
         usage = f"{tokens[0]:,} + {tokens[1]:,} tokens" if any(tokens) else "no usage reported"
@@ -116,8 +133,10 @@ def _facts(span: Span, width: int | None) -> Iterator[Text]:
             yield one_line(f"cache broken by {cause}", "yellow")
         if (attempts := span.count("weir.attempts")) > 1:
             yield plain(f"{attempts} attempts", "yellow")
-    elif span.kind == "tool":
+    elif span.kind == "tool" and "weir.bytes_before" in span.attributes:
         yield plain(f"{span.count('weir.bytes_before'):,} B")
+    if span.error is None and (failure := failure_of(span, parent)):
+        yield one_line(failure.word, "red")
     if span.text("weir.effect") == "irreversible":
         yield plain("irreversible", "magenta")
     if sources := influences_of(span):
@@ -125,6 +144,10 @@ def _facts(span: Span, width: int | None) -> Iterator[Text]:
         yield one_line(f"untrusted: {', '.join(sources[:_MAX_SOURCES])}{more}", "yellow")
     if span.attributes.get("weir.parked"):
         yield plain("stopped to wait for a person", "yellow")
+    if waited_s:
+        yield plain(f"waited {waited_s:,.1f} s", "yellow")
+    if span.text("weir.repeat_of") or span.text("weir.result_of"):
+        yield plain("result of an earlier call, not run", "yellow")
     if span.attributes.get("weir.replayed"):
         yield plain("from the journal, not run", "yellow")
     if person := span.text("weir.answered_by"):
@@ -135,7 +158,7 @@ def _facts(span: Span, width: int | None) -> Iterator[Text]:
         cut = f"{span.verdict} from {span.count('weir.bytes_before'):,} B"
         yield plain(cut, VERDICT_STYLES[span.verdict])
     if span.kind != "reply":
-        yield plain(f"{span.seconds * 1000:,.1f} ms", "dim")
+        yield plain(f"{max(span.seconds - (waited_s or 0), 0) * 1000:,.1f} ms", "dim")
     if (queued := span.amount("weir.queued_s") or 0) >= 0.005:
         yield plain(f"{queued * 1000:,.0f} ms queued", "yellow")
     if span.error is not None:

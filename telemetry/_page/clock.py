@@ -10,15 +10,22 @@ from .turns import PARKED, WAITED, Turn
 
 _FOLD_SHARE = 0.08
 _LEAST_FOLD_NS = 100_000
+_LEAST_LIKELY_WAIT_NS = 1_000_000_000
+
+_Period = tuple[int, int]
 
 
 class Fold(NamedTuple):
-    """A time in which the turn did nothing but wait, and its place on the axis, in nanoseconds."""
+    """A time in which the turn did nothing but wait, and its place on the axis, in nanoseconds.
+
+    It is not `certain` if it is a long step that could ask a person, and may only have been slow.
+    """
 
     start: int
     end: int
     at: int
     until: int
+    certain: bool
 
 
 class Clock:
@@ -26,20 +33,23 @@ class Clock:
         spans = list(all_spans(turn.roots))
         self.start = min(span.start for span in spans)
         self.end = max(max(span.start, span.end) for span in spans)
-        idle = _idle_times(turn, spans)
+        waits = {span: _known_waits(span, turn) for span in spans}
+        known = [period for periods in waits.values() for period in periods]
+        idle = _idle_times(spans, {span: waits[span] or _likely_waits(span) for span in spans})
         busy = self.end - self.start - sum(end - start for start, end in idle)
         width = max(int(busy * _FOLD_SHARE), _LEAST_FOLD_NS)
         self.folds: list[Fold] = []
         for start, end in idle:
             if end - start > 2 * width:
                 at = self.place(start)
-                self.folds.append(Fold(start, end, at, at + width))
+                certain = any(began < end and start < ended for began, ended in known)
+                self.folds.append(Fold(start, end, at, at + width, certain))
 
     def place(self, time: int) -> int:
         index = bisect_right(self.folds, time, key=lambda fold: fold.start)
         if not index:
             return time - self.start
-        start, end, at, until = self.folds[index - 1]
+        start, end, at, until, _ = self.folds[index - 1]
         if time >= end:
             return until + time - end
         return at + (until - at) * (time - start) // (end - start)
@@ -60,36 +70,37 @@ def waits_itself(span: Span) -> bool:
     return bool(parked[0]) and not any(parked[1:])
 
 
-def _waits(span: Span, turn: Turn) -> list[tuple[int, int]]:
+def _known_waits(span: Span, turn: Turn) -> list[_Period]:
     if pauses := turn.history[span].pauses:
         return pauses
     if (seconds := span.amount(WAITED)) is not None:
         return [(span.start, span.start + int(min(seconds, span.seconds) * 1e9))]
-    # With no journal, a step waits within its one span, which does not say when the answer came.
-    asked = (
-        span.text("weir.answered_by")
-        or span.text("weir.guard") == "approval"
-        or span.text("error.type") in ("Denied", "Expired")
-        or span.name == "step question"
-    )
-    if span.kind != "request" and asked and not span.attributes.get("weir.replayed"):
-        return [(span.start, span.children[0].start if span.children else span.end)]
     return [(span.start, span.end)] if waits_itself(span) else []
 
 
-def _idle_times(turn: Turn, spans: list[Span]) -> list[tuple[int, int]]:
+def _likely_waits(span: Span) -> list[_Period]:
+    """With no journal, a step waits within its one span, which does not say when the wait ended."""
+    asked = (
+        span.text("weir.guard") == "approval"
+        or span.text("error.type") in ("Denied", "Expired")
+        or span.name == "step question"
+    )
+    end = span.children[0].start if span.children else span.end
+    return [(span.start, end)] if asked and end - span.start > _LEAST_LIKELY_WAIT_NS else []
+
+
+def _idle_times(spans: list[Span], waits: dict[Span, list[_Period]]) -> list[_Period]:
     """When something waited for a person, and no other branch worked."""
     waiting: Counter[int] = Counter()
     working: Counter[int] = Counter()
     for span in spans:
-        waits = _waits(span, turn)
-        for start, end in waits:
+        for start, end in waits[span]:
             waiting[start] += 1
             waiting[max(start, end)] -= 1
-        if not waits and not span.children:
+        if not waits[span] and not span.children:
             working[span.start] += 1
             working[max(span.start, span.end)] -= 1
-    idle: list[tuple[int, int]] = []
+    idle: list[_Period] = []
     waiters = workers = 0
     for start, end in pairwise(sorted(waiting.keys() | working.keys()) if waiting else ()):
         waiters, workers = waiters + waiting[start], workers + working[start]

@@ -44,8 +44,8 @@ def _turn(turn: Turn) -> dict[str, Any]:
         for depth, span in walked
     ]
     folds = [
-        {"at": fold.at / 1e9, "until": fold.until / 1e9, "seconds": (fold.end - fold.start) / 1e9}
-        for fold in clock.folds
+        {"at": at / 1e9, "until": until / 1e9, "seconds": (end - start) / 1e9, "certain": certain}
+        for start, end, at, until, certain in clock.folds
     ]
     return {
         "id": turn.id,

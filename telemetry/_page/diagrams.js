@@ -61,20 +61,21 @@ class Timeline extends List {
     this.list(turn.spans.filter((span) => span.kind !== "reply"), passing, query);
   }
 
-  /** A tick gives the time that the turn had worked, which leaves out its folded waits. */
+  /** A tick gives the time that the turn had worked, which leaves out the waits that are certain. */
   #ticks() {
     return [0, 1, 2, 3].map((quarter) => {
       const at = (this.length * quarter) / 4;
-      const folded = sum(this.turn.folds, (fold) => Math.max(Math.min(at, fold.until) - fold.at, 0));
+      const passed = this.turn.folds.filter((fold) => fold.until <= at);
+      const seconds = at + sum(passed, (fold) => (fold.certain ? 0 : fold.seconds) - (fold.until - fold.at));
       const crowded = this.turn.folds.some((fold) => fold.until > at && fold.at < at + this.length / 6);
       const attributes = { class: `tv-tick${quarter % 2 ? " tv-minor" : ""}`, style: { left: percent(quarter / 4) } };
-      return !crowded && el("div", attributes, duration(at - folded));
+      return !crowded && el("div", attributes, duration(seconds));
     });
   }
 
   #folds() {
     return this.turn.folds.map((fold) => {
-      const title = `A wait of ${duration(fold.seconds)}, which is not drawn to scale`;
+      const title = `${duration(fold.seconds)} ${fold.certain ? "of waiting for a person" : "in a step that can wait for a person"}, not drawn to scale`;
       return el("div", { class: "tv-fold", title, style: this.#place(fold) });
     });
   }

@@ -41,7 +41,7 @@ function spent(costs) {
 
 function summaryOf(turn, turns) {
   const [here, everywhere] = [problemsOf(turn), sum(turns, problemsOf)];
-  const [state, waited] = [stateOf(turn), sum(turn.folds, (fold) => fold.seconds)];
+  const [state, waited] = [stateOf(turn), sum(turn.folds, (fold) => (fold.certain ? fold.seconds : 0))];
   const replayed = turn.spans.filter((span) => span.facts["weir.replayed"] && !span.facts["weir.inherited"]).length;
   const clean = everywhere ? "no errors in this turn" : state ? "no errors so far" : "no errors or cuts";
   const own = sentence(

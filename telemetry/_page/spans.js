@@ -52,6 +52,7 @@ function spoken(span, turn) {
 // None is red, which means a failure.
 const COLOURS = ["#3b7dd8", "#e0802b", "#3a9d5d", "#a262c9", "#1fa5b5", "#d870ad", "#b3a11c", "#96694a", "#6258d6", "#84b83c"];
 const NO_COLOUR = "#7c8794";
+const SEED = 6168; // with which the roles of the shop get the most distinct colours
 
 /** A role's name picks its colour, so two views agree unless other roles took that colour first. */
 class Palette {
@@ -66,7 +67,7 @@ class Palette {
     if (actor == null) return NO_COLOUR;
     if (!this.#colours.has(actor)) {
       if (this.#taken.size === COLOURS.length) this.#taken.clear();
-      let index = [...String(actor)].reduce((hash, char) => (hash * 31 + char.codePointAt(0)) % 65521, 7);
+      let index = [...String(actor)].reduce((hash, char) => (hash * 33 + char.codePointAt(0)) % 65521, SEED);
       while (this.#taken.has(index % COLOURS.length)) index++;
       this.#taken.add(index % COLOURS.length);
       this.#colours.set(actor, COLOURS[index % COLOURS.length]);

@@ -54,9 +54,10 @@ def turns_in(roots: Sequence[Span]) -> list[Turn]:
         else:  # with no journal, a later session can have the same id
             id = latest[key] = f"{key[0]}/{key[1]}/{trace_id}"
         groups.setdefault(id, (key, []))[1].extend(found)
-    turns = [
-        Turn(id, *(key or (None, None)), *_merge(found)) for id, (key, found) in groups.items()
-    ]
+    turns = []
+    for id, (key, found) in groups.items():
+        session, number = key or (None, None)
+        turns.append(Turn(id, session, number, *_merge(found)))
     turns.sort(key=lambda turn: turn.roots[0].start)
     rank: dict[str, int] = {}
     for turn in turns:
