@@ -6,12 +6,17 @@ const RESPONSE = "gen_ai.output.messages";
 const INSTRUCTIONS = "gen_ai.system_instructions";
 const TOOLS = "gen_ai.tool.definitions";
 const ARGUMENTS = "gen_ai.tool.call.arguments";
-const PLAIN = { "weir.payload": "Payload, as delivered", [ARGUMENTS]: "Arguments", "gen_ai.tool.call.result": "Result" };
+const PLAIN = {
+  "weir.payload": "Payload, as delivered",
+  [ARGUMENTS]: "Arguments",
+  "gen_ai.tool.call.result": "Result",
+};
 const CONTENT = new Set([...Object.keys(PLAIN), PROMPT, RESPONSE, INSTRUCTIONS, TOOLS]);
 const LONG_CHARS = 600;
 
 const lacksContent = (span) =>
-  (span.kind === "model" && span.facts[PROMPT] == null) || (span.kind === "tool" && span.facts[ARGUMENTS] == null);
+  (span.kind === "model" && span.facts[PROMPT] == null) ||
+  (span.kind === "tool" && span.facts[ARGUMENTS] == null);
 const attributesOf = (span) => Object.entries(span.facts).filter(([key]) => !CONTENT.has(key));
 
 /** Sentences about how the span came about, each with its tone. */
@@ -19,15 +24,28 @@ function notesOf(span) {
   const fact = (key) => span.facts[key];
   const read = (who, names) => names && `${who} untrusted text from: ${names.join(", ")}`;
   const earlier = fact("weir.repeat_of") || fact("weir.result_of");
-  const waits = span.waiting ? "This is waiting for a person." : "A step below this one is waiting for a person.";
+  const waits = span.waiting
+    ? "This is waiting for a person."
+    : "A step below this one is waiting for a person.";
   return [
     [span.trouble && span.error == null && troubleInWords(span), span.trouble?.[1]],
     [fact("weir.parked") && waits, "clipped"],
     [earlier && `This did not run. It was given the result of an earlier call: ${earlier}`, "spilled"],
-    [fact("weir.inherited") && "The fork took this from its parent session, and did not run it again.", "faint"],
-    [fact("weir.replayed") && !fact("weir.inherited") && "This was replayed from the journal. The run that did the work, and its cost, are not in this trace.", "faint"],
+    [
+      fact("weir.inherited") && "The fork took this from its parent session, and did not run it again.",
+      "faint",
+    ],
+    [
+      fact("weir.replayed") &&
+        !fact("weir.inherited") &&
+        "This was replayed from the journal. The run that did the work, and its cost, are not in this trace.",
+      "faint",
+    ],
     [isCrossing(span) && read(`${sender(span)} had read`, span.carries), "clipped"],
-    [read(isCrossing(span) ? `By its end, ${receiver(span)} had read` : "Influenced by", span.read), "clipped"],
+    [
+      read(isCrossing(span) ? `By its end, ${receiver(span)} had read` : "Influenced by", span.read),
+      "clipped",
+    ],
   ].filter(([words]) => words);
 }
 
@@ -50,8 +68,17 @@ function figuresOf(span, turn) {
     ["Size", isCrossing(span) && bytesOfCap(span)],
     ["Verdict", fact("weir.verdict")],
     ["Before any cut", cut && counted("weir.bytes_before", " B")],
-    ["Queued", !turn.untimed && span.kind === "request" && fact("weir.queued_s") != null && duration(Number(fact("weir.queued_s")))],
-    ["Took", isOpen(span) ? "It has not ended yet." : timed && span.kind !== "reply" && duration(span.seconds)],
+    [
+      "Queued",
+      !turn.untimed &&
+        span.kind === "request" &&
+        fact("weir.queued_s") != null &&
+        duration(Number(fact("weir.queued_s"))),
+    ],
+    [
+      "Took",
+      isOpen(span) ? "It has not ended yet." : timed && span.kind !== "reply" && duration(span.seconds),
+    ],
     ["Of which it waited", timed && span.waited && duration(span.waited)],
     ["Answered by", fact("weir.answered_by")],
     ["Replayed", span.replays && `${plural(span.replays, "time")} from the journal, without running again`],
@@ -65,7 +92,10 @@ function figuresOf(span, turn) {
     ["Written to the cache", counted("gen_ai.usage.cache_creation.input_tokens")],
     ["Output tokens", counted("gen_ai.usage.output_tokens")],
     ["Attempts", fact("weir.attempts") > 1 && fact("weir.attempts")],
-    ["Cost", paid && (counted("gen_ai.usage.input_tokens") ? dollars(fact("weir.dollars")) : "no usage reported")],
+    [
+      "Cost",
+      paid && (counted("gen_ai.usage.input_tokens") ? dollars(fact("weir.dollars")) : "no usage reported"),
+    ],
     ["Digest", isCrossing(span) && fact("weir.digest")],
   ].filter(([, value]) => value != null && value !== false);
 }
@@ -83,16 +113,26 @@ const responseBlocks = (span) => messageBlocks(span.facts[RESPONSE], "Response")
 /** `toolNames` are those of the agent, for a trace that has no definitions of its tools. */
 function promptBlocks(span, toolNames) {
   if (span.facts[PROMPT] == null && span.facts[INSTRUCTIONS] == null) return [];
-  const parts = listIn(span.facts[INSTRUCTIONS]) ?? [{ type: "text", content: span.facts[INSTRUCTIONS] ?? "" }];
-  const instructions = { title: "Instructions", role: "system", pieces: parts.map(pieceOf).filter((piece) => piece.text) };
+  const parts = listIn(span.facts[INSTRUCTIONS]) ?? [
+    { type: "text", content: span.facts[INSTRUCTIONS] ?? "" },
+  ];
+  const instructions = {
+    title: "Instructions",
+    role: "system",
+    pieces: parts.map(pieceOf).filter((piece) => piece.text),
+  };
   const messages = messageBlocks(span.facts[PROMPT], "Messages");
-  for (const block of messages.slice(1, -1)) block.folded = sum(block.pieces, (piece) => piece.text.length) > LONG_CHARS;
-  return [instructions, toolsBlock(span.facts[TOOLS], toolNames), ...messages].filter((block) => block?.pieces.length);
+  for (const block of messages.slice(1, -1))
+    block.folded = sum(block.pieces, (piece) => piece.text.length) > LONG_CHARS;
+  return [instructions, toolsBlock(span.facts[TOOLS], toolNames), ...messages].filter(
+    (block) => block?.pieces.length,
+  );
 }
 
 function toolsBlock(definitions, names) {
   const tools = listIn(definitions);
-  if (!tools && definitions != null) return { title: "Tools", role: "system", folded: true, pieces: [{ text: String(definitions) }] };
+  if (!tools && definitions != null)
+    return { title: "Tools", role: "system", folded: true, pieces: [{ text: String(definitions) }] };
   if (!tools) {
     if (!Array.isArray(names) || !names.length) return null;
     const label = "This trace has only their names";
@@ -122,7 +162,12 @@ function messageBlocks(recorded, otherwise) {
         const title = `Result of ${called.get(each.id) ?? "a tool"}`;
         blocks.push({ title, role: "tool", pieces: [{ text: asText(each.response) }] });
       } else if (blocks.length && blocks.at(-1).role === role) blocks.at(-1).pieces.push(pieceOf(each));
-      else blocks.push({ title: String(role).replace(/^./, (first) => first.toUpperCase()), role, pieces: [pieceOf(each)] });
+      else
+        blocks.push({
+          title: String(role).replace(/^./, (first) => first.toUpperCase()),
+          role,
+          pieces: [pieceOf(each)],
+        });
     }
     return blocks;
   });
@@ -130,18 +175,22 @@ function messageBlocks(recorded, otherwise) {
 
 function pieceOf({ type, ...rest }) {
   if (type === "tool_call") return { label: `Calls ${rest.name}`, text: asText(rest.arguments) };
-  if (type === "file") return { label: "File", text: [rest.mime_type, rest.file_id].filter(Boolean).join(", ") };
-  if (type !== "text" && type !== "reasoning") return { label: String(type), text: Object.keys(rest).length ? asText(rest) : "" };
+  if (type === "file")
+    return { label: "File", text: [rest.mime_type, rest.file_id].filter(Boolean).join(", ") };
+  if (type !== "text" && type !== "reasoning")
+    return { label: String(type), text: Object.keys(rest).length ? asText(rest) : "" };
   const text = asText(rest.content);
   return { label: type === "reasoning" && "Reasoning", text, prose: text === rest.content };
 }
 
 const asText = (value) => indented(typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
-const isListOfObjects = (value) => Array.isArray(value) && value.every((item) => item && typeof item === "object");
+const isListOfObjects = (value) =>
+  Array.isArray(value) && value.every((item) => item && typeof item === "object");
 
 function listIn(text) {
   // A number keeps its digits where the browser allows it, since parsing would round a long one.
-  const exact = (key, value, read) => (typeof value === "number" && JSON.rawJSON ? JSON.rawJSON(read.source) : value);
+  const exact = (key, value, read) =>
+    typeof value === "number" && JSON.rawJSON ? JSON.rawJSON(read.source) : value;
   try {
     const value = JSON.parse(text, exact);
     return isListOfObjects(value) ? value : null;
@@ -150,8 +199,13 @@ function listIn(text) {
   }
 }
 
-const textOfBlock = (block) => block.pieces.flatMap((piece) => [piece.label, piece.text]).filter(Boolean).join("\n");
-const textOfBlocks = (blocks) => blocks.map((block) => `## ${block.title}\n${textOfBlock(block)}`).join("\n\n");
+const textOfBlock = (block) =>
+  block.pieces
+    .flatMap((piece) => [piece.label, piece.text])
+    .filter(Boolean)
+    .join("\n");
+const textOfBlocks = (blocks) =>
+  blocks.map((block) => `## ${block.title}\n${textOfBlock(block)}`).join("\n\n");
 
 /** The names of the tools of the agent that made this call. Spans are in the order of their tree. */
 function toolNamesOf(span, turn) {

@@ -37,7 +37,8 @@ class Fetcher {
     if (key === this.#wanted) return;
     this.stop();
     this.#wanted = key;
-    if (key && !this.#answers.has(key)) this.#timer = setTimeout(() => this.#fetch(key, span, turn), FETCH_DELAY_MS);
+    if (key && !this.#answers.has(key))
+      this.#timer = setTimeout(() => this.#fetch(key, span, turn), FETCH_DELAY_MS);
   }
 
   retry() {
@@ -58,7 +59,8 @@ class Fetcher {
     try {
       this.#answers.set(key, { facts: (await this.content(span, turn)) ?? {} });
     } catch (error) {
-      if (key === this.#wanted) this.#answers.set(key, { error: String(error?.message ?? error) || "No reason was given." });
+      if (key === this.#wanted)
+        this.#answers.set(key, { error: String(error?.message ?? error) || "No reason was given." });
       else this.#answers.delete(key);
     }
     this.changed();
@@ -74,7 +76,12 @@ class Details {
 
   constructor({ actions, retry, buttons }) {
     Object.assign(this, { actions, retry });
-    this.node = el("div", { class: "tv-details" }, el("div", { class: "tv-title" }, this.#title, buttons), this.#pane);
+    this.node = el(
+      "div",
+      { class: "tv-details" },
+      el("div", { class: "tv-title" }, this.#title, buttons),
+      this.#pane,
+    );
   }
 
   showNothing(reason) {
@@ -89,8 +96,21 @@ class Details {
     const facts = isOpen(span) ? { ...span.facts, "weir.waited_s": null } : span.facts;
     const place = JSON.stringify([turn.id, span.id]);
     const state = [answer && Object.keys(answer), answer?.error];
-    const signature = JSON.stringify([place, span.name, span.error, facts, notesOf(span), figuresOf(span, turn), toolNames, state]);
-    const [moved, changed, sought] = [place !== this.#place, signature !== this.#signature, query !== this.#query];
+    const signature = JSON.stringify([
+      place,
+      span.name,
+      span.error,
+      facts,
+      notesOf(span),
+      figuresOf(span, turn),
+      toolNames,
+      state,
+    ]);
+    const [moved, changed, sought] = [
+      place !== this.#place,
+      signature !== this.#signature,
+      query !== this.#query,
+    ];
     [this.#place, this.#signature, this.#query] = [place, signature, query];
     if (changed) this.#draw(span, turn, answer, toolNames, moved);
     if (changed || sought) this.#highlight(moved || sought);
@@ -116,13 +136,19 @@ class Details {
       ...(span.kind === "model" ? origin(span) : []),
       ...drawBlocks(prompt, "prompt"),
       this.#absence(span, answer),
-      el("details", { class: "tv-attributes", "data-key": "attributes" }, el("summary", {}, "All attributes"), table(attributesOf(span))),
+      el(
+        "details",
+        { class: "tv-attributes", "data-key": "attributes" },
+        el("summary", {}, "All attributes"),
+        table(attributesOf(span)),
+      ),
     ];
     write(this.#title, heading(span));
     pane.replaceChildren(...children.filter(Boolean));
     if (!moved) for (const fold of folds()) fold.open = wasOpen.get(fold.dataset.key) ?? fold.open;
     pane.scrollTop = moved ? 0 : top;
-    if (focused) (controls().find((control) => control.isEqualNode(focused)) ?? pane).focus({ preventScroll: true });
+    if (focused)
+      (controls().find((control) => control.isEqualNode(focused)) ?? pane).focus({ preventScroll: true });
   }
 
   #promptCaption(prompt) {
@@ -130,17 +156,28 @@ class Details {
       for (const fold of this.#pane.querySelectorAll('[data-key^="prompt"]')) fold.open = open;
     };
     const buttons = [button("Unfold all", foldAll(true)), button("Fold all", foldAll(false))];
-    return el("div", { class: "tv-caption" }, el("h3", {}, "Prompt"), buttons, copyButton("Copy", "Copy the whole prompt", () => textOfBlocks(prompt)));
+    return el(
+      "div",
+      { class: "tv-caption" },
+      el("h3", {}, "Prompt"),
+      buttons,
+      copyButton("Copy", "Copy the whole prompt", () => textOfBlocks(prompt)),
+    );
   }
 
   #absence(span, answer) {
     if (!lacksContent(span)) return null;
-    if (answer?.error) return note("refused", `Its content could not be loaded: ${answer.error}`, button("Try again", this.retry));
-    if (answer && !answer.facts) return el("p", { class: "tv-note tv-faint", role: "status" }, "Loading its content…");
+    if (answer?.error)
+      return note(
+        "refused",
+        `Its content could not be loaded: ${answer.error}`,
+        button("Try again", this.retry),
+      );
+    if (answer && !answer.facts)
+      return el("p", { class: "tv-note tv-faint", role: "status" }, "Loading its content…");
     if (Object.keys(span.facts).some((key) => CONTENT.has(key))) return null;
     if (answer) return el("p", {}, el("small", {}, "Its content is not available."));
-    const unended = span.facts["weir.parked"] && "A trace has the content of a call only once the call has ended.";
-    return el("p", {}, el("small", {}, unended || "To see its content, run with --record prompts."));
+    return el("p", {}, el("small", {}, whyUnrecorded(span)));
   }
 
   #highlight(reveal) {
@@ -155,14 +192,25 @@ class Details {
     for (const mark of wanted) mark.closest("details")?.setAttribute("open", "");
     if (!this.#pane.contains(wanted[0] ?? null)) return;
     const below = wanted[0].getBoundingClientRect().top - this.#pane.getBoundingClientRect().top;
-    if (below < 0 || below > this.#pane.clientHeight - 40) this.#pane.scrollTop += below - this.#pane.clientHeight / 3;
+    if (below < 0 || below > this.#pane.clientHeight - 40)
+      this.#pane.scrollTop += below - this.#pane.clientHeight / 3;
   }
+}
+
+/** A tool that ran has a digest of its arguments at every level of recording. */
+function whyUnrecorded({ kind, error, facts }) {
+  if (facts["weir.parked"]) return "A trace has the content of a call only once the call has ended.";
+  if (kind === "tool" && error != null && !facts["weir.arguments_digest"]) {
+    return "The tool did not run, so the trace has no arguments or result.";
+  }
+  return "To see its content, run with --record prompts.";
 }
 
 function origin({ facts }) {
   return [
     facts["weir.changed"] && note("clipped", el("b", {}, "Warning: "), facts["weir.changed"]),
-    facts["weir.rebuilt"] && note("faint", "This content was not recorded. It was rebuilt by replaying the session."),
+    facts["weir.rebuilt"] &&
+      note("faint", "This content was not recorded. It was rebuilt by replaying the session."),
   ];
 }
 
@@ -172,9 +220,15 @@ function drawBlocks(blocks, group) {
     const pieces = block.pieces.flatMap(({ label, text, prose }) => [
       label && el("h4", {}, label),
       text && el("pre", prose ? { class: "tv-prose" } : {}, text.slice(0, MAX_SHOWN_CHARS)),
-      text.length > MAX_SHOWN_CHARS && el("p", {}, el("small", {}, "This is only its start. Copy gives the whole text.")),
+      text.length > MAX_SHOWN_CHARS &&
+        el("p", {}, el("small", {}, "This is only its start. Copy gives the whole text.")),
     ]);
-    const fold = el("details", { "data-key": `${group} ${index}` }, el("summary", {}, block.title, el("small", {}, preview)), pieces);
+    const fold = el(
+      "details",
+      { "data-key": `${group} ${index}` },
+      el("summary", {}, block.title, el("small", {}, preview)),
+      pieces,
+    );
     fold.open = !block.folded;
     const copy = copyButton("Copy", `Copy: ${block.title}`, () => textOfBlock(block));
     return el("div", { class: "tv-block", ...(block.role && { "data-role": block.role }) }, fold, copy);

@@ -23,7 +23,12 @@ class List {
     this.body = el("div", { class: "tv-body" });
     this.none = el("p", { class: "tv-none" });
     this.count = el("small", { class: `tv-${name}-count` });
-    this.box = el("div", { class: `tv-list tv-${name}`, tabindex: 0, role: "listbox", "aria-label": label }, this.head, this.body);
+    this.box = el(
+      "div",
+      { class: `tv-list tv-${name}`, tabindex: 0, role: "listbox", "aria-label": label },
+      this.head,
+      this.body,
+    );
     this.node = part(title, this.count, this.box, this.none);
     this.box.addEventListener("scroll", () => this.paint());
     this.box.addEventListener("keydown", (event) => pick(stepTo(event, this.spans, this.#selectedId)));
@@ -38,7 +43,11 @@ class List {
     this.spans = all.filter((span) => passing.has(span));
     this.#query = query;
     this.body.style.height = `${this.spans.length * this.rowPx}px`;
-    write(this.count, this.spans.length < all.length && `${number(this.spans.length)} of `, number(all.length));
+    write(
+      this.count,
+      this.spans.length < all.length && `${number(this.spans.length)} of `,
+      number(all.length),
+    );
     write(this.none, all.length ? "Nothing here matches." : "There is nothing of this kind in this turn.");
     this.none.hidden = this.spans.length > 0;
     this.box.hidden = !this.spans.length;
@@ -61,7 +70,8 @@ class List {
     const label = row?.querySelector(".tv-label");
     if (label) {
       const middle = label.offsetLeft + label.offsetWidth / 2 - this.box.scrollLeft;
-      if (middle < 80 || middle > this.box.clientWidth - 80) this.box.scrollLeft += middle - this.box.clientWidth / 2;
+      if (middle < 80 || middle > this.box.clientWidth - 80)
+        this.box.scrollLeft += middle - this.box.clientWidth / 2;
     }
     if (document.activeElement === this.box) row?.scrollIntoView({ block: "nearest", inline: "nearest" });
   }

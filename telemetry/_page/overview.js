@@ -4,7 +4,16 @@ const LEAST_COLUMNS = 12;
 const COUNTS = ["calls", "input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens"];
 
 const verdict = (words, tone) => el("span", { class: `tv-verdict tv-${tone}` }, words);
-const sentence = (...parts) => el("p", {}, parts.filter(Boolean).flatMap((each, index) => [index && "\u00a0· ", each]));
+
+/** A line that breaks between its parts rather than within one. */
+function sentence(...parts) {
+  const said = parts.filter(Boolean);
+  return el(
+    "p",
+    {},
+    said.flatMap((each, index) => [el("span", {}, each, index < said.length - 1 && " ·"), " "]),
+  );
+}
 
 function nameOf(turn, turns) {
   if (turn.turn == null) return "Other spans";
@@ -33,7 +42,12 @@ function describe(turn, turns) {
 }
 
 function spent(costs) {
-  const calls = costs.length && plural(sum(costs, (cost) => cost.calls), "model call");
+  const calls =
+    costs.length &&
+    plural(
+      sum(costs, (cost) => cost.calls),
+      "model call",
+    );
   if (!calls || costs.some((cost) => cost.dollars == null)) return calls;
   const least = costs.some((cost) => cost.unreported) ? "at least " : "";
   return `${calls}, ${least}${dollars(sum(costs, (cost) => cost.dollars))}`;
@@ -42,12 +56,15 @@ function spent(costs) {
 function summaryOf(turn, turns) {
   const [here, everywhere] = [problemsOf(turn), sum(turns, problemsOf)];
   const [state, waited] = [stateOf(turn), sum(turn.folds, (fold) => (fold.certain ? fold.seconds : 0))];
-  const replayed = turn.spans.filter((span) => span.facts["weir.replayed"] && !span.facts["weir.inherited"]).length;
+  const replayed = turn.spans.filter(
+    (span) => span.facts["weir.replayed"] && !span.facts["weir.inherited"],
+  ).length;
   const clean = everywhere ? "no errors in this turn" : state ? "no errors so far" : "no errors or cuts";
   const own = sentence(
     el("b", {}, nameOf(turn, turns)),
     state && verdict(...state),
-    !turn.untimed && duration(Math.max(turn.seconds - waited, 0)) + (waited ? `, and ${duration(waited)} of waiting` : ""),
+    !turn.untimed &&
+      duration(Math.max(turn.seconds - waited, 0)) + (waited ? `, and ${duration(waited)} of waiting` : ""),
     plural(turn.spans.filter(isCrossing).length, "message"),
     spent(turn.costs),
     replayed && `${plural(replayed, "step")} replayed from the journal`,
@@ -55,7 +72,9 @@ function summaryOf(turn, turns) {
     here ? verdict(`errors and cuts: ${number(here)}`, "refused") : verdict(clean, "passed"),
   );
   if (turns.length < 2) return [own];
-  const [failed, waiting] = ["failed", "waiting"].map((status) => turns.filter((each) => each.status === status).length);
+  const [failed, waiting] = ["failed", "waiting"].map(
+    (status) => turns.filter((each) => each.status === status).length,
+  );
   const all = sentence(
     el("b", {}, `All ${plural(turns.filter((each) => each.turn != null).length || turns.length, "turn")}`),
     spent(turns.flatMap((each) => each.costs)),
@@ -94,7 +113,14 @@ class Overview {
   #ofAllTurns = false;
   #costs = el("table", { class: "tv-costs" });
   #peak = el("small");
-  #chart = shape("svg", { class: "tv-context", tabindex: 0, role: "slider", "aria-label": "Model call", "aria-valuemin": 1, preserveAspectRatio: "none" });
+  #chart = shape("svg", {
+    class: "tv-context",
+    tabindex: 0,
+    role: "slider",
+    "aria-label": "Model call",
+    "aria-valuemin": 1,
+    preserveAspectRatio: "none",
+  });
   #figure = el("div", { class: "tv-chart" }, this.#peak, this.#chart);
   #scopes = ["This turn", "All turns"].map((label, index) =>
     button(label, () => {
@@ -106,13 +132,24 @@ class Overview {
 
   constructor(palette, pick) {
     this.#palette = palette;
-    const spending = el("div", { class: "tv-spending" }, this.#scope, el("div", { class: "tv-scroll" }, this.#costs));
+    const spending = el(
+      "div",
+      { class: "tv-spending" },
+      this.#scope,
+      el("div", { class: "tv-scroll" }, this.#costs),
+    );
     this.node = part("Cost and context", null, el("div", { class: "tv-overview" }, spending, this.#figure));
     const moves = { ...MOVES, ArrowRight: 1, ArrowLeft: -1 };
-    this.#chart.addEventListener("keydown", (event) => pick(stepTo(event, this.#calls, this.#selectedId, moves)));
+    this.#chart.addEventListener("keydown", (event) =>
+      pick(stepTo(event, this.#calls, this.#selectedId, moves)),
+    );
     this.#chart.addEventListener("click", (event) => {
       const { left, width } = this.#chart.getBoundingClientRect();
-      pick(this.#calls[Math.floor(((event.clientX - left) / width) * Math.max(this.#calls.length, LEAST_COLUMNS))]);
+      pick(
+        this.#calls[
+          Math.floor(((event.clientX - left) / width) * Math.max(this.#calls.length, LEAST_COLUMNS))
+        ],
+      );
     });
   }
 
@@ -126,23 +163,42 @@ class Overview {
   }
 
   #showCosts() {
-    this.#scopes.forEach((node, index) => node.setAttribute("aria-pressed", this.#ofAllTurns === (index === 1)));
-    const { priced, rows } = addUp(this.#ofAllTurns ? this.#turns.flatMap((turn) => turn.costs) : this.#turn.costs);
+    this.#scopes.forEach((node, index) =>
+      node.setAttribute("aria-pressed", this.#ofAllTurns === (index === 1)),
+    );
+    const { priced, rows } = addUp(
+      this.#ofAllTurns ? this.#turns.flatMap((turn) => turn.costs) : this.#turn.costs,
+    );
     const cached = rows.some((cost) => cost.cached_tokens || cost.cache_write_tokens);
     const columns = [
       ["role", (cost) => [this.#palette.dot(cost.actor), cost.actor]],
       ["model", (cost) => cost.model],
       ["calls", (cost) => number(cost.calls)],
+      ["dollars", (cost) => (cost.unreported && cost.dollars != null ? "≥ " : "") + dollars(cost.dollars)],
+      [priced ? "share" : "of tokens", (cost) => `${Math.round(cost.share * 100)}%`],
       ["input", (cost) => number(cost.input_tokens)],
       cached && ["cache read", (cost) => number(cost.cached_tokens)],
       cached && ["cache write", (cost) => number(cost.cache_write_tokens)],
       ["output", (cost) => number(cost.output_tokens)],
-      ["dollars", (cost) => (cost.unreported && cost.dollars != null ? "≥ " : "") + dollars(cost.dollars)],
-      [priced ? "share" : "of tokens", (cost) => `${Math.round(cost.share * 100)}%`],
     ].filter(Boolean);
-    const head = el("tr", {}, columns.map(([name]) => el("th", { scope: "col" }, name)));
-    const body = rows.map((cost) => el("tr", {}, columns.map(([, cell]) => el("td", {}, cell(cost)))));
-    patch(this.#costs, rows.length ? [head, ...body] : [el("tr", {}, el("td", {}, el("small", {}, "No model was called in this turn.")))]);
+    const head = el(
+      "tr",
+      {},
+      columns.map(([name]) => el("th", { scope: "col" }, name)),
+    );
+    const body = rows.map((cost) =>
+      el(
+        "tr",
+        { title: cost.model },
+        columns.map(([, cell]) => el("td", {}, cell(cost))),
+      ),
+    );
+    patch(
+      this.#costs,
+      rows.length
+        ? [head, ...body]
+        : [el("tr", {}, el("td", {}, el("small", {}, "No model was called in this turn.")))],
+    );
   }
 
   select(id) {

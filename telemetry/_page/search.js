@@ -15,7 +15,11 @@ function searchable(span, turn) {
     ...figuresOf(span, turn).flat(),
     ...blocks.flatMap((block) => [block.title, textOfBlock(block)]),
   ];
-  const others = [span.name, spoken(span, turn), payload.replace(/\\(.)/g, (_, char) => ("nrt".includes(char) ? " " : char))];
+  const others = [
+    span.name,
+    spoken(span, turn),
+    payload.replace(/\\(.)/g, (_, char) => ("nrt".includes(char) ? " " : char)),
+  ];
   // No query has a line break left, so none can match across two of these.
   return [shown.join(""), ...others, ...Object.values(span.facts).map(String)].map(squeezed).join("\n");
 }
@@ -23,7 +27,12 @@ function searchable(span, turn) {
 class Filter {
   query = "";
   onlyProblems = false;
-  #texts = new WeakMap();
+  #texts = new Map();
+
+  set(query, onlyProblems) {
+    Object.assign(this, { query: squeezed(query), onlyProblems });
+    if (!this.query) this.#texts.clear();
+  }
 
   get active() {
     return Boolean(this.query) || this.onlyProblems;
@@ -32,8 +41,16 @@ class Filter {
   passes(span, turn) {
     if (this.onlyProblems && !span.trouble) return false;
     if (!this.query) return true;
-    if (!this.#texts.has(span)) this.#texts.set(span, searchable(span, turn));
-    return this.#texts.get(span).includes(this.query);
+    // Fresh data has new objects for the same spans, and reading every prompt again would be slow.
+    const key = `${turn.id} ${span.id}`;
+    const stamp = [
+      span.seconds,
+      span.trouble,
+      span.replays,
+      ...Object.values(span.facts).map((fact) => String(fact).length),
+    ].join();
+    if (this.#texts.get(key)?.stamp !== stamp) this.#texts.set(key, { stamp, text: searchable(span, turn) });
+    return this.#texts.get(key).text.includes(this.query);
   }
 }
 
@@ -43,11 +60,16 @@ function highlight(root, query) {
   const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
   const nodes = [];
   while (walker.nextNode()) {
-    if (!walker.currentNode.parentElement.closest("button, summary small, .tv-actions")) nodes.push(walker.currentNode);
+    if (!walker.currentNode.parentElement.closest("button, summary small, .tv-actions"))
+      nodes.push(walker.currentNode);
   }
   const whole = nodes.map((node) => squeezed(node.data)).join("");
   const matches = [];
-  for (let at = whole.indexOf(query); at >= 0 && matches.length < MAX_HIGHLIGHTS; at = whole.indexOf(query, at + query.length)) {
+  for (
+    let at = whole.indexOf(query);
+    at >= 0 && matches.length < MAX_HIGHLIGHTS;
+    at = whole.indexOf(query, at + query.length)
+  ) {
     matches.push(at);
   }
   const made = [];
@@ -60,7 +82,12 @@ function highlight(root, query) {
       position += char.toLowerCase().length;
       if (position >= matches[next] + query.length) next++;
     }
-    made.push(...[...ranges.values()].reverse().map(([start, end]) => wrap(node, start, end)).reverse());
+    made.push(
+      ...[...ranges.values()]
+        .reverse()
+        .map(([start, end]) => wrap(node, start, end))
+        .reverse(),
+    );
   }
   return made;
 }

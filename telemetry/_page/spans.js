@@ -40,7 +40,8 @@ function marksOf(span, turn) {
   ].filter(([words]) => words);
 }
 
-const marks = (span, turn) => marksOf(span, turn).map(([words, tone]) => el("span", { class: `tv-mark tv-${tone}` }, words));
+const marks = (span, turn) =>
+  marksOf(span, turn).map(([words, tone]) => el("span", { class: `tv-mark tv-${tone}` }, words));
 
 /** All that a row shows, for a screen reader. */
 function spoken(span, turn) {
@@ -50,7 +51,18 @@ function spoken(span, turn) {
 }
 
 // None is red, which means a failure.
-const COLOURS = ["#3b7dd8", "#e0802b", "#3a9d5d", "#a262c9", "#1fa5b5", "#d870ad", "#b3a11c", "#96694a", "#6258d6", "#84b83c"];
+const COLOURS = [
+  "#3b7dd8",
+  "#e0802b",
+  "#3a9d5d",
+  "#a262c9",
+  "#1fa5b5",
+  "#d870ad",
+  "#b3a11c",
+  "#96694a",
+  "#6258d6",
+  "#84b83c",
+];
 const NO_COLOUR = "#7c8794";
 const SEED = 6168; // with which the roles of the shop get the most distinct colours
 

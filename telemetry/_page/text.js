@@ -41,15 +41,19 @@ function indented(text) {
   let depth = 0;
   const line = () => `\n${"  ".repeat(Math.min(depth, 20))}`;
   return text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|\{}|\[]|[{}[\],:]/g, (token) => {
-    if (token === "{" || token === "[") return depth++, token + line();
-    if (token === "}" || token === "]") return depth--, line() + token;
+    if (token === "{" || token === "[") return (depth++, token + line());
+    if (token === "}" || token === "]") return (depth--, line() + token);
     return token === "," ? token + line() : token === ":" ? ": " : token;
   });
 }
 
 function table(pairs) {
   const known = pairs.filter(([, value]) => value != null && value !== false);
-  return el("dl", {}, known.flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, String(value))]));
+  return el(
+    "dl",
+    {},
+    known.flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, String(value))]),
+  );
 }
 
 /** A mark with the first of these untrusted sources. The details have them all. */

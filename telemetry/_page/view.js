@@ -25,11 +25,22 @@ class TraceView {
   #resizes;
 
   #picker = el("select", { class: "tv-picker", "aria-label": "Turn", autocomplete: "off" });
-  #search = el("input", { class: "tv-search", type: "search", placeholder: "Find in all turns ( / )", "aria-label": "Find", autocomplete: "off" });
+  #search = el("input", {
+    class: "tv-search",
+    type: "search",
+    placeholder: "Find in all turns ( / )",
+    "aria-label": "Find",
+    autocomplete: "off",
+  });
   #problems = el("input", { type: "checkbox", autocomplete: "off" });
   #summary = el("div", { class: "tv-summary" });
   #found = el("div", { class: "tv-found", role: "status" });
-  #nothing = el("div", { class: "tv-nothing" }, el("b", {}, "Nothing has run yet"), "A turn's messages, timeline and cost appear here.");
+  #nothing = el(
+    "div",
+    { class: "tv-nothing" },
+    el("b", {}, "Nothing has run yet"),
+    "A turn's messages, timeline and cost appear here.",
+  );
   #overview = new Overview(this.#palette, (span) => this.#pick(span));
   #lists = [Sequence, Timeline].map((Kind) => new Kind(this.#palette, (span) => this.#pick(span)));
   #widen = button("Expand", () => this.#setWide(!this.#frame.classList.contains("tv-wide")));
@@ -38,11 +49,31 @@ class TraceView {
     this.#opened = opened;
     this.#fetcher = new Fetcher(content, () => this.#draw());
     const close = button("Close", () => this.#closeDetails(), { class: "tv-small tv-close" });
-    this.#details = new Details({ actions, retry: () => this.#fetcher.retry(), buttons: [this.#widen, close] });
-    const tools = el("div", { class: "tv-tools" }, this.#picker, this.#search, el("label", {}, this.#problems, "Only errors and cuts"));
+    this.#details = new Details({
+      actions,
+      retry: () => this.#fetcher.retry(),
+      buttons: [this.#widen, close],
+    });
+    const tools = el(
+      "div",
+      { class: "tv-tools" },
+      this.#picker,
+      this.#search,
+      el("label", {}, this.#problems, "Only errors and cuts"),
+    );
     const top = el("div", { class: "tv-top" }, tools, this.#summary, this.#found);
-    const main = el("div", { class: "tv-main" }, this.#overview.node, this.#lists.map((list) => list.node));
-    this.#frame = el("div", { class: "tv-frame" }, el("div", { class: "tv-left" }, top, main), this.#details.node);
+    const main = el(
+      "div",
+      { class: "tv-main" },
+      this.#overview.node,
+      this.#lists.map((list) => list.node),
+    );
+    this.#frame = el(
+      "div",
+      { class: "tv-frame" },
+      el("div", { class: "tv-left" }, top, main),
+      this.#details.node,
+    );
     this.#root = el("div", { class: "trace-view" }, this.#frame, this.#nothing);
     container.append(this.#root);
     this.#listen();
@@ -74,7 +105,10 @@ class TraceView {
 
   /** Open the turn of this number, now or when it arrives. An item of `turns` is taken too. */
   openTurn(wanted) {
-    const turn = typeof wanted === "object" ? this.#turns.find((each) => each.id === wanted?.id) : this.#numbered(wanted);
+    const turn =
+      typeof wanted === "object"
+        ? this.#turns.find((each) => each.id === wanted?.id)
+        : this.#numbered(wanted);
     this.#awaitedTurn = turn ? undefined : wanted;
     if (turn) this.#open(turn);
   }
@@ -141,8 +175,7 @@ class TraceView {
   }
 
   #refilter() {
-    this.#filter.query = squeezed(this.#search.value);
-    this.#filter.onlyProblems = this.#problems.checked;
+    this.#filter.set(this.#search.value, this.#problems.checked);
     this.#draw({ fromTop: true });
   }
 
@@ -151,11 +184,17 @@ class TraceView {
     this.#frame.hidden = !turn;
     this.#nothing.hidden = Boolean(turn);
     if (!turn) return this.#showSelection();
-    const passing = (each) => each.spans.filter((span) => this.#filter.passes(this.#fetcher.merged(span, each), each));
-    this.#passing = new Map((this.#filter.active ? turns : [turn]).map((each) => [each, inOrder(passing(each))]));
+    const passing = (each) =>
+      each.spans.filter((span) => this.#filter.passes(this.#fetcher.merged(span, each), each));
+    this.#passing = new Map(
+      (this.#filter.active ? turns : [turn]).map((each) => [each, inOrder(passing(each))]),
+    );
     const shown = this.#passing.get(turn);
 
-    patch(this.#picker, turns.map((each) => el("option", {}, describe(each, turns))));
+    patch(
+      this.#picker,
+      turns.map((each) => el("option", {}, describe(each, turns))),
+    );
     // Setting it would move the highlight of a picker that a person has open.
     if (this.#picker.selectedIndex !== turns.indexOf(turn)) this.#picker.selectedIndex = turns.indexOf(turn);
     patch(this.#summary, summaryOf(turn, turns));
@@ -184,10 +223,17 @@ class TraceView {
     const words = total ? `Found in ${plural(total, "span")}` : "Nothing was found";
     if (this.#turns.length < 2) return write(this.#found, words);
     const links = having.slice(0, MAX_TURN_BUTTONS).map(([turn, spans]) => {
-      const attributes = { type: "button", class: "tv-small", "data-turn": turn.id, "aria-pressed": turn === this.#turn };
+      const attributes = {
+        type: "button",
+        class: "tv-small",
+        "data-turn": turn.id,
+        "aria-pressed": turn === this.#turn,
+      };
       return el("button", attributes, `${nameOf(turn, this.#turns)} (${number(spans.length)})`);
     });
-    const more = having.length > links.length && el("small", {}, `and ${plural(having.length - links.length, "more turn")}`);
+    const more =
+      having.length > links.length &&
+      el("small", {}, `and ${plural(having.length - links.length, "more turn")}`);
     write(this.#found, el("span", {}, words, total ? ":" : " in any turn"), links, more);
   }
 
@@ -195,7 +241,9 @@ class TraceView {
     const matches = [...this.#passing].flatMap(([turn, spans]) => spans.map((span) => ({ turn, span })));
     if (!this.#filter.active || !matches.length) return;
     const index = matches.findIndex(({ turn, span }) => turn === this.#turn && span.id === this.#selectedId);
-    const { turn, span } = matches.at((index < 0 ? Math.min(direction, 0) : index + direction) % matches.length);
+    const { turn, span } = matches.at(
+      (index < 0 ? Math.min(direction, 0) : index + direction) % matches.length,
+    );
     this.#choose(turn);
     this.#pick(span);
   }
@@ -211,7 +259,8 @@ class TraceView {
   #showSelection() {
     const [span, turn] = [this.#selectedSpan(), this.#turn];
     this.#fetcher.want(span, turn);
-    if (span) this.#details.show(this.selected, turn, this.#fetcher.answerFor(span, turn), this.#filter.query);
+    if (span)
+      this.#details.show(this.selected, turn, this.#fetcher.answerFor(span, turn), this.#filter.query);
     else this.#details.showNothing("Nothing in this turn matches the search or the filter.");
     if (turn) for (const each of [this.#overview, ...this.#lists]) each.select(this.#selectedId);
   }
