@@ -22,7 +22,9 @@ _HINTS = {
     "'\\t'": "Indent with spaces, not tabs.",
     "could not find expected ':'": "Write each setting as `key: value`, with a space.",
     "found another document": "Keep all the cases in one document, with no `---` between them.",
+    "'`'": "Remove the lines of backticks around the cases.",
 }
+_PASTED_SPACE = re.compile("^[ -]*(?:\\w+:)?\xa0", re.MULTILINE)
 
 
 class FileMistake(ConfigError):
@@ -59,10 +61,15 @@ class Source:
             said = error.problem or ""
             unclosed = "end of stream" in said or "could not find" in said
             mark = (error.context_mark if unclosed else None) or error.problem_mark
-            hints = (hint for sign, hint in _HINTS.items() if sign in said.replace("but ", ""))
-            hint = next(hints, "Check quotes, brackets and indents.")
-            problem = f"this is not YAML ({clip(said, 120)}). {hint}"
-            raise _mistake(path, mark.line if mark else 0, problem) from None
+            hints = (hint for sign, hint in _HINTS.items() if sign in said)
+            hint, line = (
+                next(hints, "Check quotes, brackets and indents."),
+                mark.line if mark else 0,
+            )
+            if pasted := _PASTED_SPACE.search(text):
+                hint = "Replace the no-break space on this line with an ordinary one."
+                line = text.count("\n", 0, pasted.start())
+            raise _mistake(path, line, f"this is not YAML ({clip(said, 120)}). {hint}") from None
         except yaml.reader.ReaderError as error:
             problem = "this holds a control character. Remove it, and save the file as UTF-8."
             raise _mistake(path, text.count("\n", 0, error.position), problem) from None

@@ -280,6 +280,7 @@ EVALUATOR = f"{FIRST}    evaluators:\n      - "
         ("", 1, "there are no cases"),
         ("cases:\n  - inputs: Note: this\n", 2, "Put quotes around a value that holds a colon"),
         ("cases:\n\t- inputs: hi\n", 2, "Indent with spaces"),
+        ("name:\xa0mine\ncases: []\n", 1, "Replace the no-break space"),
         ("cases: &a\n  - *a\n", None, "no alias refers to itself"),
         ("cases:\n  - input: hi\n", 2, "Did you mean inputs?"),
         ("cases:\n  - inputs: 42\n", 2, "Put it in quotes"),
