@@ -17,7 +17,7 @@ function newChatView(root) {
     h(
       "div",
       { class: "chat-layout" },
-      h("section", { class: "chat-column" }, h("div", { class: "chat-head" }, h("div", { class: "chat-title" }, pageHeading("New chat"))), h("div", { class: "chat-log is-blank" }, opening), composer.node),
+      h("section", { class: "chat-column" }, h("div", { class: "chat-head" }, h("div", { class: "chat-title" }, pageHeading("New chat"))), h("div", { class: "chat-log" }, opening), composer.node),
       h("div", { class: "trace-pane" }, h("div", { class: "trace-placeholder" }, preview)),
     ),
   );
@@ -25,7 +25,7 @@ function newChatView(root) {
 }
 
 function chatView(root, signal, id) {
-  let session;
+  let session, pollFailed;
   const [heading, error] = [pageHeading("Session ", h("span", { class: "ident", title: id }, shortId(id))), errorLine()];
   const [badge, facts, tools] = [h("span"), h("div"), h("div", { class: "action-row" })];
   const log = h("div", { class: "chat-log", tabindex: 0, role: "region", "aria-label": "Conversation" });
@@ -41,7 +41,12 @@ function chatView(root, signal, id) {
 
   // The log follows what is new, unless the reader has scrolled up. An image that loads makes it longer too.
   let atEnd = true;
-  const keepAtEnd = () => atEnd && (log.scrollTop = log.scrollHeight);
+  function keepAtEnd() {
+    if (!atEnd) return;
+    // A form or a reply that is taller than the log is read from its start.
+    const last = log.lastElementChild;
+    log.scrollTop = last?.offsetHeight > log.clientHeight ? last.offsetTop - 8 : log.scrollHeight;
+  }
   log.addEventListener("scroll", () => (atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < NEAR_END_PX));
   log.addEventListener("load", keepAtEnd, { capture: true });
 
@@ -66,12 +71,12 @@ function chatView(root, signal, id) {
 
   function drawHead() {
     const origin = () => session.fork && h("span", {}, "fork of ", sessionLink(session.fork.parent));
-    const labels = Object.entries(session.labels ?? {}).map(([name, value]) => `${name}: ${value}`);
+    const terms = () => [dataView({ id, ...session.labels }), Object.keys(session.pins).length > 0 && [h("b", {}, "Pins"), dataView(session.pins)]];
     const unfinished = session.queued > 0 || !session.turns.every(hasEnded);
-    sync(badge, [["status", session.status, () => statusPill(session.status)]]);
+    sync(badge, [["status", [session.status, session.turns.map((turn) => turn.status)], () => sessionPills(session)]]);
     sync(facts, [
-      ["spent", session.spent, () => hint(dotted(moment(session.created), spending(session.spent)))],
-      ["terms", [session.pins, labels], () => hint(dotted(origin(), pinWords(session.pins), labels))],
+      ["spent", session.spent, () => hint(dotted(moment(session.created), spending(session.spent), origin()))],
+      ["terms", [session.pins, session.labels], () => h("details", { class: "fold session-terms" }, h("summary", {}, "Id, labels and pins"), terms())],
     ]);
     sync(tools, [
       ["new", 0, () => link("#/chat", "New chat")],
@@ -88,18 +93,17 @@ function chatView(root, signal, id) {
     drawHead();
     sync(log, [...session.turns.flatMap((turn) => turnParts(session, turn, parts)), ...closingParts(session, parts)]);
     sync(foot, [["foot", session.can_send, () => (session.can_send ? composer.node : closed)]]);
-    keepAtEnd();
+    if (!sameData(before, session) || arriving) keepAtEnd();
     trace.follow(session);
     announceChanges(before, session);
-    if (stalePoll) error.say();
-    stalePoll = false;
+    if (pollFailed) error.say();
+    pollFailed = false;
     if (arriving) (justStarted === id && session.can_send ? composer : heading).focus();
     justStarted = null;
   }
 
-  let stalePoll = false;
   function failed(failure) {
-    stalePoll = true;
+    pollFailed = true;
     if (layout.isConnected && failure.status !== 404) return error.say(failure.status ? failure.message : "");
     showFailure(root, "This session", failure);
   }

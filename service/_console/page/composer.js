@@ -19,7 +19,7 @@ class Composer {
   }
 
   constructor(sessionId) {
-    Object.assign(this, { sessionId, error: errorLine(), slot: h("div", { class: "composer-fields" }) });
+    Object.assign(this, { sessionId, whole: !app.text_field, error: errorLine(), slot: h("div", { class: "composer-fields" }) });
     this.chips = h("ul", { class: "file-chips", "aria-label": "Files to send" });
     this.pins = !sessionId && app.open_pins.length > 0 && pinInputs(app.open_pins);
     this.sender = h("button", { class: "btn primary" }, "Send");
@@ -39,7 +39,7 @@ class Composer {
         "div",
         { class: "action-row" },
         app.attachments && [picker, button("Attach", () => picker.click())],
-        hint(app.text_field && "Shift+Enter for a new line"),
+        app.text_field && !requestIsOnlyText() && button("All fields", (event) => this.toggle(event.target), { "aria-pressed": "false" }),
         this.sender,
       ),
     );
@@ -59,11 +59,23 @@ class Composer {
   }
 
   clear() {
-    Object.assign(this, { field: requestForm("Message"), files: [], keyFor: keyKeeper() });
-    if (app.text_field) this.field.node.placeholder = `Message ${app.name}`;
-    fill(this.slot, this.field.node);
+    Object.assign(this, { files: [], keyFor: keyKeeper() });
+    this.showField();
     this.showFiles();
     unsent.delete(this.sessionId);
+  }
+
+  showField(value) {
+    this.field = requestForm("Message", value, this.whole);
+    if (!this.whole) this.field.node.placeholder = `Message ${app.name}. Shift+Enter adds a line.`;
+    fill(this.slot, this.field.node);
+  }
+
+  /** Only the text is carried over, so that nothing is sent from a field that cannot be seen. */
+  toggle(toggler) {
+    toggler.ariaPressed = this.whole = !this.whole;
+    this.showField({ [app.text_field]: this.field.read()[app.text_field] });
+    this.focus();
   }
 
   focus() {

@@ -51,8 +51,6 @@ function pinValue(text) {
   }
 }
 
-const pinWords = (pins) => Object.entries(pins ?? {}).map(([name, value]) => `${name} = ${JSON.stringify(value)}`);
-
 /** An input for each of these pins. `read` gives those that were filled in. */
 function pinInputs(names, current = {}) {
   const placeholder = (name) => (name in current ? JSON.stringify(current[name]) : null);

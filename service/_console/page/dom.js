@@ -97,10 +97,17 @@ const STATUSES = {
 const pill = (words, tone = "plain") => h("span", { class: `pill tone-${tone}` }, words);
 const statusPill = (status) => pill(...(STATUSES[status] ?? [status]));
 const hasEnded = (turn) => turn.status === "done" || turn.status === "failed";
-const shortId = (id) => (id.length > 14 ? id.slice(0, 8) : id);
+/** The end of an id, since all of one caller's ids begin alike. */
+const shortId = (id) => (id.length > 12 ? id.slice(-8) : id);
 const sessionHref = (id) => `#/sessions/${encodeURIComponent(id)}`;
 const pairHref = (id) => `${sessionHref(id)}/parent`;
 const sessionLink = (id) => h("a", { class: "ident", href: sessionHref(id), title: id }, shortId(id));
+
+/** A session whose turns gave up or failed can still be done, which alone would read as a success. */
+function sessionPills({ status, turns }) {
+  const failed = turns.filter((turn) => turn.status === "failed").length;
+  return h("span", { class: "action-row" }, statusPill(status), status === "done" && failed > 0 && pill(`${plural(failed, "turn")} failed`, "bad"));
+}
 
 const TIME_FORMATS = {
   today: new Intl.DateTimeFormat(undefined, { timeStyle: "short" }),

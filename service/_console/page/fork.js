@@ -49,9 +49,10 @@ function openForkDialog(session, turn, span) {
   const model = h("select", { class: "entry" }, h("option", { value: "" }, "Unchanged"), app.models.map((name) => h("option", { value: name }, name)));
   const instructions = app.agents.length > 0 && instructionsEditor(session.id, span?.facts["gen_ai.agent.name"] ?? span?.facts["messaging.destination.name"]);
   const pins = pinInputs(app.pins, session.pins);
-  const request = !path && session.can_send && requestForm("Request", turn.request);
+  const whole = !requestIsOnlyText();
+  const request = !path && turn.actor === app.name && requestForm("Request", turn.request, whole);
   const untouched = request && request.read();
-  const [error, keyFor, title] = [errorLine(), keyKeeper(), h("h2", { id: newId() }, path ? "Fork at this step" : `Fork at turn ${turn.number}`)];
+  const [error, title] = [errorLine(), h("h2", { id: newId() }, path ? "Fork at this step" : `Fork at turn ${turn.number}`)];
   const submitter = h("button", { class: "btn primary" }, "Run the fork");
 
   async function submit(event) {
@@ -67,7 +68,7 @@ function openForkDialog(session, turn, span) {
     submitter.ariaDisabled = "true";
     error.say();
     try {
-      const fork = await post(sessionPath(session.id, "fork"), body, keyFor(body));
+      const fork = await post(sessionPath(session.id, "fork"), body);
       dialog.close();
       location.hash = pairHref(fork.session);
     } catch (failure) {
@@ -84,7 +85,7 @@ function openForkDialog(session, turn, span) {
     h(
       "div",
       { class: "dialog-body form-fields" },
-      request && (app.text_field ? labelled("Request", request.node) : group({ label: "Request", required: true }, request.node)),
+      request && (whole ? group({ label: "Request", required: true }, request.node) : labelled("Request", request.node)),
       app.models.length > 0 && labelled("Model", model),
       instructions && instructions.node,
       app.pins.length > 0 && group({ label: "Pins", required: true, help: "A pin that is left empty keeps its value." }, pins.node),

@@ -223,9 +223,15 @@ function mappingField(schema, place) {
   return { node: rows.node, read: () => rows.read() && Object.fromEntries(rows.read().map(({ key, value }) => [key, value])) };
 }
 
-/** The app's request: one box of text if plain text fills it, and otherwise a form. */
-function requestForm(label, value) {
-  if (!app.text_field) return schemaForm(app.request_schema, { label, value });
+/** Whether the app's request has nothing to fill in but its text. */
+function requestIsOnlyText() {
+  const [schema, constants] = [resolved(app.request_schema, app.request_schema), constantsOf(app.request_schema)];
+  return Boolean(app.text_field) && Object.keys(schema.properties ?? {}).every((name) => name === app.text_field || name in constants);
+}
+
+/** The app's request, as a form of all its fields if `whole`, and otherwise as one box for its text. */
+function requestForm(label, value, whole) {
+  if (whole) return schemaForm(app.request_schema, { label, value });
   const input = h("textarea", { class: "entry", rows: 2, required: true, "aria-label": label, onkeydown: submitOnEnter });
   input.value = value?.[app.text_field] ?? "";
   return { node: input, read: () => ({ ...constantsOf(app.request_schema), ...value, [app.text_field]: input.value }) };

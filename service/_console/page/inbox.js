@@ -65,7 +65,7 @@ function inboxView(root, signal) {
       { id: `waiting-${keyOf(question)}`, role: "option", "aria-selected": String(chosen), onclick: () => choose(question) },
       h("div", { class: "question-head" }, kindPill(question), hint(dotted(question.actor, moment(question.asked_at)))),
       h("b", {}, question.subject),
-      hint(question.details || (question.input != null && JSON.stringify(question.input).slice(0, 200))),
+      hint(detailsOf(question) || (question.input != null && JSON.stringify(question.input).slice(0, 200))),
     );
 
   function outcome(more) {

@@ -14,7 +14,7 @@ function forkChanges(fork, parent) {
   ].filter(Boolean);
   const where = fork.step ? [`Turn ${fork.turn}, at `, h("code", {}, fork.step)] : `The start of turn ${fork.turn}`;
   const rows = [["They part at", where], ...(changes.length ? changes : [["Changed", "Nothing. The fork runs again as it was."]]), fork.by && ["Forked by", fork.by]];
-  return h("dl", { class: "data-fields" }, rows.filter(Boolean).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+  return h("dl", {}, rows.filter(Boolean).map(([name, value]) => h("div", {}, h("dt", { class: "aside-text" }, name), h("dd", {}, value))));
 }
 
 /** How the turn at which they part ended in the fork, against the parent. */
@@ -49,10 +49,10 @@ class Side {
 
   draw(parting, verdict) {
     const { session, failure } = this;
-    const title = () => h("div", { class: "chat-title" }, h("h2", {}, `${this.role} `, sessionLink(this.id)), session && statusPill(session.status), verdict && pill(verdict));
+    const title = () => h("div", { class: "chat-title" }, h("h2", {}, `${this.role} `, sessionLink(this.id)), session && sessionPills(session), verdict && pill(verdict));
     sync(this.head, [
-      ["title", [session?.status, verdict], title],
-      session && ["spent", session.spent, () => hint(dotted(spending(session.spent)))],
+      ["title", [session?.status, session?.turns.map((turn) => turn.status), verdict], title],
+      session && ["spent", [session.turns.length, session.spent], () => hint(dotted(plural(session.turns.length, "turn"), spending(session.spent)))],
     ]);
     this.trace.node.hidden = !session;
     if (!session) return sync(this.log, [["none", failure?.message, () => (failure ? failedState(`The ${this.role.toLowerCase()}`, failure) : blank("Loading…"))]]);

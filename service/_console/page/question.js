@@ -5,18 +5,20 @@ const DECISIONS = {
   approve: ["Approved", "good"],
   answer: ["Answered", "good"],
   deny: ["Denied", "bad"],
-  happened: ["Confirmed as having happened", "good"],
-  did_not_happen: ["Confirmed as not having happened", "plain"],
+  happened: ["Marked as done", "good"],
+  did_not_happen: ["Marked as not done", "plain"],
   withdrawn: ["Withdrawn", "plain"],
 };
 const RESEND_AFTER_MS = 4000;
 
 const kindPill = (question) => pill(KINDS[question.kind] ?? question.kind, question.kind === "question" ? "busy" : "warn");
 
+const detailsOf = (question) => (question.details === question.subject ? "" : question.details);
+
 function questionBody(question) {
   const shown = question.input != null && !sameData(question.input, {});
   return [
-    question.details && h("p", { class: "prose question-details" }, question.details),
+    detailsOf(question) && h("p", { class: "prose question-details" }, question.details),
     shown && h("div", { class: "question-input" }, dataView(question.input)),
   ];
 }
@@ -43,7 +45,8 @@ class QuestionCard {
 
   controls() {
     const { kind, schema, secret } = this.question;
-    const choice = (label, decision, more = "") => button(label, () => this.send(decision), { class: `btn ${more}` });
+    // The second click of a double click could land on the next question, which nobody has read.
+    const choice = (label, decision, more = "") => button(label, (event) => event.detail > 1 || this.send(decision), { class: `btn ${more}` });
     const actions = (...buttons) => h("div", { class: "action-row" }, buttons);
     // Enter in the note submits nothing: an effect is approved or settled only by its own button.
     this.note = h("input", { class: "entry", autocomplete: "off", onkeydown: (event) => event.key === "Enter" && event.preventDefault() });
@@ -95,7 +98,7 @@ class QuestionCard {
   }
 
   update(question) {
-    if (question.problem !== this.question.problem) this.setBusy();
+    if (question.problem !== this.question.problem || !this.node.isConnected) this.setBusy();
     this.question = question;
     this.problem.say(question.problem);
     return this.node;

@@ -4,8 +4,13 @@ const PAGE_SIZE = 50;
 const SEARCH_PAUSE_MS = 200;
 const LIST_MS = 3000;
 
-function sessionRow(item) {
-  const labels = Object.entries(item.labels ?? {}).map(([name, value]) => `${name}: ${value}`);
+/** An item's labels, but for those that every item has, which tell nothing apart. */
+function tellingLabels(item, items) {
+  const telling = ([name, value]) => name !== "fork_of" && items.some((other) => other.labels[name] !== value);
+  return Object.entries(item.labels).filter(telling).map(([name, value]) => `${name}: ${value}`);
+}
+
+function sessionRow(item, labels) {
   const notes = dotted(item.parent && `fork of ${shortId(item.parent)}`, item.questions > 0 && plural(item.questions, "question"), labels);
   const open = (event) => event.target.closest("a") || !getSelection().isCollapsed || (location.hash = sessionHref(item.id));
   return h(
@@ -32,7 +37,7 @@ function sessionsView(root, signal, given) {
 
   const filters = () => ({ status: status.value, q: search.value.trim() });
   const wanted = () => `sessions?${query({ ...filters(), cursor: cursors.at(-1), limit: PAGE_SIZE })}`;
-  const [rows, state, error, range] = [h("tbody"), h("div"), errorLine(), h("p", { class: "aside-text", role: "status" })];
+  const [rows, state, error, range] = [h("tbody"), h("div", { class: "session-state" }), errorLine(), h("p", { class: "aside-text", role: "status" })];
   const columns = ["Session", "Status", "First request", "Notes", "Turns", "Updated"];
   const grid = h("table", { class: "session-table", hidden: true }, h("thead", {}, h("tr", {}, columns.map((name) => h("th", { scope: "col" }, name)))), rows);
   const scroller = h("div", { class: "page-scroll", tabindex: -1 }, grid, state);
@@ -68,7 +73,8 @@ function sessionsView(root, signal, given) {
     const words = `${next || cursors.length ? `Page ${cursors.length + 1}: ` : ""}${plural(page.items.length, "session")}`;
     if (range.textContent !== words) fill(range, words);
     grid.hidden = !page.items.length;
-    sync(rows, page.items.map((item) => [item.id, item, () => sessionRow(item)]));
+    const listed = page.items.map((item) => [item, tellingLabels(item, page.items)]);
+    sync(rows, listed.map(([item, labels]) => [item.id, [item, labels], () => sessionRow(item, labels)]));
     sync(state, [grid.hidden && ["empty", [path, next], emptyState]]);
     newer.ariaDisabled = !cursors.length;
     older.ariaDisabled = !next;

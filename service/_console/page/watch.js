@@ -11,6 +11,7 @@ function watchSession(id, signal, { changed, failed }) {
   async function look() {
     const [before, session] = [last, await get(sessionPath(id), signal)];
     changed((last = session), before);
+    if (before && !sameData(before.questions, session.questions)) inbox.refresh();
     return isLive(session) ? LIVE_MS : RESTING_MS;
   }
   return poll(signal, look, (error) => failed(error, last));
