@@ -75,7 +75,7 @@ function chatView(root, signal, id) {
     const unfinished = session.queued > 0 || !session.turns.every(hasEnded);
     sync(badge, [["status", [session.status, session.turns.map((turn) => turn.status)], () => sessionPills(session)]]);
     sync(facts, [
-      ["spent", session.spent, () => hint(dotted(moment(session.created), spending(session.spent), origin()))],
+      ["spent", session.spent, () => hint(dotted(moment(session.created), spending(session), origin()))],
       ["terms", [session.pins, session.labels], () => h("details", { class: "fold session-terms" }, h("summary", {}, "Id, labels and pins"), terms())],
     ]);
     sync(tools, [

@@ -38,7 +38,8 @@ function replyView(turn) {
  */
 function turnParts(session, turn, { signal, cardFor, actions = () => [] }) {
   const part = (name, data, draw) => [`${turn.number} ${name}`, data, draw];
-  const latest = turn === session.turns.findLast((each) => each.status === "running");
+  // A turn in line behind another also shows as running, so the draft is that of the oldest.
+  const draft = turn === session.turns.find((each) => each.status === "running") && session.draft;
   const head = () =>
     h(
       "div",
@@ -56,15 +57,14 @@ function turnParts(session, turn, { signal, cardFor, actions = () => [] }) {
       messageView(turn.request),
       turn.attachments.map((file) => attachmentView(session.id, file, signal)),
     );
-  const working = () =>
-    latest && session.draft ? h("div", { class: "bubble from-app" }, dataView(session.draft)) : h("p", { class: "working" }, "Working…");
+  const working = () => (draft ? h("div", { class: "bubble from-app" }, dataView(draft)) : h("p", { class: "working" }, "Working…"));
   const pending = session.questions.filter((question) => question.turn === turn.number);
   return [
     part("head", [turn.status, turn.began_at], head),
     part("request", [turn.request, turn.attachments], request),
     ...turn.answers.map((answer, index) => part(`answer ${index}`, answer, () => answerView(answer))),
     ...pending.map((question) => part(question.id, question, () => cardFor(question, session.own || !question.to_user))),
-    turn.status === "running" && part("working", latest && session.draft, working),
+    turn.status === "running" && part("working", draft, working),
     turn.status in UNFINISHED && part("unfinished", turn.status, () => h("p", { class: "callout tone-warn" }, UNFINISHED[turn.status])),
     (turn.error || turn.reply != null) && part("reply", [turn.status, turn.reply, turn.error], () => replyView(turn)),
   ];

@@ -124,12 +124,14 @@ function moment(seconds) {
 /** The parts that there are, with a dot between each two. */
 const dotted = (...parts) => parts.flat().filter(Boolean).flatMap((part, index) => (index ? [" · ", part] : [part]));
 
-function spending(spent) {
+/** A fork is not charged for the calls that it copied, though its trace shows them. */
+function spending({ spent, fork }) {
   const { model_calls: calls, tokens, dollars: cost, ...others } = spent ?? {};
-  return [
+  const parts = [
     calls != null && plural(calls, "model call"),
     tokens != null && plural(tokens, "token"),
     cost != null && dollars(cost),
     ...Object.entries(others).map(([meter, amount]) => `${number(amount)} ${meter.replaceAll("_", " ")}`),
-  ];
+  ].filter(Boolean);
+  return parts.length > 0 && `${parts.join(" · ")}${fork ? " since it was forked" : ""}`;
 }

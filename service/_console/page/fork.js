@@ -93,7 +93,7 @@ function openForkDialog(session, turn, span) {
     h(
       "div",
       { class: "dialog-foot" },
-      h("p", { class: "callout tone-warn" }, "Tools really run in a fork. Every irreversible call first waits for an approval, which lists what this session has already done."),
+      h("p", { class: "callout tone-warn" }, "Tools really run in a fork. Every irreversible call first waits for an approval, which lists what this session has already done. Some other writes wait too."),
       error,
       h("div", { class: "action-row" }, button("Close", () => dialog.close()), submitter),
     ),

@@ -52,7 +52,7 @@ class Side {
     const title = () => h("div", { class: "chat-title" }, h("h2", {}, `${this.role} `, sessionLink(this.id)), session && sessionPills(session), verdict && pill(verdict));
     sync(this.head, [
       ["title", [session?.status, session?.turns.map((turn) => turn.status), verdict], title],
-      session && ["spent", [session.turns.length, session.spent], () => hint(dotted(plural(session.turns.length, "turn"), spending(session.spent)))],
+      session && ["spent", [session.turns.length, session.spent], () => hint(dotted(plural(session.turns.length, "turn"), spending(session)))],
     ]);
     this.trace.node.hidden = !session;
     if (!session) return sync(this.log, [["none", failure?.message, () => (failure ? failedState(`The ${this.role.toLowerCase()}`, failure) : blank("Loading…"))]]);

@@ -37,7 +37,7 @@ def messages_of(trace):
 
 
 def test_a_chat_takes_a_file_while_its_diagram_grows(console):
-    console.start("--latency", 0.25)
+    console.start("--latency", 0.1, "--pin", "approve_over=20")
     page = console.open()
     expect(page.locator("#model")).to_contain_text("simulated")
     photo = {"name": "wish.png", "mimeType": "image/png", "buffer": png(width=120)}
@@ -46,7 +46,8 @@ def test_a_chat_takes_a_file_while_its_diagram_grows(console):
 
     messages = messages_of(page.get_by_role("region", name="Trace", exact=True))
     expect(messages.first).to_contain_text("Text")
-    early = messages.count()
+    early = messages.count()  # the turn cannot have ended, since its order is yet to be approved
+    console.button("Approve").click()
     expect(console.replies).to_contain_text(["Order 1001 placed"])
     expect(messages.last).to_contain_text("Outcome")
     assert early < messages.count()
