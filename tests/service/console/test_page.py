@@ -46,13 +46,13 @@ def test_a_chat_takes_a_file_while_its_diagram_grows(console):
 
     messages = messages_of(page.get_by_role("region", name="Trace", exact=True))
     expect(messages.first).to_contain_text("Text")
+    expect(page.get_by_role("textbox", name="Message")).to_be_focused()
     early = messages.count()  # the turn cannot have ended, since its order is yet to be approved
     console.button("Approve").click()
     expect(console.replies).to_contain_text(["Order 1001 placed"])
     expect(messages.last).to_contain_text("Outcome")
     assert early < messages.count()
     expect(page.get_by_role("img", name="wish.png")).to_have_js_property("naturalWidth", 120)
-    expect(page.get_by_role("textbox", name="Message")).to_be_focused()
 
     page.get_by_role("option", name="shop.planner: chat").first.click()
     expect(page.locator(".trace-view")).to_contain_text("Plan the task one step at a time")
