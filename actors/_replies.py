@@ -21,12 +21,20 @@ class GiveUp(Message, tag=True):
 
     reason: str
 
+    @property
+    def _gave_up(self) -> bool:
+        return True
+
 
 class Report(Message):
     """What happened, with every fact that later steps need."""
 
     ok: bool
     summary: str
+
+    @property
+    def _gave_up(self) -> bool:
+        return not self.ok
 
 
 # A subclass, since a new field on Report would break its subclasses and change its schema.
@@ -55,6 +63,10 @@ class Outcome(Message, tag=True):
     summary: Clippable
     steps: int
 
+    @property
+    def _gave_up(self) -> bool:
+        return self.status != "done"
+
 
 WORDED = (Text, GiveUp, Outcome, Report)
 """The replies that read as their words, and not as JSON."""
@@ -62,12 +74,7 @@ WORDED = (Text, GiveUp, Outcome, Report)
 
 def succeeded(reply: object) -> bool:
     """False for a reply that says, in good order, that the work was not done."""
-    match reply:
-        case GiveUp() | Report(ok=False):
-            return False
-        case Outcome(status):
-            return status == "done"
-    return True
+    return not (isinstance(reply, GiveUp | Report | Outcome) and reply._gave_up)
 
 
 def as_request(message: object) -> str:

@@ -36,7 +36,7 @@ from ._replay.runner import JournalledRunner
 from ._replay.session_log import SessionLog
 from ._replay.store import UNFINISHED, Journal, SessionInfo, SessionStatus, Store, Update
 from ._runtime.crossing import attach
-from ._runtime.records import Address, Row
+from ._runtime.records import Address, Records, Row
 from ._runtime.tracing import Recording, silent_observer, traceparent, under
 from ._runtime.turn import Turn
 from .errors import Diverged, NotFound
@@ -70,6 +70,7 @@ __all__ = [
     "copy_for_fork",
     "edges_of",
     "first_cause",
+    "forget_other_sessions",
     "has_unsettled_effect",
     "hidden_request",
     "is_session_id",
@@ -120,6 +121,11 @@ def journal_of(bus: Bus) -> Journal | None:
 def store_of(bus: Bus) -> Store:
     assert bus._journal
     return bus._journal._store
+
+
+def forget_other_sessions(bus: Bus) -> None:
+    """Take a closed bus's journal off it, with all that its scopes have kept."""
+    bus._journal, bus._state.records = None, Records()
 
 
 def reply_schema(actor: Actor[Any, Any]) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def case_of(id: str, turns: Sequence[StoredTurn]) -> dict[str, Any]:
             "pins": changed | lifted,
             "attachments": [path_of(attachment) for attachment in turn.attachments],
             "answers": list(_answers(turn)),
-            "may_give_up": turn is not turns[-1] and _gave_up(turn.reply),
+            "may_give_up": turn is not turns[-1] and turn.status == "failed" and not turn.error,
         }
         is_text = _tag_of(turn.request) == "Text" and turn.request.keys() == {"type", "text"}
         message = {
@@ -39,7 +39,7 @@ def case_of(id: str, turns: Sequence[StoredTurn]) -> dict[str, Any]:
         pins = turn.pins
     case: dict[str, Any] = {"name": id, "inputs": messages}
     reply = turns[-1].reply if turns and turns[-1].status == "done" else None
-    if reply is not None and not _gave_up(reply):
+    if reply is not None:
         case |= {"expected_output": output_of(reply), "evaluators": ["EqualsExpected"]}
     return case
 
@@ -59,16 +59,6 @@ def path_of(attachment: Attachment) -> str:
 
 def _tag_of(message: Any) -> str:
     return str(message.get("type")) if isinstance(message, dict) else ""
-
-
-def _gave_up(reply: Any) -> bool:
-    """The plain-data counterpart of `weir.actors.succeeded`, which the journal cannot import."""
-    match reply:
-        case {"type": "GiveUp"} | {"ok": False, "summary": str()}:
-            return True
-        case {"type": "Outcome", "status": status}:
-            return bool(status != "done")
-    return False
 
 
 def _answers(turn: StoredTurn) -> Iterator[object]:

@@ -43,10 +43,13 @@ class Lineage(msgspec.Struct, frozen=True, omit_defaults=True):
         alike = [each for each in self.effects if (each.subject, each.effect) == (subject, effect)]
         lasting = [each for each in self.effects if each.effect == "irreversible"]
         found = list(dict.fromkeys([*reversed(lasting), *reversed(alike)]))
-        lines = [f"Before the fork was made: {each.line}" for each in found[:_MAX_SHOWN]]
+        lines = [f"Already, by its parent: {each.line}" for each in found[:_MAX_SHOWN]]
         lines += [f"And {len(found) - _MAX_SHOWN:,} more."] * (len(found) > _MAX_SHOWN)
         return [
-            f"This is a fork of session {self.fork.parent}, and the call would really run.",
-            *(lines or ["That session had made no such call then, but it may have since."]),
+            "This session is a fork, and the call would really run.",
+            *(
+                lines
+                or ["Its parent had made no such call when it was forked, but may have since."]
+            ),
             *["It declares no effect. One declared read_only runs without asking."] * (not effect),
         ]

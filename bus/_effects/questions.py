@@ -71,14 +71,19 @@ class Asking(NamedTuple):
         """Raises `Denied` for a refusal, which holds even if what is shown has changed since."""
         for answer in self.ledger.answers.values():
             if answer.path == self.frame.path and not answer.granted:
+                self._note_who(answer)
                 raise _refusal(question, answer)
         given = self.ledger.answers.get(question.id)
         if given and given.from_user and not question.to_user:  # the code now wants staff's word
             self.ledger.forget_answer(question.id)
             return None
-        if given and given.by:
-            self.frame.span.set_attribute("weir.answered_by", given.by)
+        if given:
+            self._note_who(given)
         return given
+
+    def _note_who(self, answer: Answer) -> None:
+        if answer.by and not answer.withdrawn:
+            self.frame.span.set_attribute("weir.answered_by", answer.by)
 
     async def put(self, question: Question, moot: Callable[[], object] = bool) -> None:
         """Return when it has been answered, or has become `moot`."""
@@ -90,12 +95,14 @@ class Asking(NamedTuple):
             )
         ledger.drop_questions(lambda other: other.path == frame.path and other.id != question.id)
         frame.emit(question := ledger.ask(question))
+        began = time.time()
         try:
             with anyio.move_on_after((question.expires_at or math.inf) - time.time()) as patience:
                 while question.id not in ledger.answers and not moot():
                     await ledger.wait(frame, "person")
         finally:
             if not frame.recorder.suspended:
+                frame.span.set_attribute("weir.waited_s", time.time() - began)
                 ledger.drop_questions(lambda other: other.id == question.id)
         if patience.cancelled_caught and question.id not in ledger.answers:
             raise Expired(f"Nobody answered in time, so it was not done{_named(question)}.")

@@ -381,15 +381,15 @@ class StepRun:
                 why = f"{type(error).__name__}: {text_of(error)}"
                 raise ActorFailed(f"Not run: the approval rule raised {why}") from error
         lines = [f"Already done, unknown to the caller: {r.line}" for r in self._unconfirmed()]
-        lines += self._warning_in_fork()
         lines += doubts_about(self.trusted, self.subject, self.frame) if self.trusted else []
+        warning = self._warning_in_fork()
         # Those lines quote other calls and their results, and only staff can judge them.
-        to_user = bool(self.approval and self.approval.to_user and not lines)
-        if not (said or lines) and asking.was_asked:
+        to_user = bool(self.approval and self.approval.to_user and not (lines or warning))
+        if not (said or lines or warning):
+            if not asking.was_asked:
+                return None
             lines.append("Things have changed since this was last shown.")
-        if not (said or lines):
-            return None
-        details = "\n".join([*lines, said] if isinstance(said, str) else lines).strip()
+        details = "\n".join([*lines, *([said] if isinstance(said, str) else []), *warning]).strip()
         expires = self.approval.expires if self.approval else None
         return asking.compose(
             "approval", self.subject, self.input, details, expires, to_user=to_user

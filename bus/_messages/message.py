@@ -53,3 +53,8 @@ Secret: TypeAlias = Annotated[str, SECRET]
 
 They see a placeholder, which turns back into the secret when it is put in a `Secret` field.
 """
+
+
+def gave_up(reply: object) -> bool:
+    """Whether it says, in good order, that the work was not done, as those of `weir.actors` can."""
+    return getattr(reply, "_gave_up", False) is True

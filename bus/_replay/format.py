@@ -122,6 +122,7 @@ class Finished(Entry, tag="finished"):
     rank: int
     reply: Raw = NULL
     failure: StoredFailure | None = None
+    gave_up: bool = False
 
 
 class Answered(Entry, tag="answered"):

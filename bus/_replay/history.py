@@ -39,10 +39,10 @@ class Timing(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredTurn:
-    """Secrets are placeholders. `pins` are those that code had set when it began.
+    """One whose reply gave up has `failed`, with no `error`. Secrets are placeholders.
 
-    `timings` are by path, and a journal of format 1 has none. A fork has copied what is
-    `inherited`, by path too.
+    `pins` are those that code had set when it began. `timings` are by path, and a journal of format
+    1 has none. `inherited` are the paths that a fork has copied.
     """
 
     number: int
@@ -114,7 +114,7 @@ def _turn(
         secrets.redact(msgspec.json.decode(began.request)),
         secrets.redact(began.attachments),
         secrets.redact(pins | began.pins),
-        left.status if left else "failed" if error else "done",
+        left.status if left else "failed" if error or (ending and ending.gave_up) else "done",
         secrets.redact(msgspec.json.decode(ending.reply)) if ending else None,
         error,
         began.at,

@@ -15,6 +15,7 @@ from .._app.topology import Route
 from .._effects.ledger import EffectRecord, effect_id
 from .._effects.runner import TurnRunner
 from .._messages.foreign import encode
+from .._messages.message import gave_up
 from .._runtime.call import ActorCall
 from .._runtime.frame import Frame
 from .._runtime.tracing import traceparent, under
@@ -231,7 +232,7 @@ class JournalledRunner(TurnRunner):
         status = self._turns.ended(self.turn, failed=bool(error))
         encoded = msgspec.Raw(encode(reply))
         failure = StoredFailure.of(error) if error else None
-        finished = Finished(self.turn.number, actor, status, 0, encoded, failure)
+        finished = Finished(self.turn.number, actor, status, 0, encoded, failure, gave_up(reply))
         recorder.record(self._log.note_finished(finished, ran=recorder.begun))
         await self._log.flush()
         if self.turn.status == "running":

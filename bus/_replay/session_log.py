@@ -148,6 +148,7 @@ class SessionLog(Recorder):
             finished = replace(finished, rank=snapshot.finished)
         del snapshot.open[finished.turn]
         snapshot.last = "failed" if finished.failure else "done"
+        self._info = replace(self._info, gave_up=finished.gave_up)
         self.put("last", _encode(finished))
         return finished
 

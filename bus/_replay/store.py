@@ -34,6 +34,8 @@ class SessionInfo(msgspec.Struct, frozen=True):
     """The start of the first request."""
     labels: dict[str, str]
     questions: tuple[Question, ...]
+    gave_up: bool = False
+    """Whether the last turn to end is `done`, with a reply such as `GiveUp`."""
 
 
 class Update(NamedTuple):

@@ -12,6 +12,7 @@ from .._messages.artifacts import Artifacts
 from .._messages.attachments import Attachment, File
 from .._messages.doubt import may_have_acted, unsure
 from .._messages.failures import capped_copy, first_cause, text_of
+from .._messages.message import gave_up
 from .._messages.schema import Delivery
 from .._messages.text import size_of
 from ..errors import ActorFailed, CapExceeded, SchemaViolation, UndeclaredCall, WeirError
@@ -121,6 +122,8 @@ def report(
     )
     if kind == "request" and frame.attachments:
         span.set_attribute("weir.attachments", [each.sha256 for each in frame.attachments])
+    if kind == "reply" and isinstance(outcome, Delivery) and gave_up(outcome.value):
+        span.set_attribute("weir.gave_up", True)
     if not isinstance(outcome, Delivery):
         span.set_attribute("weir.reason", tracing.text_for_span(frame, outcome))
         tracing.mark_failed(frame, span, outcome)

@@ -31,7 +31,10 @@ def trace(
     html: Annotated[
         Path | None, typer.Option(metavar="OUT", help="Write one self-contained page instead.")
     ] = None,
-    full: Annotated[bool, typer.Option("--full", help="Do not cut payloads to a line.")] = False,
+    full: Annotated[
+        bool,
+        typer.Option("--full", help="Show whole payloads, and each run of a turn that waited."),
+    ] = False,
     json: Json = False,
 ) -> None:
     """Print a saved trace as a tree, with the cost of each role."""

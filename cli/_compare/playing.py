@@ -9,8 +9,8 @@ import msgspec
 
 from weir.actors import as_text, succeeded
 from weir.actors.events import ToolCall
-from weir.bus import Bus, Question, Session, WeirError
-from weir.bus._internal import answer
+from weir.bus import Question, Session, WeirError
+from weir.bus._internal import answer, forget_other_sessions
 from weir.bus.errors import BudgetExceeded, ConfigError
 from weir.bus.events import Event
 from weir.bus.lowlevel import clip, encode
@@ -38,7 +38,7 @@ class Unfinished(Exception):
 async def play(sendings: Sequence[Sending], side: Side, purse: Purse, run: Run) -> object:
     """The last reply, as evaluators see it. `run` gets the figures, however it ends."""
     bus, budget = side.target.bus, side.budget_from(purse.left())
-    _forget_other_sessions(bus)
+    forget_other_sessions(bus)
     async with bus:
         session = bus.session(budget=budget)
         record, failure = side.target.new_record(session), None
@@ -64,11 +64,6 @@ async def play(sendings: Sequence[Sending], side: Side, purse: Purse, run: Run) 
     for letter in record.dead_letters:
         raise Unfinished("error", f"A message to {letter.actor} was not handled: {letter.reason}")
     return _named_as(reply, run.output)
-
-
-def _forget_other_sessions(bus: Bus) -> None:
-    """An app's own journal holds real sessions, and a scope's records would link the runs."""
-    bus._journal, bus._state.records = None, Bus()._state.records
 
 
 def _is_ours(error: BudgetExceeded) -> bool:

@@ -18,6 +18,7 @@ def describe(bus: Bus, open_pins: Collection[str]) -> dict[str, Any]:
     actor, (agents, models, pins) = bus.actors[0], _internal.open_to_forks(bus)
     return {
         "name": actor.name,
+        "description": actor.description,
         "model": ", ".join(_label(name) for name in models[:_MAX_NAMED]) or None,
         "request_schema": Schema(actor.boundary.request).json_schema(),
         "text_field": wording_of(actor.boundary.request).field or None,

@@ -129,11 +129,15 @@ class Console:
                 self._closers.add(closing := asyncio.create_task(_close_at_rest(session)))
                 closing.add_done_callback(self._closers.discard)
 
-    async def fork(self, id: str, changes: Changes, caller: Caller) -> str:
+    async def fork(self, id: str, changes: Changes, caller: Caller, key: str | None) -> str:
         """The fork is the caller's own session, whose first message is the turn that goes on."""
-        service, new_id = self._service, self._service._terms.new_id(caller, None)
+        service, new_id = self._service, self._service._terms.new_id(caller, key)
         service._require_open(writing=True)
         await self._info(id)
+        with suppress(NotFound):
+            if (await self._info(new_id)).labels.get("fork_of") != id:
+                raise Conflict("This idempotency key was used for another request. Use a new one.")
+            return new_id
         labels = {**service._labels, "service": self._app, "by": caller.name}
         async with service._dispatch.runner.admit(new_id):
             changes = changes._replace(labels=labels)

@@ -21,6 +21,10 @@ def is_shown(info: SessionInfo, app: str) -> bool:
     return info.labels.get("service", app) == app
 
 
+def status_of(info: SessionInfo) -> SessionStatus:
+    return "failed" if info.status == "done" and info.gave_up else info.status
+
+
 async def sessions(
     journal: Journal, app: str, status: str, query: str, cursor: str | None = None, limit: int = 50
 ) -> Page[dict[str, Any]]:
@@ -32,11 +36,12 @@ async def sessions(
         raise SchemaViolation(f"A search has up to {_MAX_QUERY_CHARS} characters. Shorten it.")
     time, _, id = (cursor or "").partition("-")
     before, words = (float(time), id) if cursor else None, query.casefold().split()
+    stored = ["failed", "done"] if status == "failed" else [status] * bool(status)
     page, size = Page[dict[str, Any]]([]), _BATCH if words else limit + 1
     for _ in range(_MAX_BATCHES):
-        rows = await journal._store.page("", before, size, [status] if status else ())
+        rows = await journal._store.page("", before, size, stored)
         for updated, info in rows:
-            if is_shown(info, app) and _holds(info, words):
+            if status in ("", status_of(info)) and is_shown(info, app) and _holds(info, words):
                 if len(page.items) == limit:
                     return page
                 page.items.append(_summary(info))
@@ -61,4 +66,4 @@ def _texts(info: SessionInfo) -> Iterator[str]:
 
 def _summary(info: SessionInfo) -> dict[str, Any]:
     counted = {"questions": len(info.questions), "parent": info.labels.get("fork_of")}
-    return msgspec.structs.asdict(info) | counted
+    return msgspec.structs.asdict(info) | counted | {"status": status_of(info)}

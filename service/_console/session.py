@@ -8,6 +8,7 @@ from weir.bus._internal import DECISIONS, Answered, SessionInfo, StoredSession, 
 
 from .._commands.records import events_note, problem_of
 from .._commands.snapshot import Snapshot
+from .listing import status_of
 
 _MAX_DRAFT_BATCHES = 400
 
@@ -26,6 +27,7 @@ async def shown(
     drafting = served and info.status == "running"
     return {
         **msgspec.structs.asdict(info),
+        "status": status_of(info),
         "version": f"{info.updated!r} {queued}",
         "pins": stored.pins,
         "spent": stored.spent,
@@ -60,23 +62,13 @@ def _turn(turn: StoredTurn, stored: StoredSession) -> dict[str, Any]:
         "actor": turn.actor,
         "request": turn.request,
         "attachments": turn.attachments,
-        "status": "failed" if _gave_up(turn.reply) else turn.status,
+        "status": turn.status,
         "reply": turn.reply,
         "error": problem_of(turn.error) if turn.error else None,
         "began_at": turn.began_at,
         "inherited": bool(stored.lineage and turn.number < stored.lineage.fork.turn),
         "answers": list(map(_answer, turn.answers)),
     }
-
-
-def _gave_up(reply: object) -> bool:
-    """As `weir.actors.succeeded` judges, but from plain data."""
-    match reply:
-        case {"type": "GiveUp"} | {"ok": False, "summary": str()}:
-            return True
-        case {"type": "Outcome", "status": status}:
-            return bool(status != "done")
-    return False
 
 
 def _answer(answered: Answered) -> dict[str, Any]:

@@ -139,10 +139,11 @@ class _Api:
         return {"session": id}
 
     async def fork(self, request: Request, caller: Caller, id: str) -> Any:
+        key = idempotency_key(request)
         body = await read(request, ForkAt, self._cap + _INSTRUCTIONS_BYTES)
         other = None if bytes(body.request) == b"null" else body.request
         changes = Changes(body.at, other, body.pins, body.model, body.instructions, {})
         try:
-            return {"session": await self._console.fork(id, changes, caller)}
+            return {"session": await self._console.fork(id, changes, caller, key)}
         except Diverged as error:
             raise Conflict(str(error)) from None

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -34,6 +35,7 @@ _APPS: dict[str, Callable[[], Actor[Text, Any]]] = {
     "swarm": swarm_app,
 }
 PATTERNS = tuple(_APPS)
+_DESCRIPTION = 'Shops for you, given a task such as "Buy headphones under $50".'
 
 
 def shop_bus(
@@ -49,6 +51,5 @@ def shop_bus(
     """
     if pattern not in _APPS:
         raise ConfigError(f"The shop has no pattern {pattern!r}. Use one of: {', '.join(_APPS)}.")
-    if browser:
-        return Bus(website_app(pattern), deps=partial(open_website, file=file), limits=limits)
-    return Bus(_APPS[pattern](), deps=partial(open_shop, file=file), limits=limits)
+    app, deps = (website_app(pattern), open_website) if browser else (_APPS[pattern](), open_shop)
+    return Bus(replace(app, description=_DESCRIPTION), deps=partial(deps, file=file), limits=limits)

@@ -79,7 +79,7 @@ def _known_waits(span: Span, turn: Turn) -> list[_Period]:
 
 
 def _likely_waits(span: Span) -> list[_Period]:
-    """With no journal, a step waits within its one span, which does not say when the wait ended."""
+    """In Weir 0.1 with no journal, a step's span did not say when its wait ended."""
     asked = (
         span.text("weir.guard") == "approval"
         or span.text("error.type") in ("Denied", "Expired")

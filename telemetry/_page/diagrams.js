@@ -116,7 +116,7 @@ class Timeline extends List {
         class: `tv-tick${quarter % 2 ? " tv-minor" : ""}`,
         style: { left: percent(quarter / 4) },
       };
-      return !crowded && el("div", attributes, duration(seconds));
+      return !crowded && this.length > 1e-6 && el("div", attributes, duration(seconds));
     });
   }
 

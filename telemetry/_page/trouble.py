@@ -51,15 +51,16 @@ def _failure_in_reply(reply: Span, request: Span | None) -> Trouble | None:
         return Trouble("failed")
     if type == "GiveUp":
         return Trouble("gave up")
-    # The rule is that of `weir.actors.succeeded`, which this layer cannot import. A `Report` is
-    # known by its fields and not by its name, because an app's own reply can be a subclass.
+    # The traces of Weir 0.1 lack `weir.gave_up`, and the payload gives the better word. A `Report`
+    # is known by its fields and not by its name, because an app's own reply can be a subclass.
     with suppress(ValueError, RecursionError):
         said = msgspec.json.decode(reply.text("weir.payload"), type=_Reply)
         if said.summary is not None and said.ok is False:
             return Trouble("failed")
         if type == "Outcome" and isinstance(said.status, str):
             return _stop(said.status)
-    return _stop(request.text("weir.stop")) if request else None
+    stop = _stop(request.text("weir.stop")) if request else None
+    return stop or (Trouble("gave up") if reply.attributes.get("weir.gave_up") else None)
 
 
 def _stop(reason: str) -> Trouble | None:

@@ -216,3 +216,26 @@ async def test_the_tree_says_that_a_run_gave_up(traced, tmp_path, capsys):
 def test_a_released_file_keeps_all_its_spans():
     roots = read_traces(Path(__file__).parent / "released" / "0.1.json")
     assert sum(len(turn["spans"]) for turn in turns_of(roots)) == len(list(all_spans(roots)))
+
+
+async def test_a_subclass_of_give_up_fails_its_turn_with_only_digests_recorded(traced):
+    class SoldOut(GiveUp):
+        pass
+
+    async def handle(request, ctx):
+        return SoldOut("None are left.")
+
+    roots = await traced(Actor("a", Boundary(Note, SoldOut), handle), Note("Go"), record="digests")
+    assert turns_of(roots)[0]["failure"] == "gave up"
+
+
+async def test_with_no_journal_a_refusal_has_its_wait_and_who_refused(tmp_path):
+    clerk, models = agent(refund), Models(ScriptedModel(call("refund", order="A-7"), "No."))
+    with Telemetry(file=tmp_path / "trace.json") as telemetry:
+        async with Bus(clerk).provide(models).observe(telemetry.tracer_provider) as bus:
+            with pytest.raises(Waiting):
+                await (session := bus.session()).ask(clerk, Text("Refund it"))
+            await (await session.deny(session.questions[0].id, by="ada")).result()
+    [turn] = turns_of(read_traces(tmp_path / "trace.json"))
+    [refused] = (span for span in turn["spans"] if span["kind"] == "tool")
+    assert (refused["facts"]["weir.answered_by"], refused["waited"] > 0) == ("ada", True)

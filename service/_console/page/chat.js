@@ -10,7 +10,7 @@ function newChatView(root) {
     justStarted = id;
     location.hash = sessionHref(id);
   });
-  const opening = blank(`Talk to ${app.name}`, "Your first message starts a session, which is kept in the journal.");
+  const opening = blank(`Talk to ${app.name}`, `${app.description} Your first message starts a session, which is kept in the journal.`.trim());
   const preview = blank("Watch it work", "Each message between actors, each model call and its cost appear here while the app runs.", h("a", { href: "#/map" }, "See the app's map"));
   fill(
     root,

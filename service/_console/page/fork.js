@@ -54,6 +54,7 @@ function openForkDialog(session, turn, span) {
   const untouched = request && request.read();
   const [error, title] = [errorLine(), h("h2", { id: newId() }, path ? "Fork at this step" : `Fork at turn ${turn.number}`)];
   const submitter = h("button", { class: "btn primary" }, "Run the fork");
+  const keyFor = keyKeeper();
 
   async function submit(event) {
     event.preventDefault();
@@ -68,7 +69,7 @@ function openForkDialog(session, turn, span) {
     submitter.ariaDisabled = "true";
     error.say();
     try {
-      const fork = await post(sessionPath(session.id, "fork"), body);
+      const fork = await post(sessionPath(session.id, "fork"), body, keyFor(body));
       dialog.close();
       location.hash = pairHref(fork.session);
     } catch (failure) {

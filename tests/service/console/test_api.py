@@ -353,6 +353,14 @@ async def test_a_fork_of_a_customers_session_is_the_staff_members_own_and_can_be
         assert await console.get(f"sessions/{parent['id']}") == parent
 
 
+async def test_a_repeated_request_makes_no_second_fork(office):
+    async with console_of(office.bus()) as console:
+        path = f"sessions/{(await console.say('Hi'))['id']}/fork"
+        console.client.headers["Idempotency-Key"] = "once"
+        assert await console.post(path) == await console.post(path)
+        assert len((await console.get("sessions"))["items"]) == 2
+
+
 class Login(Message):
     password: Secret
 
@@ -368,7 +376,11 @@ async def test_secrets_stay_hidden_and_giving_up_counts_as_failed():
         path = f"sessions/{session['id']}"
         answer = {"decision": "answer", "value": {"password": "hunter2-second"}}
         session = await console.post(f"{path}/questions/{session['questions'][0]['id']}", **answer)
-        assert session["turns"][0]["status"] == "failed"
+        assert session["turns"][0]["status"] == session["status"] == "failed"
+        found = [
+            len((await console.get("sessions", status=s))["items"]) for s in ("failed", "done")
+        ]
+        assert found == [1, 0]
     async with console_of(Bus(actor).with_journal(Journal("weir.db", key=KEY))) as console:
         shown = [
             await console.get(each) for each in ("sessions", path, f"{path}/trace", f"{path}/case")
