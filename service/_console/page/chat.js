@@ -35,7 +35,8 @@ function chatView(root, signal, id) {
     refresh();
   });
   const closed = h("p", { class: "composer aside-text" }, "This session was not begun through the service, so it cannot take messages here. It can be forked.");
-  const head = h("div", { class: "chat-head" }, h("div", { class: "chat-title" }, heading, badge), facts, tools, error);
+  const caseNote = h("div", { role: "status" });
+  const head = h("div", { class: "chat-head" }, h("div", { class: "chat-title" }, heading, badge), facts, tools, caseNote, error);
   const foot = h("div", { class: "chat-foot" });
   const layout = h("div", { class: "chat-layout" }, h("section", { class: "chat-column" }, head, log, foot), trace.node);
 
@@ -49,6 +50,9 @@ function chatView(root, signal, id) {
   }
   log.addEventListener("scroll", () => (atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < NEAR_END_PX));
   log.addEventListener("load", keepAtEnd, { capture: true });
+  const resizing = new ResizeObserver(keepAtEnd);
+  resizing.observe(log);
+  signal.addEventListener("abort", () => resizing.disconnect());
 
   const attempt = (work) => () => {
     error.say();
@@ -59,6 +63,12 @@ function chatView(root, signal, id) {
   const cancel = attempt(async () => {
     await post(sessionPath(id, "cancel"));
     heading.focus();
+  });
+  const saveCase = attempt(async () => {
+    await save(sessionPath(id, "case"), `case-${shortId(id)}.json`);
+    if (!session.turns.some((turn) => turn.attachments.length > 0)) return;
+    const command = h("code", { class: "prose" }, `weir sessions ${id} --journal JOURNAL --save-case cases.yaml`);
+    fill(caseNote, h("p", { class: "callout tone-warn" }, "The case needs its attachments, which this download lacks. To save both, run ", command));
   });
   const parts = {
     signal,
@@ -81,7 +91,7 @@ function chatView(root, signal, id) {
     sync(tools, [
       ["new", 0, () => link("#/chat", "New chat")],
       session.fork && ["pair", 0, () => link(pairHref(id), "Side by side")],
-      session.turns.length > 0 && ["case", 0, () => button("Save as a case", attempt(() => save(sessionPath(id, "case"), `case-${shortId(id)}.json`)), small)],
+      session.turns.length > 0 && ["case", 0, () => button("Save as a case", saveCase, small)],
       unfinished && session.can_send && ["cancel", 0, () => button("Cancel", cancel, { class: "btn small danger", title: "Stop every message that has not ended" })],
     ]);
   }

@@ -50,7 +50,8 @@ class QuestionCard {
     const actions = (...buttons) => h("div", { class: "action-row" }, buttons);
     // Enter in the note submits nothing: an effect is approved or settled only by its own button.
     this.note = h("input", { class: "entry", autocomplete: "off", onkeydown: (event) => event.key === "Enter" && event.preventDefault() });
-    const note = labelled(caption({ label: "Note" }), this.note);
+    // Below a question's own fields, a plain "Note" would pass for a part of the answer.
+    const note = labelled(caption({ label: kind === "question" ? "Note on your decision" : "Note" }), this.note);
     if (kind === "approval") return [note, actions(choice("Approve", "approve", "primary"), choice("Deny", "deny"))];
     if (kind === "question") {
       this.field = schemaForm(schema, { label: "Answer", secret });
