@@ -6,7 +6,7 @@ None of it is promised to users. `weir.actors` does without it, as their own cod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from opentelemetry.trace import TracerProvider
@@ -81,6 +81,7 @@ __all__ = [
     "open_pin",
     "open_to_forks",
     "problem_and_path",
+    "provided_to",
     "recording_of",
     "remedy_for_unguarded",
     "replay_to",
@@ -105,6 +106,8 @@ __all__ = [
     "unguarded_paths_of",
 ]
 
+T = TypeVar("T")
+
 
 def edges_of(bus: Bus) -> list[EdgeInfo]:
     return bus._state.topology.edges()
@@ -126,6 +129,10 @@ def store_of(bus: Bus) -> Store:
 def forget_other_sessions(bus: Bus) -> None:
     """Take a closed bus's journal off it, with all that its scopes have kept."""
     bus._journal, bus._state.records = None, Records()
+
+
+def provided_to(bus: Bus, kind: type[T]) -> T | None:
+    return next((each for each in bus._state.provided if isinstance(each, kind)), None)
 
 
 def reply_schema(actor: Actor[Any, Any]) -> dict[str, Any]:

@@ -92,7 +92,9 @@ def _text_of(value: str) -> str:
 
 async def _sides(bus: Bus, parent: str, fork: str) -> tuple[int, Side, Side]:
     async with bus:
-        number = (await _internal.stored_turns(_internal.store_of(bus), fork))[-1].number
+        lineage = (await _internal.stored_session(_internal.store_of(bus), fork)).lineage
+        assert lineage
+        number = lineage.fork.turn
         return number, await _side(bus, parent, number), await _side(bus, fork, number)
 
 

@@ -87,7 +87,9 @@ def _require_no_doubt(question: Question) -> None:
 
 
 def _question(id: str, info: SessionInfo) -> Question:
-    questions = [question for question in info.questions if id in (question.id, info.id)]
+    questions = [
+        question for question in info.questions if id == question.id or info.id.endswith(id)
+    ]
     if not questions:
         hint = " After a crash, a plain `weir resume` finds what is in doubt." * (
             info.status == "running"

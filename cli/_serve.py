@@ -42,8 +42,8 @@ def serve(
 ) -> None:
     if options.temporal and (app.model or app.shop or latency):
         raise ConfigError("With --temporal, give --model, --shop and --latency to the workers.")
-    if page and page.spare_model and (options.temporal or (app.app and not app.model)):
-        raise ConfigError("--spare-model needs --model, and sessions that run in this process.")
+    if page and page.spare_model and options.temporal:
+        raise ConfigError("With --temporal, a fork runs on the workers' model. Give no spare one.")
     limit = _MAX_SESSIONS if options.max_sessions is None else options.max_sessions
     target = _target(app, journal, latency, BusLimits(max_sessions=limit))
     target = replace(target, spare=page.spare_model or ()) if page else target

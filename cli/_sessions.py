@@ -17,16 +17,20 @@ from ._journal import existing_journal
 from ._people import how_to_answer, moment, shown
 from ._terminal import console, one_line, plain, print_json, table
 
+_LEAST_END_CHARS = 8
 _STYLES = {"done": "green", "failed": "red", "diverged": "red"}
 
 
 async def find(journal: Journal, id: str) -> SessionInfo:
-    """By its own id, or by that of a pending question."""
+    """By its own id, the end of that as the console shows it, or the id of a pending question."""
     with suppress(NotFound):
         return await journal.session(id)
     for session in await journal.sessions(*UNFINISHED):
         if any(question.id == id for question in session.questions):
             return session
+    everyone = await journal.sessions() if len(id) >= _LEAST_END_CHARS else []
+    if len(ending_so := [session for session in everyone if session.id.endswith(id)]) == 1:
+        return ending_so[0]
     raise NotFound(
         f"{journal.name} has no session or pending question {id[:128]!r}. See `weir sessions`."
     )

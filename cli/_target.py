@@ -12,7 +12,7 @@ from strands.models import Model
 
 from weir.actors import Models, Price, load_agent
 from weir.bus import Actor, Bus, BusLimits, Session
-from weir.bus._internal import journal_of
+from weir.bus._internal import journal_of, provided_to
 from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import Schema
 from weir.journal import Journal
@@ -159,6 +159,9 @@ class Target:
             if opened or self.settings:
                 models = {who: [opened[each] for each in chain] for who, chain in chains.items()}
                 self.bus.provide(self._models(models, spare), override=True)
+            elif spare:
+                own = provided_to(self.bus, Models) or Models()
+                self.bus.provide(replace(own, spare=[*own.spare, *spare]))
             yield
 
     def _url_for(self, spec: str) -> str | None:

@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager, nullcontext, suppress
 from typing import Any, Self
 
@@ -86,6 +86,7 @@ class Core:
         self._labels = labels or {}
         self._opened: AsyncExitStack | None = None
         self._draining = self._replays = False
+        self._on_delete: list[Callable[[str], None]] = []
         self._dispatch: Dispatch
 
     async def start(
@@ -210,6 +211,8 @@ class Core:
         """Cancel what runs, and erase the session. Raises `Conflict` if an effect is in doubt."""
         with self._reach(id, caller, writing=True) as notes:
             await self._dispatch.erase(notes)
+        for forget in self._on_delete:
+            forget(id)
 
     async def state(
         self, id: str, message: int | None = None, *, caller: Caller = _ANYONE, wait: float = 0.0

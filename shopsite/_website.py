@@ -89,7 +89,7 @@ class _Handler(BaseHTTPRequestHandler):
                         raise ShopError("Not ordered: the cart has changed. Check out again.")
                     shown = tab.click(form["button"], *site.terms, form.get("reference", ""))
                 title = shown.partition("\n")[0].rpartition(" | ")[0]
-                status, page = 200, _html(title, tab.page, _order_fields(tab.page, site.shop))
+                status, page = 200, _html(title, tab.page, _order_fields(tab.page, site))
         except ShopError as error:
             status, page = 409 if form else 404, _html(f"Sorry. {error}", Page("/", ""), {})
         self.send_response(status)
@@ -104,9 +104,10 @@ def lines_in(fields: Mapping[str, str]) -> dict[str, int]:
     return {sku: int(n) for sku, n in fields.items() if sku in CATALOG and n.isdecimal()}
 
 
-def _order_fields(page: Page, shop: Shop) -> dict[str, object]:
+def _order_fields(page: Page, site: Website) -> dict[str, object]:
     """The order keeps its form's reference, which is the same on each load until one is placed."""
-    return {"reference": f"R{len(shop.orders) + 1}", **page.order_form} if page.order_form else {}
+    reference = f"R{site.server_address[1]}-{len(site.shop.orders) + 1}"  # a fork has its own
+    return {"reference": reference, **page.order_form} if page.order_form else {}
 
 
 def _html(title: str, page: Page, hidden: Mapping[str, object]) -> str:

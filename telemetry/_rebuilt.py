@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import anyio
 
-from weir.bus import Bus, _internal
+from weir.bus import Bus, WeirError, _internal
 from weir.bus._internal import StoredTurn
-from weir.bus.errors import ConfigError, Diverged
+from weir.bus.errors import Closed, ConfigError, Diverged, JournalError, NotFound, Overloaded
 
 from ._memory import SpansInMemory
 from ._span import Span, all_spans
@@ -16,6 +17,9 @@ from ._span import Span, all_spans
 TIMEOUT_S = 30.0
 
 _OF_THE_REPLAY = ("weir.replayed", "weir.queued_s", "weir.not_as_sent")
+_CHANGE = "The code has changed since, or a secret has been hidden that was not yet known."
+_OVERTAKEN = "Later turns ran while this one waited, and a replay can only run it after them."
+_COPIED = "The parent of this fork made the call, under its own instructions."
 _NANOS = 1_000_000_000
 
 
@@ -35,13 +39,20 @@ async def rebuild(bus: Bus, id: str, turns: Sequence[StoredTurn]) -> Rebuilt:
             notice = None
     except (Diverged, ConfigError) as error:
         notice = f"The code has changed since this ran, so only a part can be rebuilt. {error}"
+    except (Closed, JournalError, NotFound, Overloaded):
+        raise
+    except WeirError as error:  # as when its dependencies do not open
+        notice = f"Its replay failed, so only a part is shown. {error}"
     by_number = {turn.number: turn for turn in turns}
     roots = [root for root in memory.roots(id) if turn_of(root) in by_number]
+    overtaken = {turn.number for turn, later in pairwise(turns) if _overtook(later, turn)}
     for root in roots:
-        _restore(root, by_number[turn_of(root)])
-    if changed := sum("weir.changed" in span.attributes for span in all_spans(roots)):
-        calls = "one model call is" if changed == 1 else f"{changed:,} model calls are"
-        notice = notice or f"The code has changed since this ran: {calls} not rebuilt as sent."
+        _restore(root, by_number[turn_of(root)], turn_of(root) in overtaken)
+    own = (span for span in all_spans(roots) if "weir.inherited" not in span.attributes)
+    if changed := [turn_of(span) for span in own if "weir.changed" in span.attributes]:
+        calls = "One model call is" if len(changed) == 1 else f"{len(changed):,} model calls are"
+        why = _OVERTAKEN if overtaken.issuperset(changed) else _CHANGE
+        notice = notice or f"{calls} not rebuilt as sent. {why}"
     return Rebuilt(roots, notice)
 
 
@@ -49,16 +60,22 @@ def turn_of(span: Span) -> int:
     return int(span.text("weir.path").partition("/")[0])
 
 
-def _restore(root: Span, turn: StoredTurn) -> None:
+def _overtook(later: StoredTurn, earlier: StoredTurn) -> bool:
+    """Whether it began while the other waited for a person."""
+    answered = any(each.at > (later.began_at or 0) for each in earlier.answers)
+    return answered or earlier.status in ("waiting", "in_doubt")
+
+
+def _restore(root: Span, turn: StoredTurn, overtaken: bool) -> None:
     for _, span in root.walk():
-        span.attributes = _facts(span, turn)
+        span.attributes = _facts(span, turn, overtaken)
     if turn.began_at:
         ends = [time for timing in turn.timings.values() for time in timing if time]
         latest = time.time() if turn.status == "running" else max(ends, default=turn.began_at)
         _retime(root, turn, int(turn.began_at * _NANOS), int(latest * _NANOS))
 
 
-def _facts(span: Span, turn: StoredTurn) -> dict[str, Any]:
+def _facts(span: Span, turn: StoredTurn, overtaken: bool) -> dict[str, Any]:
     facts = {key: value for key, value in span.attributes.items() if key not in _OF_THE_REPLAY}
     path = span.text("weir.path")
     # A replay parks wherever the record ends, whatever ended it.
@@ -66,11 +83,10 @@ def _facts(span: Span, turn: StoredTurn) -> dict[str, Any]:
         facts |= {"weir.running": True} if turn.status == "running" else {}
     if path in turn.inherited:
         facts["weir.inherited"] = True
-    elif differing := span.attributes.get("weir.not_as_sent"):
-        facts["weir.changed"] = (
-            f"This is not what the model was sent: its {' and '.join(differing)} were different. "
-            "The code has changed since, or a secret in them has been hidden."
-        )
+    if differing := span.attributes.get("weir.not_as_sent"):
+        parts = " and ".join(differing)
+        why = _COPIED if path in turn.inherited else _OVERTAKEN if overtaken else _CHANGE
+        facts["weir.changed"] = f"This is not what the model was sent: its {parts} differed. {why}"
     if answers := [each for each in turn.answers if each.question.path == path]:
         facts["weir.waited_s"] = answers[-1].at - answers[0].question.asked_at
         facts |= {"weir.answered_by": by} if (by := answers[-1].answer.by) else {}

@@ -99,7 +99,7 @@ class Context:
     def fork(self) -> Fork | None:
         """Where the session parted from another, and what it changed, if it is a fork."""
         lineage = self._frame.session.lineage
-        return lineage.fork if lineage else None
+        return lineage.fork_in(self._frame.turn) if lineage else None
 
     @property
     def to_user(self) -> bool:
@@ -350,12 +350,12 @@ class Context:
     def waiting(self) -> list[Pending]:
         """What waits for a person at or below this actor, in the session's other turns.
 
-        It is not recorded, so a handler that branches on it should read it inside a step.
+        A resume sees it as it then is, so a handler that branches on it should read it in a step.
         """
         waiting, frame = self._ledger.waiting, self._frame
         if pending := list(waiting.seen_from(frame)) if waiting.steps else []:
             frame.session.provenance.note_told_of_others(frame)
-        return pending
+        return frame.recorder.waiting(frame, pending)
 
     async def withdraw(self, path: str, note: str = "") -> bool:
         """End the wait of one of those, whose step raises `Denied` with the `note`.

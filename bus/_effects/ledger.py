@@ -63,7 +63,6 @@ class EffectRecord(msgspec.Struct, omit_defaults=True):
     until: int = 0  # the last turn that may be waiting to claim it
     call: str = ""  # its subject and input, for whoever repeats its `once`
     hold: Hold | None = None  # if its `once` has a scope, whose record then follows this one
-    key: str = ""  # for an idempotent call that equals it, if that is not to come from its path
 
 
 class Answer(msgspec.Struct, omit_defaults=True):

@@ -88,6 +88,10 @@ class StepRun:
         returns = result_type(self.work) if self.returns is None else self.returns
         return Codec(returns, f"The result of {self.subject}", "Name its type with returns=")
 
+    @property
+    def pins_digest(self) -> str:
+        return digest(msgspec.json.encode(self.frame.all_pins(), order="sorted").decode())[:8]
+
     def offer_reconciler(self) -> None:
         """To whichever step first has to get past a doubt that this one left."""
         if self.reconcile and self._id in self.ledger.effects:
@@ -136,8 +140,9 @@ class StepRun:
             return await self._do_guarded()
         duplicate = None
         if self.effect == "idempotent":
-            if duplicate := self._duplicate():  # from before a restart of its turn, or a fork
-                self.frame.origin, self.frame.idempotency_key = duplicate.path, duplicate.key
+            if duplicate := self._duplicate():  # from before its turn was restarted
+                self.frame.origin = duplicate.path
+            self.frame.idempotency_key = self._key_of_parent()
             await self.frame.recorder.intend(self)
         result = self._keep(await self.work(self.ctx))
         if duplicate:
@@ -164,8 +169,14 @@ class StepRun:
         lineage = self.frame.session.lineage
         if not (lineage and Asking(self.frame, self.ledger).can_wait):
             return []
-        under_new_key = self.effect == "idempotent" and not self._duplicate()
-        return lineage.warning(self.subject, self.effect) if self.guarded or under_new_key else []
+        if self.guarded or (self.effect == "idempotent" and not self._key_of_parent()):
+            return lineage.warning(self.subject, self.effect, self.frame.digest)
+        return []
+
+    def _key_of_parent(self) -> str:
+        frame, lineage = self.frame, self.frame.session.lineage
+        path = frame.origin or frame.path
+        return lineage.key_for(path, frame.digest, self.pins_digest) if lineage else ""
 
     def _rivals(self) -> list[tuple[str, WaitingStep]]:
         """The steps of other turns that wait under its `once` key, each after its path."""

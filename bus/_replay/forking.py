@@ -21,6 +21,7 @@ from ..errors import ConfigError, Diverged, NotFound
 from .format import (
     Answered,
     Began,
+    Finished,
     OpenTurn,
     Parts,
     Pins,
@@ -29,7 +30,7 @@ from .format import (
     TurnEntry,
     since_restart,
 )
-from .inheritance import Inheritance
+from .inheritance import calls_of, taken_keys
 from .resume import JournalledTurns, ended_in_order
 from .runner import route_of
 from .store import SessionInfo, Store, Update
@@ -56,6 +57,7 @@ class Copy:
 
     id: str
     began: Began
+    lineage: Lineage
     snapshot: Snapshot
     info: SessionInfo
     rows: Mapping[str, Sequence[bytes]]
@@ -93,7 +95,7 @@ class Plan:
         self._began, entries = self._turns[self._turn]
         self._entries = since_restart(entries)
         self._copied = self._entries[: self._count_before(self._step)] if self._step else []
-        self._earlier = [number for number in ended_in_order(self._turns) if number < self._turn]
+        self._earlier = self._turns_before()
         if self._step and changes.request is not None:
             raise ConfigError(
                 f"The steps before {self._step} came of the old request. "
@@ -115,17 +117,17 @@ class Plan:
             rows.setdefault(part, []).append(data)
         left = msgspec.json.decode(rows.pop("standing")[0], type=Snapshot)
         rows |= {f"actor {name}": [bytes(state)] for name, state in log.actor_states.items()}
+        offline.session.descend_from(lineage := self._lineage())
         if self._copied:
             await self._replay(offline, self._turn, self._began, self._copied)
-        inheritance = Inheritance(self._id, self._parts, self._turn, self._copied)
-        rows |= self._copied_rows(began, inheritance)
-        snapshot = self._snapshot(left, inheritance)
+        rows |= self._copied_rows(began) | {"lineage": [_encode(lineage)]}
+        snapshot = self._snapshot(left)
         snapshot.answers = len(rows["answers"])
         first = self._turns[min(self._earlier)][0] if self._earlier else began
         request = offline.session.secrets.redact_text(bytes(first.request).decode())[:200]
         labels, now = {**self._changes.labels, "fork_of": self._id}, time.time()
-        info = SessionInfo(id, "interrupted", now, now, self._turn, request, labels, ())
-        return Copy(id, began, snapshot, info, rows)
+        info = SessionInfo(id, "interrupted", now, now, snapshot.turns, request, labels, ())
+        return Copy(id, began, lineage, snapshot, info, rows)
 
     def _place(self, at: object) -> tuple[int, str]:
         if not self._turns:
@@ -152,6 +154,15 @@ class Plan:
             f"Turn {self._turn} has recorded no step {shorten(repr(step), 120)}. "
             f"Give the weir.path of one. The first are: {known}."
         )
+
+    def _turns_before(self) -> list[int]:
+        """In the order in which they ended. Later ones can end while a turn waits for a person."""
+        ended = ended_in_order(self._turns)
+        ended = ended[: ended.index(self._turn)] if self._turn in ended else ended
+        reached = {entry.path for entry in self._copied if isinstance(entry, Placed)}
+        answers = self._parts.values("answers", Answered)
+        has_waited = any(answered.question.path in reached for answered in answers)
+        return [number for number in ended if number < self._turn or has_waited]
 
     async def _replay(
         self, offline: JournalledTurns, number: int, began: Began, entries: Sequence[TurnEntry]
@@ -187,17 +198,17 @@ class Plan:
 
     def _pins_then(self) -> Pins:
         """A turn's first entry has the session's pins, if there are any."""
-        if not self._entries:
+        if all(isinstance(entry, Finished) for entry in self._entries):  # it never began
             return Pins(self._parent.pins, self._parent.default_pins)
         known = (entry for entry in self._copied or self._entries[:1] if isinstance(entry, Pins))
         return [Pins(), *known][-1]
 
-    def _copied_rows(self, began: Began, inheritance: Inheritance) -> dict[str, list[bytes]]:
+    def _copied_rows(self, began: Began) -> dict[str, list[bytes]]:
         turns = {n: [self._turns[n][0], *self._turns[n][1]] for n in self._earlier}
         turns[self._turn] = [began, *self._copied]
-        rows = {f"turn {n}": [_encode(inheritance.with_key(e)) for e in turns[n]] for n in turns}
+        rows = {f"turn {n}": list(map(_encode, turns[n])) for n in turns}
         rows |= {f"artifact {id}": [data] for id, data in self._artifacts.items()}
-        rows["effects"] = list(map(_encode, inheritance.records(reuse=not self._pins)))
+        rows["effects"] = list(map(_encode, taken_keys(self._parts)))
         rows["answers"] = list(map(_encode, self._answers()))
         return rows
 
@@ -207,18 +218,28 @@ class Plan:
             if answered.question.turn in self._earlier or answered.question.path in paths:
                 yield answered
 
-    def _snapshot(self, left: Snapshot, inheritance: Inheritance) -> Snapshot:
-        """`left` is what the replay of the earlier turns has left."""
-        parent, changes, pins = self._parent, self._changes, self._pins_then()
-        before = parent.lineage.fork if parent.lineage else Fork("", 0)
-        instructions = before.instructions | dict(changes.instructions)
+    def _lineage(self) -> Lineage:
+        """A fork of a fork keeps its parent's changes, but for a model that the bus lacks."""
+        changes, older = self._changes, self._parts.lineage()
+        before = older.fork if older else Fork("", 0)
         model = changes.model or (before.model if before.model in self._models else None)
-        fork = Fork(self._id, self._turn, self._step, model, instructions)
-        root = parent.lineage.root if parent.lineage else self._id
-        changed = self._pins, changes.request is not None
+        instructions = before.instructions | dict(changes.instructions)
+        return Lineage(
+            Fork(self._id, self._turn, self._step, model, instructions),
+            older.root if older else self._id,
+            {number: older.fork_in(number) if older else None for number in self._earlier},
+            len(self._copied),
+            self._pins,
+            changes.request is not None,
+            tuple(calls_of(self._id, self._parts)),
+        )
+
+    def _snapshot(self, left: Snapshot) -> Snapshot:
+        """`left` is what the replay of the earlier turns has left."""
+        parent, pins = self._parent, self._pins_then()
         return replace(
             left,
-            turns=self._turn,
+            turns=max([self._turn, *self._earlier]),
             finished=parent.finished,
             open={self._turn: OpenTurn("interrupted", {})},
             budget=parent.budget,
@@ -229,7 +250,6 @@ class Plan:
             models_as_data=parent.models_as_data,
             artifacts={id: parent.artifacts.get(id, True) for id in self._artifacts},
             gaps=left.gaps and Gaps(some=True),  # a replayed tool does not note what it has read
-            lineage=Lineage(fork, root, len(self._copied), *changed, inheritance.effects()),
         )
 
 

@@ -3,6 +3,7 @@
 A session is a set of named parts. `turn N`, `answers` and `secrets` grow by rows, and `effects` and
 `evidence` have a row for each effect and passage that is held. The others hold one value, which is
 replaced: `standing` (the snapshot), `ledger`, `last`, `actor NAME`, `artifact ID` and `note NAME`.
+A fork also has `lineage`, which is written once.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,7 @@ from msgspec import Raw
 
 from .._app.fork import Lineage
 from .._effects.ledger import Answer
+from .._effects.waiting import Pending
 from .._messages.attachments import Attachment
 from .._runtime.evidence import Gaps
 from ..errors import JournalError
@@ -69,6 +71,7 @@ class Intent(Placed, tag="intent"):
     effect: str | None = None
     actor: str = ""
     key: str = ""  # its idempotency key, if that does not follow from the session and the path
+    pins: str = ""  # a digest of those under which an idempotent call was made
 
 
 class Ended(Placed, tag="ended"):
@@ -113,6 +116,13 @@ class Checkpoint(Entry, tag="world"):
     saved: Raw
 
 
+class Overtook(Entry, tag="overtook"):
+    """What the handler at `path` saw waiting in other turns. Only an offline replay uses it."""
+
+    path: str
+    waiting: list[Pending]
+
+
 class Finished(Entry, tag="finished"):
     """`rank` is its place among the turns that ran to their end, and 0 if it did not."""
 
@@ -132,7 +142,17 @@ class Answered(Entry, tag="answered"):
 
 
 TurnEntry = (
-    Began | Restarted | Sent | Intent | Ended | Interrupted | Applied | Pins | Checkpoint | Finished
+    Began
+    | Restarted
+    | Sent
+    | Intent
+    | Ended
+    | Interrupted
+    | Applied
+    | Pins
+    | Checkpoint
+    | Overtook
+    | Finished
 )
 
 
@@ -162,7 +182,6 @@ class Snapshot(msgspec.Struct, omit_defaults=True):
     checkpoints: dict[str, Raw] = msgspec.field(default={}, name="worlds")
     carried: dict[str, list[str]] = {}  # the influences of actors' states, artifacts and pins
     gaps: Gaps | None = None  # in the evidence, if that is kept
-    lineage: Lineage | None = None  # if it is a fork
 
 
 class Parts:
@@ -192,6 +211,9 @@ class Parts:
     def turns(self) -> dict[int, tuple[Began, list[TurnEntry]]]:
         """All that have been read, by number."""
         return {number: self.turn(number) for number in sorted(map(int, self._names("turn")))}
+
+    def lineage(self) -> Lineage | None:
+        return self.value("lineage", Lineage) if "lineage" in self.rows else None
 
     def artifacts(self) -> dict[str, bytes]:
         return {id: self.bytes_of(f"artifact {id}")[0] for id in self._names("artifact")}

@@ -71,7 +71,9 @@ class StoredSession:
 
 async def stored_session(store: Store, id: str, read: StoredSession | None = None) -> StoredSession:
     """The turns that had ended when it was last `read` are kept, unless it has a new secret."""
-    first = Parts(id, await store.read(id, ["standing", "secrets"]))
+    first = Parts(id, await store.read(id, ["standing", "secrets", *["lineage"] * (not read)]))
+    if lineage := read.lineage if read else first.lineage():
+        lineage = replace(lineage, calls=())  # which can be many, and only a step needs
     earlier = read.turns if read and read.secrets == len(secrets_in(first).values) else []
     ended = {t.number: t for t in earlier if t.status in ("done", "failed")}
     numbers = range(1, first.value("standing", Snapshot).turns + 1)
@@ -82,11 +84,11 @@ async def stored_session(store: Store, id: str, read: StoredSession | None = Non
     for answered in parts.values("answers", Answered):
         answers[answered.question.turn].append(_hidden(answered, secrets))
     turns = {n: replace_field(turn, answers=answers[n]) for n, turn in ended.items()} | {
-        number: _turn(number, began, entries, snapshot, answers[number], secrets)
+        number: _turn(number, began, entries, snapshot, lineage, answers[number], secrets)
         for number, (began, entries) in parts.turns().items()
     }
     pins = secrets.redact(snapshot.default_pins | snapshot.pins)
-    in_order, lineage = [turns[n] for n in sorted(turns)], secrets.redact(snapshot.lineage)
+    in_order, lineage = [turns[n] for n in sorted(turns)], secrets.redact(lineage)
     return StoredSession(in_order, pins, snapshot.spent, lineage, len(secrets.values))
 
 
@@ -99,15 +101,16 @@ def _turn(
     began: Began,
     entries: Sequence[TurnEntry],
     snapshot: Snapshot,
+    lineage: Lineage | None,
     answers: list[Answered],
     secrets: Secrets,
 ) -> StoredTurn:
-    ending, left, lineage = ending_of(entries), snapshot.open.get(number), snapshot.lineage
+    ending, left = ending_of(entries), snapshot.open.get(number)
     error = secrets.redact(ending.failure).as_weir_error() if ending and ending.failure else None
     pins = entries[0].pins if entries and isinstance(entries[0], Pins) else {}
-    copied = 0
-    if lineage and number <= lineage.fork.turn:
-        copied = lineage.entries if number == lineage.fork.turn else len(entries)
+    copied = len(entries) if lineage and number in lineage.copied else 0
+    if lineage and number == lineage.fork.turn:
+        copied = lineage.entries
     return StoredTurn(
         number,
         began.actor,

@@ -1,70 +1,36 @@
 """What a fork is told of its parent's effects, from before and after the point where they part."""
 
-import time
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 from msgspec.structs import replace
 
-from .._app.fork import EarlierEffect
-from .._effects.ledger import MAX_EFFECTS, EffectRecord, SavedLedger, effect_id, idempotency_key
-from .format import Ended, Intent, Parts, Snapshot, TurnEntry
-
-_MAX_LINES = 20  # of one subject, since the snapshot holds them and is written often
+from .._app.fork import EarlierCall
+from .._effects.ledger import EffectRecord, SavedLedger, idempotency_key
+from .format import Answered, Ended, Intent, Parts, TurnEntry
 
 
-class Inheritance:
-    def __init__(self, id: str, parts: Parts, turn: int, copied: Sequence[TurnEntry]) -> None:
-        """The fork goes on in `turn`, of which it has `copied` these entries."""
-        self._id, self._parts, self._turn = id, parts, turn
-        self._passed = {entry.path for entry in copied if isinstance(entry, Ended)}
-        self._calls = [
-            (number, intent, ended)
-            for number, (_, entries) in parts.turns().items()
-            for intent, ended in _calls_in(entries)
-        ]
+def calls_of(id: str, parts: Parts) -> Iterator[EarlierCall]:
+    """Those of the session's ancestors, and then its own."""
+    if lineage := parts.lineage():
+        yield from lineage.calls
+    answers = parts.values("answers", Answered)
+    settled = {a.question.path: a.answer.granted for a in answers if a.question.kind == "doubt"}
+    for _, entries in parts.turns().values():
+        for intent, ended in _calls_in(entries):
+            subject, path, digest = intent.subject, intent.path, intent.digest
+            key = intent.key or idempotency_key(id, path, digest)
+            what = ended.irreversible.get(path, subject) if ended else subject
+            line = f"{what} (at {path}, {_outcome(ended, settled.get(path))})"
+            yield EarlierCall(subject, intent.effect, path, digest, intent.pins, key, line)
 
-    def with_key(self, entry: TurnEntry) -> TurnEntry:
-        """In the fork's journal, the key no longer follows from the session's id."""
-        if isinstance(entry, Intent) and entry.effect == "idempotent":
-            return replace(entry, key=self._key_of(entry))
-        return entry
 
-    def effects(self) -> tuple[EarlierEffect, ...]:
-        """The latest of each kind."""
-        lineage = self._parts.value("standing", Snapshot).lineage
-        own = (EarlierEffect(i.subject, i.effect, _line(i, ended)) for _, i, ended in self._calls)
-        kinds: dict[tuple[str, str | None], list[EarlierEffect]] = {}
-        for each in (*(lineage.effects if lineage else ()), *own):
-            kinds.setdefault((each.subject, each.effect), []).append(each)
-        return tuple(each for alike in kinds.values() for each in alike[-_MAX_LINES:])
-
-    def records(self, *, reuse: bool) -> list[EffectRecord]:
-        """The `once` keys that are taken, and with `reuse` the idempotency keys to use again."""
-        stored = self._parts.values("effects", EffectRecord | None)
-        stored += self._parts.value("ledger", SavedLedger).effects.values()
-        done = (each for each in stored if each and each.state in ("done", "unclaimed"))
-        taken = [
-            replace(each, state="done", unconfirmed=False, hold=None)
-            for each in done
-            if each.once is not None
-        ]
-        room = (MAX_EFFECTS - len(taken)) // 2
-        return [*taken, *islice(self._repeatable(), room if reuse else 0)]
-
-    def _repeatable(self) -> Iterator[EffectRecord]:
-        """No result is handed on, since a call such as a click can mean another act by now."""
-        for number, intent, _ in self._calls:
-            ahead = number == self._turn and intent.path not in self._passed
-            if ahead and intent.effect == "idempotent":
-                yield EffectRecord(
-                    effect_id(self._id, intent.path, intent.digest), "unclaimed", number,
-                    intent.actor, intent.path, "", intent.subject, intent.digest, intent.subject,
-                    time.time(), key=self._key_of(intent),
-                )  # fmt: skip
-
-    def _key_of(self, intent: Intent) -> str:
-        return intent.key or idempotency_key(self._id, intent.path, intent.digest)
+def taken_keys(parts: Parts) -> Iterator[EffectRecord]:
+    """The session's own `once` keys. A scope keeps its keys itself, for all of its sessions."""
+    stored = parts.values("effects", EffectRecord | None)
+    for record in (*stored, *parts.value("ledger", SavedLedger).effects.values()):
+        took_effect = record and record.state in ("done", "unclaimed")
+        if took_effect and record.once is not None and not record.hold:
+            yield replace(record, state="done", unconfirmed=False)
 
 
 def _calls_in(entries: Sequence[TurnEntry]) -> list[tuple[Intent, Ended | None]]:
@@ -80,8 +46,10 @@ def _calls_in(entries: Sequence[TurnEntry]) -> list[tuple[Intent, Ended | None]]
     return calls
 
 
-def _line(intent: Intent, ended: Ended | None) -> str:
-    if ended is None:
-        return f"{intent.subject} began at {intent.path}, and may have taken effect"
-    line = ended.irreversible.get(intent.path, intent.subject)
-    return f"{line} ({'failed' if ended.failure else 'done'} at {intent.path})"
+def _outcome(ended: Ended | None, happened: bool | None) -> str:
+    """An error, such as a time-out, does not show that a call had no effect."""
+    if ended and not ended.failure:
+        return "done"
+    if happened is None:
+        return "with no result, so it may have taken effect"
+    return f"which a person says {'took' if happened else 'had no'} effect"

@@ -2,16 +2,20 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import anyio
+from msgspec import Raw
 
 from .._app.actor import Handler
 from .._app.topology import Route
 from .._effects.codec import Codec
 from .._effects.ledger import digest
 from .._effects.step import StepRun
+from .._effects.waiting import Pending
 from .._messages.failures import is_crash
+from .._messages.foreign import encode
 from .._runtime.budget import Reservation
 from .._runtime.call import ActorCall
 from .._runtime.frame import Frame
@@ -38,6 +42,7 @@ from .format import (
     Entry,
     Intent,
     Interrupted,
+    Overtook,
     Pins,
     Placed,
     Restarted,
@@ -73,6 +78,7 @@ class TurnRecorder(Recorder):
         self._checkpoints = dict(self.replayer.checkpoints)
         self._calls: dict[str, ActorCall] = {}
         self._at, self._whole = at, bool((ending := ending_of(entries)) and ending.rank)
+        self._overtook = {e.path: e.waiting for e in entries if isinstance(e, Overtook)}
         self._shared = SharedCalls(self.replayer)
         self._began_at = self._session.loop.time()
 
@@ -242,6 +248,19 @@ class TurnRecorder(Recorder):
             raise
         return await self._perform(step)
 
+    def waiting(self, frame: Frame, now: list[Pending]) -> list[Pending]:
+        """It goes into prompts, and offline nothing really waits."""
+        then = self._overtook.get(frame.path, [])
+        if self.offline and frame.call:
+            decode = frame.call.route.request.schema._decode
+            with suppress(ValueError):  # the type has changed, and the prompt is said to differ
+                return [each._replace(request=decode(Raw(encode(each.request)))) for each in then]
+        elif (now or then) and not frame.within:
+            self._overtook[frame.path] = now
+            stored = [each._replace(request=Raw(encode(each.request))) for each in now]
+            self.record(Overtook(frame.path, stored))
+        return now
+
     def went_without(self, step: Frame) -> bool:
         find = self.replayer.find
         handler = find(Ended, step.call.frame.path) if step.call else None
@@ -258,6 +277,7 @@ class TurnRecorder(Recorder):
                 step.effect,
                 frame.sender.name,
                 step.ctx.idempotency_key if frame.origin else "",
+                step.pins_digest if step.effect == "idempotent" else "",
                 path=frame.path,
                 inner=frame.inner,
             )

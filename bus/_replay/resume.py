@@ -43,7 +43,8 @@ class Replayed:
 
 async def read_unfinished(store: Store, id: str) -> Parts:
     """The session as it stands, with no turn that has ended."""
-    first = await store.read(id, ["standing", "ledger", "effects", "evidence", "secrets", "last"])
+    fixed = ["standing", "ledger", "effects", "evidence", "secrets", "last", "lineage"]
+    first = await store.read(id, fixed)
     snapshot = Parts(id, first).value("standing", Snapshot)
     names = [f"turn {number}" for number in snapshot.open]
     names += (f"actor {name}" for name in snapshot.actors)
@@ -110,9 +111,8 @@ class JournalledTurns(Turns):
 
     def prepare_replay(self, parts: Parts) -> None:
         """Take up all the secrets and artifacts that the session has ever had."""
-        snapshot = parts.value("standing", Snapshot)
-        load_secrets(self.recorder, snapshot, parts)
-        self.session.descend_from(snapshot.lineage)
+        load_secrets(self.recorder, parts.value("standing", Snapshot), parts)
+        self.session.descend_from(parts.lineage())
         stored = ((id, data, False) for id, data in parts.artifacts().items())
         self.session.artifacts._restore(stored, all_fit=True)
 

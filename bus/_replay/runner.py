@@ -285,8 +285,7 @@ class JournalledRunner(TurnRunner):
                 id, "unclaimed", number, intent.actor, intent.path, "", intent.subject,
                 intent.digest, intent.subject, time.time(),
             )  # fmt: skip
-            key = intent.key if isinstance(intent, Intent) else ""
-            ledger.enter(record, state="unclaimed", unconfirmed=not repeatable, key=key)
+            ledger.enter(record, state="unclaimed", unconfirmed=not repeatable)
             if ended:
                 line = ended.irreversible.get(ended.path, record.line)
                 ledger.enter(record, line=line, result=ended.result)

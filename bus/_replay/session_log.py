@@ -75,7 +75,7 @@ class SessionLog(Recorder):
         session, snapshot = self.session, parts.value("standing", Snapshot)
         self._owner, self._info, self._snapshot, self._new = owner, info, snapshot, False
         self._saved_secrets = load_secrets(self, snapshot, parts)
-        session.descend_from(snapshot.lineage)
+        session.descend_from(parts.lineage())
         session.pins.lay_over(SessionPins(snapshot.pins, snapshot.default_pins))
         session.meters.restore(snapshot.budget, snapshot.spent)
         stored = snapshot.artifacts.items()

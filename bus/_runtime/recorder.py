@@ -66,6 +66,10 @@ class Recorder:
     async def step(self, step: Any) -> Any:
         return await step.perform()
 
+    def waiting(self, frame: Frame, now: list[Any]) -> list[Any]:
+        """What a handler is told of the calls that wait in other turns."""
+        return now
+
     def went_without(self, step: Frame) -> bool:
         """Whether the step's handler is recorded as having run to its end with no such step."""
         return False

@@ -11,7 +11,7 @@ from weir.bus.lowlevel import Schema
 
 from .._commands.wording import wording_of
 
-_MAX_NAMED = 3
+_SIMULATED = ("simulated", "scripted")
 
 
 def describe(bus: Bus, open_pins: Collection[str]) -> dict[str, Any]:
@@ -19,22 +19,24 @@ def describe(bus: Bus, open_pins: Collection[str]) -> dict[str, Any]:
     return {
         "name": actor.name,
         "description": actor.description,
-        "model": ", ".join(_label(name) for name in models[:_MAX_NAMED]) or None,
+        "model": _label(models) if models else None,
         "request_schema": Schema(actor.boundary.request).json_schema(),
         "text_field": wording_of(actor.boundary.request).field or None,
         "attachments": bool(actor.boundary.attachments),
         "edges": list(map(asdict, _internal.edges_of(bus))),
         "unguarded_paths": _internal.unguarded_paths_of(bus),
         "agents": [agent.name for agent in agents],
+        "tools": {agent.name: [step._asdict() for step in agent.steps] for agent in agents},
         "models": models,
         "pins": pins,
         "open_pins": list(open_pins),
     }
 
 
-def _label(model: str) -> str:
-    simulated = model.startswith(("simulated", "scripted"))
-    return f"{model} (simulated: fixed rules, not an LLM)" if simulated else model
+def _label(models: list[str]) -> str:
+    """The first is one that the agents use, since the spare ones come last."""
+    simulated = " (simulated: fixed rules, not an LLM)" * models[0].startswith(_SIMULATED)
+    return models[0] + simulated + f", and {len(models) - 1} more" * (len(models) > 1)
 
 
 def instructions_of(bus: Bus, name: str) -> str | None:

@@ -43,6 +43,7 @@ class Console:
         self._app, self._traces = service._actor.name, Traces(service._bus)
         self._reads: dict[tuple[str, float], tuple[float, StoredSession]] = {}
         self._closers: set[asyncio.Task[None]] = set()
+        service._on_delete.append(self._forget)
 
     async def session(self, id: str, caller: Caller) -> dict[str, Any]:
         info, stored = await self._read(id)
@@ -118,7 +119,7 @@ class Console:
             caller = _without_pins(caller)
             await self._service.answer(id, question, decision, value, note=note, caller=caller)
             return
-        self._require_resumable(info, question, caller)
+        self._require_resumable(info, question, decision, caller)
         Decide(question, decision, value, note, caller.name).check()
         was_open = self._is_open_here(id)
         session = await self._bus.resume(id, buffer=1)
@@ -142,7 +143,9 @@ class Console:
         async with service._dispatch.runner.admit(new_id):
             changes = changes._replace(labels=labels)
             copy = await _internal.copy_for_fork(self._bus, id, new_id, changes)
-            copy.snapshot.budget = dict(service._terms.budget) | copy.snapshot.budget
+            terms, snapshot = service._terms, copy.snapshot  # its parent may have had none
+            snapshot.pins = _internal.check_pins(self._bus, terms.pins) | snapshot.pins
+            snapshot.budget = dict(terms.budget) | snapshot.budget
             await copy.write(self._journal._store, _first_notes(copy))
             await service._dispatch.runner.notify(new_id)
         return new_id
@@ -156,8 +159,12 @@ class Console:
             with suppress(NotFound):  # its first message waits for a worker
                 at = (await Snapshot.at(Notes(self._journal, id))).first.at or 0.0
                 return SessionInfo(id, "running", at, at, 0, "", {"service": self._app}, ())
-        self._traces.forget(id)
+        self._forget(id)
         raise no_session(id)
+
+    def _forget(self, id: str) -> None:
+        self._traces.forget(id)
+        self._reads = {key: read for key, read in self._reads.items() if key[0] != id}
 
     async def _read(self, id: str) -> tuple[SessionInfo, StoredSession]:
         """The page asks several times a second, and most of a session never changes."""
@@ -193,11 +200,15 @@ class Console:
         pending = is_shown(info, self._app) and (question.expires_at or math.inf) > time.time()
         return pending and (not question.to_user or self._is_own(info, caller))
 
-    def _require_resumable(self, info: SessionInfo, question: str, caller: Caller) -> None:
+    def _require_resumable(
+        self, info: SessionInfo, question: str, decision: Decision, caller: Caller
+    ) -> None:
         """Checked first, since resuming takes the session from any process that has it."""
         self._service._require_open(writing=True)
-        if not any(q.id == question and self._can_answer(info, q, caller) for q in info.questions):
+        pending = {q.id: q for q in info.questions if self._can_answer(info, q, caller)}
+        if question not in pending:
             raise NotFound(f"The session has no question {question[:40]!r} that you can answer.")
+        self._service._terms.require_say(caller, pending[question], decision)
         remedy = f"Answer it with `weir approve {question}` or `weir deny {question}`."
         if self._service._temporal:
             raise Conflict(f"Workers run only the sessions that the service began. {remedy}")
@@ -217,12 +228,9 @@ def _without_pins(caller: Caller) -> Caller:
 
 
 def _first_notes(copy: _internal.Copy) -> dict[str, bytes]:
-    snapshot, began, turn = copy.snapshot, copy.began, copy.info.turns
+    snapshot, began, turn = copy.snapshot, copy.began, copy.lineage.fork.turn
     first = Ask(began.request, "", began.timeout, snapshot.pins, snapshot.budget, time.time())
-    first.attachments, first.root = (
-        began.attachments,
-        snapshot.lineage.root if snapshot.lineage else "",
-    )
+    first.attachments, first.root = began.attachments, copy.lineage.root
     notes = {
         FIRST_COMMAND: first,
         VIEW: View(taken=1, open={turn: Open(1, "queued")}),

@@ -66,7 +66,7 @@ def _turn(turn: StoredTurn, stored: StoredSession) -> dict[str, Any]:
         "reply": turn.reply,
         "error": problem_of(turn.error) if turn.error else None,
         "began_at": turn.began_at,
-        "inherited": bool(stored.lineage and turn.number < stored.lineage.fork.turn),
+        "inherited": bool(stored.lineage and turn.number in stored.lineage.copied),
         "answers": list(map(_answer, turn.answers)),
     }
 

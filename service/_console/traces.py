@@ -59,7 +59,7 @@ class Traces:
         """What the views draw, from the turn `first` on."""
         self.watch(info.id)
         seen: dict[int, list[Span]] = {}
-        for root in self._memory.roots(info.id):
+        for root in self._seen(info):
             seen.setdefault(turn_of(root), []).append(root)
         wanted = [turn for turn in turns if turn.number >= first]
         missing = {t.number for t in wanted if not _is_whole(seen.get(t.number, ()), t)}
@@ -73,13 +73,17 @@ class Traces:
 
     async def content(self, info: SessionInfo, turns: Sequence[StoredTurn], path: str) -> Any:
         """As it was recorded here if it was, and otherwise as a replay gives it."""
-        if found := _content_at(self._memory.roots(info.id), path):
+        if found := _content_at(self._seen(info), path):
             return found
         roots, notice = await self._rebuilt(info, turns, patient=False)
         if found := _content_at(roots, path):
             return found | {"weir.rebuilt": True}
         why = notice or "A replay does not enter a tool or a step, or go past what is recorded."
         raise NotFound(f"This call cannot be rebuilt. {why} To keep prompts, record them.")
+
+    def _seen(self, info: SessionInfo) -> list[Span]:
+        """A session that has been pruned can have had the same id."""
+        return [root for root in self._memory.roots(info.id) if root.start / 1e9 >= info.created]
 
     async def _rebuilt(
         self, info: SessionInfo, turns: Sequence[StoredTurn], *, patient: bool
@@ -111,6 +115,8 @@ def _is_whole(roots: Sequence[Span], turn: StoredTurn) -> bool:
 
 def _without_content(span: Span) -> Span:
     facts = {key: value for key, value in span.attributes.items() if key not in _CONTENT}
+    if "weir.inherited" in facts:  # its content comes from the parent, while that is there
+        facts.pop("weir.changed", None)
     return replace(span, attributes=facts, children=list(map(_without_content, span.children)))
 
 

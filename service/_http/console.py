@@ -12,6 +12,7 @@ from starlette.routing import Route
 
 from weir.bus._internal import Changes
 from weir.bus.errors import Diverged
+from weir.bus.lowlevel import encode
 
 from .._commands.records import MAX_ANSWER_BYTES
 from .._commands.terms import Caller, Conflict
@@ -114,7 +115,8 @@ class _Api:
         return {"facts": await self._console.content(id, request.query_params.get("path", ""))}
 
     async def case(self, request: Request, caller: Caller, id: str) -> Any:
-        return await self._console.case(id)
+        laid_out = msgspec.json.format(encode(await self._console.case(id)))  # for people to edit
+        return as_json(msgspec.Raw(laid_out))
 
     async def attachment(self, request: Request, caller: Caller, id: str, attachment: str) -> Any:
         return as_file(await self._console.attachment(id, attachment))

@@ -16,14 +16,14 @@ def bought(weir, monkeypatch):
 
 def test_a_fork_waits_before_it_orders_again_and_is_shown_beside_its_parent(weir, bought):
     before = weir("sessions", bought, "--json").json
-    result = weir("fork", bought, "Buy a mug")
+    result = weir("fork", bought[-8:], "Buy a mug")
     assert result.status == 3
     assert "Order 1001 placed: 1 × hp-100" in result.out
     [row] = (line for line in result.out.splitlines() if line.startswith("request"))
     assert ("Buy headphones under $50" in row, "Buy a mug" in row) == (True, True)
     [fork] = weir("sessions", "--status", "waiting", "--json").json["sessions"]
     assert fork["labels"]["fork_of"] == bought
-    assert weir("approve", fork["id"], "--json").json["orders"] == [["mg-620"]]
+    assert weir("approve", fork["id"][-8:], "--json").json["orders"] == [["mg-620"]]
     assert weir("sessions", bought, "--json").json == before
 
 
@@ -60,6 +60,9 @@ def test_the_console_shows_the_shop_and_the_sessions_of_other_commands(processes
         app = client.get("app").json()
         assert app["models"] == ["simulated-shopper", "simulated-stand-in"]
         assert (app["name"], "not an LLM" in app["model"]) == ("shop", True)
+        assert [
+            tool["subject"] for tool in app["tools"]["shop.executor"] if tool["irreversible"]
+        ] == ["click"]
         assert [each["id"] for each in client.get("sessions").json()["items"]] == [bought]
         assert client.get(f"sessions/{bought}/trace").json()["notice"] is None
 

@@ -1,13 +1,25 @@
+from contextlib import suppress
+
 import anyio
 import pytest
 
 from tests.journal.support import Sum, at_rest, crashing, kept, sql
-from tests.support import NOTES, TEXTS, Note
+from tests.support import NOTES, TEXTS, Gate, Note
 from weir.actors import Models, Text, llm, succeeded, tool
 from weir.actors.testing import Call, ScriptedModel
-from weir.bus import Actor, Boundary, Context, Message, Pinned, Secret, Spillable, Stateful
+from weir.bus import (
+    Actor,
+    Approval,
+    Boundary,
+    Context,
+    Message,
+    Pinned,
+    Secret,
+    Spillable,
+    Stateful,
+)
 from weir.bus._internal import stored_turns
-from weir.bus.errors import CapExceeded, ConfigError, Diverged, NotFound
+from weir.bus.errors import CapExceeded, ConfigError, Diverged, NotFound, Waiting, WeirError
 from weir.journal import Journal
 from weir.shopsite import Shop, shop_bus, simulated_model
 from weir.shopsite._apps import PATTERNS
@@ -31,11 +43,12 @@ def cashier(effect="irreversible", **options):
                 ctx.describe(f"paid {word}")
                 return f"receipt {len(paid)}"
 
-            once = {"once": word} if options.get("once") else {}
+            once = {"once": word, "scope": options.get("scope")} if options.get("once") else {}
             receipt = await ctx.step("pay", pay, effect=effect, input=word, **once)
         return Note(receipt)
 
-    return Actor("cashier", NOTES, handle), paid
+    pins = {"limit": int, "tenant": str}
+    return Actor("cashier", NOTES, handle, pins=pins, scopes=["tenant"]), paid
 
 
 async def recorded(bus, *texts, **options):
@@ -76,7 +89,7 @@ async def test_no_effect_of_the_parent_is_repeated_without_a_person(where, at, e
         assert (await at_rest(fork)).status == "waiting"
         [question] = fork.questions
         assert question.input == {1: "a", 2: "c"}.get(at, "b")
-        assert all(f"paid {word} (done at" in question.details for word in "abc")
+        assert all(f"paid {word} (at" in question.details for word in "abc")
         assert ("declares no effect" in question.details) == (effect is None)
         assert [word for word, _ in paid] == ["a", "b", "c"]
         await fork.close()
@@ -120,6 +133,100 @@ async def test_an_effect_that_the_parent_began_and_never_ended_is_shown(where):
         assert "may have taken effect" in fork.questions[0].details
 
 
+async def test_a_call_that_timed_out_is_never_said_to_have_had_no_effect(where):
+    async def wire(ctx) -> str:
+        raise TimeoutError
+
+    async def handle(note, ctx):
+        return Note(await ctx.step("wire", wire, effect="irreversible"))
+
+    async def details():
+        await at_rest(fork := await bus.fork("s"))
+        return fork.questions[0].details
+
+    async with kept(where, actor := Actor("bank", NOTES, handle)) as bus:
+        with suppress(WeirError):
+            await (session := bus.session("s")).ask(actor, Note("go"))
+        assert "may have taken effect" in await details()
+        await session.settle(session.questions[0].id, happened=True)
+        assert "a person says took effect" in await details()
+
+
+async def test_of_many_calls_the_one_that_would_be_repeated_is_shown_first(where):
+    async with kept(where, cashier()[0]) as bus:
+        await recorded(bus, " ".join(f"n{number}" for number in range(30)))
+        await at_rest(fork := await bus.fork("s"))
+        _, first, *_, last = fork.questions[0].details.splitlines()
+    assert (first.startswith("Its parent made this same call: paid n0 "), last) == (
+        True,
+        "And 20 more.",
+    )
+
+
+async def test_a_scoped_key_holds_in_a_fork_only_for_the_same_tenant(where):
+    actor, paid = cashier(once=True, scope="tenant")
+    async with kept(where, actor) as bus:
+        await recorded(bus, "a", pins={"tenant": "acme"})
+        assert await (await bus.fork("s")).turns[-1].result() == Note("receipt 1")
+        assert (await at_rest(await bus.fork("s", pins={"tenant": "globex"}))).status == "waiting"
+    assert len(paid) == 1
+
+
+async def test_a_turn_that_never_began_is_forked_with_the_sessions_pins(where):
+    actor = Actor("gate", NOTES, gate := Gate(), pins={"limit": int})
+    async with kept(where, actor) as bus:
+        async with bus.session("s", pins={"limit": 30}) as session:
+            session.start(actor, Note("first"))
+            session.start(actor, Note("second")).cancel()
+            gate.open()
+        assert (await bus.fork("s")).pins == {"limit": 30}
+
+
+class Overtaken(Sum):
+    """The input of its last step shows which turns came before it."""
+
+    async def __call__(self, note, ctx):
+        async def work(ctx) -> None: ...
+
+        if note.text == "a":
+            await ctx.step("wait", work, effect="read_only", approval=Approval())
+        reply = await super().__call__(note, ctx)
+        for _ in range(2):
+            await ctx.step("show", work, effect="read_only", input=reply.text)
+        return reply
+
+
+@pytest.mark.parametrize(("at", "reply"), [(2, "b"), ("1/adder/show#2", "ba"), (3, "bac")])
+async def test_a_fork_has_the_turns_that_had_ended_by_then_in_their_order(where, at, reply):
+    async with kept(where, adder := Actor("adder", NOTES, Stateful(Overtaken))) as bus:
+        async with bus.session("s") as session:
+            with pytest.raises(Waiting):
+                await session.ask(adder, Note("a"))
+            await session.ask(adder, Note("b"))
+            await (await session.approve(session.questions[0].id)).result()
+            await session.ask(adder, Note("c"))
+        fork = await bus.fork("s", at=at)
+        assert await fork.turns[-1].result() == Note(reply)
+        assert await fork.ask(adder, Note("z")) == Note(f"{reply}z")
+
+
+async def test_code_can_leave_a_step_out_in_a_fork(where):
+    async def work(ctx) -> None: ...
+
+    async def handle(note, ctx):
+        if not ctx.fork:
+            await ctx.step("mail", work, effect="irreversible")
+        await ctx.step("read", work, effect="read_only")
+        return note
+
+    async with kept(where, Actor("clerk", NOTES, handle)) as bus:
+        await recorded(bus, "a", "b")
+        await (fork := await bus.fork("s")).turns[-1].result()
+        assert [turn.same for turn in await bus.replay(fork.id)] == [True, True]
+        with pytest.raises(Diverged, match="Fork it at the start of turn 2"):
+            await bus.fork("s", at="2/clerk/read")
+
+
 async def test_a_once_key_that_the_parent_took_later_gives_its_result(where):
     actor, paid = cashier(once=True)
     async with kept(where, actor) as bus:
@@ -133,14 +240,15 @@ async def test_an_equal_idempotent_call_has_the_parents_key_and_another_asks(whe
     actor, paid = cashier("idempotent")
     async with kept(where, actor) as bus:
         await recorded(bus, "a b")
-        fork = await bus.fork("s", request=Note("b a"))
-        await fork.turns[-1].result()
-        again = await bus.fork(fork.id, at="1/cashier/pay#2")
-        await again.turns[-1].result()
+        await (fork := await bus.fork("s")).turns[-1].result()
+        await (await bus.fork(fork.id, at="1/cashier/pay#2")).turns[-1].result()
         a, b = paid[:2]
-        assert paid == [a, b, b, a, a]
-        await at_rest(other := await bus.fork("s", request=Note("a a")))
-        assert (len(other.questions), paid[5:]) == (1, [a])
+        assert paid == [a, b, a, b, b]
+        for changes in ({"request": Note("b")}, {"pins": {"limit": 2}}):
+            await at_rest(other := await bus.fork("s", **changes))
+            assert (len(other.questions), len(paid)) == (1, 5)
+    async with kept(where, cashier("irreversible")[0]) as bus:
+        assert (await at_rest(await bus.fork("s"))).status == "waiting"
 
 
 async def test_from_the_step_on_it_has_the_other_model_instructions_and_pin(where):
@@ -208,7 +316,7 @@ async def test_artifacts_and_secrets_come_along(where):
         ({"request": Note("x" * 99_000)}, CapExceeded, "The request"),
         ({"model": "other"}, ConfigError, "no model 'other'"),
         ({"instructions": {"cashier": "Hi"}}, ConfigError, "no agent 'cashier'"),
-        ({"pins": {"limit": 1}}, ConfigError, "limit"),
+        ({"pins": {"price": 1}}, ConfigError, "price"),
     ],
 )
 async def test_a_mistake_is_refused_and_leaves_no_session(where, changes, error, words):
@@ -249,6 +357,7 @@ async def test_every_pattern_goes_on_from_each_of_its_model_calls(pattern, tmp_p
             async with await bus.fork("s", at=step) as fork:
                 await at_rest(fork)
                 for question in fork.questions:
+                    assert "this same call" in question.details
                     assert "Order 1001 placed" in question.details
                     await fork.approve(question.id)
                 assert succeeded(await fork.turns[-1].result()), step

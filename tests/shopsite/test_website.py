@@ -104,6 +104,15 @@ def test_an_order_waits_and_another_process_approves_it_once_the_port_is_free(ke
     assert (approved.status, approved.json["orders"]) == (0, [["mg-620"]])
 
 
+def test_a_fork_browses_freely_and_waits_only_for_its_order(kept):
+    _, session = run_elsewhere()
+    fork = kept("fork", session, "Buy a mug", "--json").json
+    [question] = fork["questions"]
+    assert (fork["orders"], "Total: $11.00" in question["input"]["page"]) == ([], True)
+    assert "Its parent made" in question["details"]
+    assert kept("approve", fork["session"], "--json").json["orders"] == [["mg-620"]]
+
+
 def test_a_denied_order_is_not_placed(kept):
     _, session = run_elsewhere("--pattern", "loop", "--pin", "approve_over=10")
     denied = kept("deny", session, "--note", "Too dear.", "--json")

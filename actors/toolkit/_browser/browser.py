@@ -19,6 +19,7 @@ from ..._limits import require_positive
 from ..._tools.convert import tool
 from ..._tools.read_artifact import store
 from ..._tools.results import Addition, ToolFailed
+from ..._tools.tool import Tool
 from ..._tools.toolbox import Listed, Listing, ToolSource
 from .acting import answering, follow, perform
 from .chromium import launch
@@ -94,21 +95,26 @@ class WebBrowser(ToolSource):
         self._profile = Resource("The browser's tabs", profile)  # journals have this name
         # Once the user has said what commits, all else is safe to do again.
         acts: Any = {"effect": "idempotent"} if commits else {}
+        reads: Any = {"effect": "read_only"}
         self._untrusted = untrusted
         self._steps = [StepInfo("browser", untrusted=untrusted)]
         self._steps += (rule.policy.step_info(rule.name, None) for rule in self._rules)
         tools = Tools(self._run)
         options: Any = {"spill": True, "max_bytes": max_bytes, "untrusted": untrusted}
-        self._tools = [
-            replace(
-                tool(method, **options, **effect),
-                # What was found is short, and is often wanted after the tab has moved on.
-                supersedes=None if method == tools.find else "page",
-                series=self._profile,
-            )
-            for methods, effect in ((tools.reads, {"effect": "read_only"}), (tools.acts, acts))
-            for method in methods
-        ]
+
+        def offered(acts: Any) -> list[Tool]:
+            return [
+                replace(
+                    tool(method, **options, **(acts if method in tools.acts else reads)),
+                    # What was found is short, and is often wanted after the tab has moved on.
+                    supersedes=None if method == tools.find else "page",
+                    series=self._profile,
+                )
+                for method in (*tools.reads, *tools.acts)
+            ]
+
+        # A fork would ask a person about each click, though it is the commits that matter.
+        self._tools, self._tools_in_a_fork = offered(acts), offered(acts and reads)
 
     async def where(self, ctx: Context) -> str:
         """The page that this lane's tab is on, for a planner's `locate` to give each executor."""
@@ -124,7 +130,9 @@ class WebBrowser(ToolSource):
         return f"The tab is at {url} {page}"
 
     async def _list(self, ctx: Context) -> Listing:
-        return Listing([Listed(each) for each in self._tools], _NOTES)
+        return Listing(
+            list(map(Listed, self._tools_in_a_fork if ctx.fork else self._tools)), _NOTES
+        )
 
     async def _run(self, ctx: Context, gestures: Sequence[Gesture], show: Show, find: str) -> str:
         window, profile = await self._window(ctx), await ctx.use(self._profile)

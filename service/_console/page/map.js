@@ -62,6 +62,12 @@ function diagram(edges, exposed) {
   return h("div", { class: "map-scroll", tabindex: 0, role: "group", "aria-label": "Actors and the messages between them" }, h("div", { class: "map-grid" }, cells));
 }
 
+function toolsView([agent, tools]) {
+  const marks = (tool) => [tool.irreversible && pill("can be irreversible", "bad"), tool.approval && pill("approval"), tool.untrusted && pill("reads untrusted text")];
+  const items = tools.map((tool) => h("li", {}, h("code", {}, tool.subject), marks(tool)));
+  return tools.length > 0 && h("section", {}, h("h3", {}, agent), h("ul", {}, items));
+}
+
 function unguardedView({ source, way, effect, remedy }) {
   const steps = [source, ...way, effect].flatMap((name, index) => [index > 0 && " → ", h("code", {}, name)]);
   return h("li", { class: "callout tone-bad" }, h("p", {}, steps), h("p", {}, remedy));
@@ -74,6 +80,7 @@ function mapView(root) {
   const legend = "Each edge has its request above the line and its reply below, with the most bytes that may cross.";
   const content = [
     diagram(edges, exposed),
+    Object.values(app.tools).some((tools) => tools.length) && [h("h2", {}, "Tools"), h("div", { class: "map-tools" }, Object.entries(app.tools).map(toolsView))],
     h("h2", {}, "Unguarded paths"),
     hint(paths.length ? "On each of these, untrusted text can lead to an irreversible effect that nothing guards." : "None. No untrusted source that the app declares leads to an irreversible effect without a guard."),
     h("ul", { class: "unguarded-paths" }, paths.map(unguardedView)),

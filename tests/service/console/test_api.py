@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from tests.files import PHOTO, photo
 from tests.journal.support import KEY
 from tests.service.conftest import client_of
-from tests.support import TEXTS
+from tests.support import TEXTS, echo
 from weir.actors import GiveUp, Models, Text, llm, tool
 from weir.actors.testing import Call, ScriptedModel
 from weir.bus import Actor, Approval, Boundary, Bus, Message, Pinned, Secret
@@ -28,7 +28,11 @@ def decide(prompt):
     last = prompt.messages[-1]["content"][0]
     if "toolResult" in last:
         return f"Done: {prompt.results[-1]}"
-    return Call("refund", {"order": "A-7"}) if "refund" in last["text"] else "Hello."
+    return (
+        Call("refund", {"order": "A-7"})
+        if "refund" in last["text"].partition("\n")[0]
+        else "Hello."
+    )
 
 
 class Office:
@@ -236,7 +240,7 @@ async def test_a_rebuilt_prompt_is_what_was_sent_or_says_that_the_code_has_chang
         assert (await console.get("sessions/elsewhere/trace"))["notice"] is None
     async with console_of(office.bus("Help with REFUNDS.")) as console:
         facts = await console.content(session, "2/clerk/model")
-        assert "its instructions were different" in facts["weir.changed"]
+        assert "its instructions differed" in facts["weir.changed"]
         assert "2 model calls" in (await console.get("sessions/elsewhere/trace"))["notice"]
     assert len(office.model.prompts) == 2
 
@@ -273,7 +277,11 @@ async def test_a_session_of_another_process_is_answered_here_and_closed_again(of
             with pytest.raises(Waiting):
                 await bus.session(id, labels={"model": model}).ask(bus.actors[0], Text("refund"))
     async with console_of(bus := office.bus(), labels={"model": "a"}) as console:
-        session = await console.approve(await console.get("sessions/same"))
+        session = await console.get("sessions/same")
+        path = f"{API}/sessions/same/questions/{session['questions'][0]['id']}"
+        refusal = await console.client.post(path, json={"decision": "happened"})
+        assert (refusal.status_code, bus.open_sessions) == (409, 0)
+        session = await console.approve(session)
         assert (session["can_send"], session["turns"][0]["answers"][0]["by"]) == (False, "ada")
         await console.until("same", lambda _: not bus.open_sessions)
         [question] = (await console.get("inbox"))["questions"]
@@ -351,6 +359,61 @@ async def test_a_fork_of_a_customers_session_is_the_staff_members_own_and_can_be
             await console.client.get(f"/sessions/{fork['id']}", headers=as_bob)
         ).status_code == 404
         assert await console.get(f"sessions/{parent['id']}") == parent
+
+
+async def test_only_the_prompts_from_before_a_wait_differ_when_a_turn_was_overtaken(office):
+    async with console_of(office.bus()) as console:
+        session = await console.say("refund")
+        await console.say("Hi", session)
+        await console.until(session["id"], lambda s: s["turns"][-1]["status"] == "done")
+        await console.approve(session)
+        await console.say("Thanks", session)
+    async with console_of(office.bus()) as console:
+        calls = {s["facts"]["weir.path"]: s["facts"] for s in await console.spans(session, "model")}
+        assert len(calls) == 4
+        assert [path for path in calls if "weir.changed" in calls[path]] == ["1/clerk/model"]
+        assert "Later turns ran" in (await console.get(f"sessions/{session['id']}/trace"))["notice"]
+
+
+async def test_a_fork_gets_the_services_pins_and_warns_of_a_prompt_whose_parent_is_gone(office):
+    async with office.bus() as bus, bus.session("s") as session:
+        with pytest.raises(Waiting):
+            await session.ask(bus.actors[0], Text("refund"))
+        await (await session.deny(session.questions[0].id)).result()
+    async with console_of(bus := office.bus(), pins={"limit": 20}) as console:
+        changes = {"at": "1/clerk/tool 1.1", "instructions": {"clerk": "Be brief."}}
+        fork = await console.post("sessions/s/fork", **changes)
+        assert fork["questions"][0]["input"]["limit"] == 20
+        assert await bus._journal.prune(0) == 1
+        facts = await console.content(fork, "1/clerk/model")
+        assert "The parent of this fork" in facts["weir.changed"]
+
+
+async def test_a_pruned_sessions_spans_are_not_shown_for_another_with_its_id(office):
+    async with console_of(bus := office.bus()) as console:
+        async with bus.session("s") as session:
+            await session.ask(bus.actors[0], Text("Hi"))
+            await console.get("sessions/s/trace")
+            await session.ask(bus.actors[0], Text("My diagnosis"))
+        await bus._journal.prune(0)
+        async with bus.session("s") as session:
+            for text in ("One", "Two"):
+                await session.ask(bus.actors[0], Text(text))
+        assert "diagnosis" not in json.dumps(await console.get("sessions/s/trace"))
+
+
+async def test_dependencies_that_do_not_open_are_a_notice():
+    @asynccontextmanager
+    async def broken(id):
+        raise OSError("the database is down")
+        yield
+
+    actor = Actor("echo", TEXTS, echo)
+    async with console_of(Bus(actor).with_journal(Journal("weir.db"))) as console:
+        session = await console.say("Hi")
+    async with console_of(Bus(actor, deps=broken).with_journal(Journal("weir.db"))) as console:
+        trace = await console.get(f"sessions/{session['id']}/trace")
+        assert "the database is down" in trace["notice"]
 
 
 async def test_a_repeated_request_makes_no_second_fork(office):
