@@ -103,7 +103,11 @@ class ToolCalls:
         action = replace(action, adds=True) if result.adds else action
         announce(ctx, ran, key, action.result, result.ok, repeat_of)
         final = tool and tool.final and result.ok and len(self.uses) == 1 and not repeat_of
-        irreversible = len(ctx.irreversible_steps) > before
+        irreversible = ctx.irreversible_steps[before:]
+        if tool and action.supersedes and action.stub != action.result:
+            # A page's first line does not tell of a step inside the call, such as a commit.
+            inner = (line for line in irreversible if not line.startswith(f"{tool.name} "))
+            action = replace(action, stub="\nDone: ".join([action.stub, *inner]))
         if final and (problem := await self.gate.offer_result(result)):
             told = f"\nThat is done, but could not be passed on as your reply. {problem}"
             action = replace(action, result=action.result + told)

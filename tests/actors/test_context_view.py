@@ -10,7 +10,7 @@ from strands.types.exceptions import ContextWindowOverflowException
 from tests.support import TEXTS, ask
 from weir.actors import AgentLimits, AgentStopped, Models, Text, llm, tool
 from weir.actors.testing import Call, ScriptedModel
-from weir.bus import Bus
+from weir.bus import Bus, Context
 
 TASK = "Pay invoice 7, once."
 
@@ -220,3 +220,18 @@ def test_any_conversation_fits_keeps_its_request_and_pairs_each_call_with_its_re
 
 def ids(message, kind):
     return [block[kind]["toolUseId"] for block in message["content"] if kind in block]
+
+
+async def test_the_stub_of_a_page_keeps_an_irreversible_step_that_ran_inside_its_call():
+    async def order(ctx) -> None:
+        ctx.describe("placed order 7")
+
+    @tool(effect="idempotent", supersedes="page")
+    async def click(buys: bool, ctx: Context) -> str:
+        if buys:
+            await ctx.step("order", order, effect="irreversible")
+        return "A page\n" + "of text " * 100
+
+    model = ScriptedModel(Call("click", {"buys": True}), Call("click", {"buys": False}), "Done.")
+    await ask(llm("agent", TEXTS, "", tools=[click]), "Buy it", model)
+    assert model.prompts[-1].results[0].endswith("]\nDone: placed order 7")

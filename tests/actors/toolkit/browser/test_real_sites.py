@@ -87,8 +87,12 @@ def test_two_tries_give_one_order_through_an_approval_and_two_kills(shop, proces
     assert reported("reconciling") == [["doubt"]]
     [shown] = reported("shown")
     [(number,)] = shop.query("SELECT number FROM order_order")
-    [first_try] = (result for result in shown if "Committed:" in result)
-    assert f"Committed: The shop has order {number}." in first_try
+    assert any(
+        f"Committed: The shop has order {number}." in file.read_text()
+        for file in tmp_path.glob("seen-*")
+    )
+    [stub] = (result for result in shown if "\nDone: " in result)
+    assert "Place order" in stub
     assert shown[-1].startswith("Order preview")
     assert "\nNot run: this was done before" in shown[-1]
     check_the_order(shop, shown[-1])
