@@ -233,5 +233,5 @@ async def test_the_stub_of_a_page_keeps_an_irreversible_step_that_ran_inside_its
         return "A page\n" + "of text " * 100
 
     model = ScriptedModel(Call("click", {"buys": True}), Call("click", {"buys": False}), "Done.")
-    await ask(llm("agent", TEXTS, "", tools=[click]), "Buy it", model)
+    await ask(llm("agent", TEXTS, "", tools=[click]), Text("Buy it"), model)
     assert model.prompts[-1].results[0].endswith("]\nDone: placed order 7")
