@@ -29,7 +29,7 @@ from ._messages.secrets import Secrets
 from ._messages.values import check_values, problem_and_path
 from ._replay.forking import Changes, Copy, agents_of, models_for_forks
 from ._replay.format import Answered, Parts
-from ._replay.history import StoredSession, StoredTurn, Timing, stored_session, stored_turns
+from ._replay.history import StoredSession, StoredTurn, stored_session, stored_turns
 from ._replay.reading import has_unsettled_effect, stored_answers, stored_file, stored_secrets
 from ._replay.resume import ended_in_order
 from ._replay.runner import JournalledRunner
@@ -39,7 +39,7 @@ from ._runtime.crossing import attach
 from ._runtime.records import Address, Records, Row
 from ._runtime.tracing import Recording, silent_observer, traceparent, under
 from ._runtime.turn import Turn
-from .errors import Diverged, NotFound
+from .errors import Diverged, NotFound, WeirError
 
 __all__ = [
     "DECISIONS",
@@ -58,7 +58,6 @@ __all__ = [
     "SessionStatus",
     "StoredSession",
     "StoredTurn",
-    "Timing",
     "UnguardedPath",
     "Update",
     "answer",
@@ -104,6 +103,7 @@ __all__ = [
     "typed_reply",
     "under",
     "unguarded_paths_of",
+    "until_at_rest",
 ]
 
 T = TypeVar("T")
@@ -244,6 +244,13 @@ async def run_again(session: Session, turn: Turn[Any], *, restart: bool) -> None
     """Wake a turn that is parked or stalled. With `restart`, as `Bus.resume` does it."""
     if isinstance(runner := session._turns.unfinished.get(turn.number), JournalledRunner):
         await runner.answered(restart=restart)
+
+
+async def until_at_rest(session: Session) -> None:
+    """Until each of its turns has ended, or waits for a person."""
+    while running := [turn for turn in session.turns if turn.status == "running"]:
+        with suppress(WeirError):
+            await running[0].result()
 
 
 async def turn_of(session: Session, number: int) -> Turn[Any]:

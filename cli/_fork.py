@@ -92,14 +92,15 @@ def _text_of(value: str) -> str:
 
 async def _sides(bus: Bus, parent: str, fork: str) -> tuple[int, Side, Side]:
     async with bus:
-        lineage = (await _internal.stored_session(_internal.store_of(bus), fork)).lineage
-        assert lineage
-        number = lineage.fork.turn
-        return number, await _side(bus, parent, number), await _side(bus, fork, number)
+        store = _internal.store_of(bus)
+        then, now = [await _internal.stored_session(store, id) for id in (parent, fork)]
+        assert now.lineage
+        number = now.lineage.fork.turn
+        first = await _side(bus, parent, then.turns, number)
+        return number, first, await _side(bus, fork, now.turns, number)
 
 
-async def _side(bus: Bus, id: str, number: int) -> Side:
-    turns = await _internal.stored_turns(_internal.store_of(bus), id)
+async def _side(bus: Bus, id: str, turns: list[_internal.StoredTurn], number: int) -> Side:
     [turn] = (turn for turn in turns if turn.number == number)
     roots, notice = await rebuild(bus, id, turns)
     roots = [root for root in roots if turn_of(root) == number]

@@ -10,6 +10,7 @@ from typing import Any
 import anyio
 
 from weir.bus import CapExceeded, SchemaViolation, Session, Turn, WeirError
+from weir.bus._internal import until_at_rest
 from weir.bus.errors import ConfigError
 from weir.bus.events import Event
 
@@ -77,9 +78,9 @@ class Following:
     async def _follow(self, session: Session, record: Record) -> None:
         try:
             turn = await self.begin(session)
-            await _until_at_rest(session)
+            await until_at_rest(session)
             while sys.stdin.isatty() and not self.as_json and await _ask_one(session):
-                await _until_at_rest(session)
+                await until_at_rest(session)
             record.note_turn(turn, session)
         finally:
             with suppress(ConfigError):  # the session has closed, and its shop with it
@@ -112,12 +113,6 @@ def _is_a_mistake(record: Record) -> bool:
     off_boundary = isinstance(record.error, CapExceeded | SchemaViolation)
     refused = off_boundary and any(c.verdict == "refused" for c in record.crossings[:1])
     return (refused or isinstance(record.error, ConfigError)) and not record.orders
-
-
-async def _until_at_rest(session: Session) -> None:
-    while running := [turn for turn in session.turns if turn.status == "running"]:
-        with suppress(WeirError):
-            await running[0].result()
 
 
 async def _ask_one(session: Session) -> bool:

@@ -85,7 +85,7 @@ class Core:
         self._temporal, self._takeover = temporal, takeover
         self._labels = labels or {}
         self._opened: AsyncExitStack | None = None
-        self._draining = self._replays = False
+        self._draining = self._has_console = False
         self._on_delete: list[Callable[[str], None]] = []
         self._dispatch: Dispatch
 
@@ -285,7 +285,7 @@ class Core:
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(self._journal)
             await self._journal._store.upgrade()
-            if self._temporal is None or self._replays:
+            if self._temporal is None or self._has_console:
                 await stack.enter_async_context(self._bus)
             await (runner := self._new_runner()).start()
             self._dispatch = Dispatch(self._journal, runner, remembers=self._temporal is not None)

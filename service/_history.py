@@ -155,16 +155,11 @@ class History:
     ) -> Iterable[AnsweredQuestion]:
         for each in answers:
             for question in self._screen.questions([each.question], caller):
-                answer, (yes, no) = each.answer, _internal.DECISIONS[each.question.kind]
-                value, note = secrets.redact([msgspec.json.decode(answer.value), answer.note])
-                if (
-                    caller.access == "talk" and not answer.from_user
-                ):  # they are not the user's words
-                    value, note = None, ""
-                elif each.question.secret and answer.granted:
-                    value = _internal.MASK  # whole: the session knows no secret of a refused answer
-                decision: Any = "withdrawn" if answer.withdrawn else yes if answer.granted else no
-                yield AnsweredQuestion(question, decision, value, note, each.at)
+                answer = each.redacted(secrets).answer
+                value, note = msgspec.json.decode(answer.value), answer.note
+                if caller.access == "talk" and not answer.from_user:
+                    value, note = None, ""  # they are not the user's words
+                yield AnsweredQuestion(question, each.decision, value, note, each.at)
 
 
 async def _asks(notes: Notes, after: int, latest: int, limit: int) -> tuple[dict[int, Ask], int]:

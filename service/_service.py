@@ -55,7 +55,7 @@ class Service(Core):
                 "No token is that of staff, so nobody could open the console. "
                 "Name one with staff=[...], or --staff NAME."
             )
-        if console and self._temporal and self._opened and not self._replays:
+        if console and self._temporal and self._opened and not self._has_console:
             raise ConfigError("With Temporal, ask for the console before the service is opened.")
-        self._replays |= console
+        self._has_console |= console
         return http_app(self, guard, console_routes(self, guard) if console else [])

@@ -95,6 +95,8 @@ class Plan:
         self._began, entries = self._turns[self._turn]
         self._entries = since_restart(entries)
         self._copied = self._entries[: self._count_before(self._step)] if self._step else []
+        self._reached = {entry.path for entry in self._copied if isinstance(entry, Placed)}
+        self._answers = parts.values("answers", Answered)
         self._earlier = self._turns_before()
         if self._step and changes.request is not None:
             raise ConfigError(
@@ -159,9 +161,7 @@ class Plan:
         """In the order in which they ended. Later ones can end while a turn waits for a person."""
         ended = ended_in_order(self._turns)
         ended = ended[: ended.index(self._turn)] if self._turn in ended else ended
-        reached = {entry.path for entry in self._copied if isinstance(entry, Placed)}
-        answers = self._parts.values("answers", Answered)
-        has_waited = any(answered.question.path in reached for answered in answers)
+        has_waited = any(answered.question.path in self._reached for answered in self._answers)
         return [number for number in ended if number < self._turn or has_waited]
 
     async def _replay(
@@ -209,13 +209,12 @@ class Plan:
         rows = {f"turn {n}": list(map(_encode, turns[n])) for n in turns}
         rows |= {f"artifact {id}": [data] for id, data in self._artifacts.items()}
         rows["effects"] = list(map(_encode, taken_keys(self._parts)))
-        rows["answers"] = list(map(_encode, self._answers()))
+        rows["answers"] = list(map(_encode, self._copied_answers()))
         return rows
 
-    def _answers(self) -> Iterator[Answered]:
-        paths = {entry.path for entry in self._copied if isinstance(entry, Placed)}
-        for answered in self._parts.values("answers", Answered):
-            if answered.question.turn in self._earlier or answered.question.path in paths:
+    def _copied_answers(self) -> Iterator[Answered]:
+        for answered in self._answers:
+            if answered.question.turn in self._earlier or answered.question.path in self._reached:
                 yield answered
 
     def _lineage(self) -> Lineage:
@@ -224,6 +223,7 @@ class Plan:
         before = older.fork if older else Fork("", 0)
         model = changes.model or (before.model if before.model in self._models else None)
         instructions = before.instructions | dict(changes.instructions)
+        own = calls_of(self._id, (entries for _, entries in self._turns.values()), self._answers)
         return Lineage(
             Fork(self._id, self._turn, self._step, model, instructions),
             older.root if older else self._id,
@@ -231,7 +231,7 @@ class Plan:
             len(self._copied),
             self._pins,
             changes.request is not None,
-            tuple(calls_of(self._id, self._parts)),
+            (*(older.calls if older else ()), *own),
         )
 
     def _snapshot(self, left: Snapshot) -> Snapshot:

@@ -11,11 +11,15 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Raw
+from msgspec.structs import replace
 
 from .._app.fork import Lineage
 from .._effects.ledger import Answer
+from .._effects.turns import DECISIONS, Decision
 from .._effects.waiting import Pending
 from .._messages.attachments import Attachment
+from .._messages.masking import MASK
+from .._messages.secrets import Secrets
 from .._runtime.evidence import Gaps
 from ..errors import JournalError
 from ..events import Question, Status
@@ -139,6 +143,18 @@ class Answered(Entry, tag="answered"):
     question: Question
     answer: Answer
     at: float
+
+    @property
+    def decision(self) -> Decision | Literal["withdrawn"]:
+        yes, no = DECISIONS[self.question.kind]
+        return "withdrawn" if self.answer.withdrawn else yes if self.answer.granted else no
+
+    def redacted(self, secrets: Secrets) -> "Answered":
+        """A secret is masked whole, since the session knows nothing of an answer it refused."""
+        answer, masked = self.answer, self.question.secret and self.answer.granted
+        value = MASK if masked else secrets.redact(msgspec.json.decode(answer.value))
+        shown, note = Raw(msgspec.json.encode(value)), secrets.redact(answer.note)
+        return replace(self, answer=replace(answer, value=shown, note=note))
 
 
 TurnEntry = (

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from .._app.fork import Lineage
 from .._messages.attachments import Attachment
-from .._messages.masking import MASK
 from .._messages.secrets import Secrets
 from ..errors import WeirError
 from .format import (
@@ -82,7 +81,7 @@ async def stored_session(store: Store, id: str, read: StoredSession | None = Non
     snapshot, secrets = parts.value("standing", Snapshot), secrets_in(parts)
     answers = defaultdict[int, list[Answered]](list)
     for answered in parts.values("answers", Answered):
-        answers[answered.question.turn].append(_hidden(answered, secrets))
+        answers[answered.question.turn].append(answered.redacted(secrets))
     turns = {n: replace_field(turn, answers=answers[n]) for n, turn in ended.items()} | {
         number: _turn(number, began, entries, snapshot, lineage, answers[number], secrets)
         for number, (began, entries) in parts.turns().items()
@@ -137,11 +136,3 @@ def _timings(began_at: float, entries: Sequence[TurnEntry]) -> Iterator[tuple[st
         elif isinstance(entry, Placed) and entry.path not in starts:
             starts[entry.path] = began_at + entry.t
             yield entry.path, Timing(starts[entry.path], None)
-
-
-def _hidden(answered: Answered, secrets: Secrets) -> Answered:
-    """A secret is masked whole, since the session knows nothing of an answer that it refused."""
-    answer, masked = answered.answer, answered.question.secret and answered.answer.granted
-    value = MASK if masked else secrets.redact(msgspec.json.decode(answer.value))
-    shown = msgspec.Raw(msgspec.json.encode(value))
-    return replace(answered, answer=replace(answer, value=shown, note=secrets.redact(answer.note)))

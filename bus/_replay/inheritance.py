@@ -1,6 +1,6 @@
 """What a fork is told of its parent's effects, from before and after the point where they part."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -9,13 +9,11 @@ from .._effects.ledger import EffectRecord, SavedLedger, idempotency_key
 from .format import Answered, Ended, Intent, Parts, TurnEntry
 
 
-def calls_of(id: str, parts: Parts) -> Iterator[EarlierCall]:
-    """Those of the session's ancestors, and then its own."""
-    if lineage := parts.lineage():
-        yield from lineage.calls
-    answers = parts.values("answers", Answered)
+def calls_of(
+    id: str, turns: Iterable[Sequence[TurnEntry]], answers: Sequence[Answered]
+) -> Iterator[EarlierCall]:
     settled = {a.question.path: a.answer.granted for a in answers if a.question.kind == "doubt"}
-    for _, entries in parts.turns().values():
+    for entries in turns:
         for intent, ended in _calls_in(entries):
             subject, path, digest = intent.subject, intent.path, intent.digest
             key = intent.key or idempotency_key(id, path, digest)

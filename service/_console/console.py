@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from weir.bus import File, Question, Session, WeirError, _internal
+from weir.bus import File, Question, Session, _internal
 from weir.bus._internal import UNFINISHED, Changes, Decision, SessionInfo, StoredSession
 from weir.bus.errors import NotFound
 from weir.bus.lowlevel import encode
@@ -241,7 +241,5 @@ def _first_notes(copy: _internal.Copy) -> dict[str, bytes]:
 
 
 async def _close_at_rest(session: Session) -> None:
-    while running := [turn for turn in session.turns if turn.status == "running"]:
-        with suppress(WeirError):
-            await running[0].result()
+    await _internal.until_at_rest(session)
     await session.close()

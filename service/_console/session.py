@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from weir.bus._internal import DECISIONS, Answered, SessionInfo, StoredSession, StoredTurn
+from weir.bus._internal import Answered, SessionInfo, StoredSession, StoredTurn
 
 from .._commands.records import events_note, problem_of
 from .._commands.snapshot import Snapshot
@@ -73,9 +73,8 @@ def _turn(turn: StoredTurn, stored: StoredSession) -> dict[str, Any]:
 
 def _answer(answered: Answered) -> dict[str, Any]:
     question, answer = answered.question, answered.answer
-    decision = "withdrawn" if answer.withdrawn else DECISIONS[question.kind][not answer.granted]
     said = {"value": answer.value, "note": answer.note, "by": answer.by}
-    return {"question": question, "decision": decision, **said, "at": answered.at}
+    return {"question": question, "decision": answered.decision, **said, "at": answered.at}
 
 
 async def _draft(served: Snapshot) -> str:

@@ -68,8 +68,7 @@ class Traces:
         if missing:
             rebuilt, notice = await self._rebuilt(info, turns, patient=info.status == "running")
             roots += (root for root in rebuilt if turn_of(root) in missing)
-        roots = sorted(map(_without_content, roots), key=turn_of)
-        return {"turns": turns_of(roots), "notice": notice}
+        return {"turns": turns_of(list(map(_without_content, roots))), "notice": notice}
 
     async def content(self, info: SessionInfo, turns: Sequence[StoredTurn], path: str) -> Any:
         """As it was recorded here if it was, and otherwise as a replay gives it."""

@@ -113,8 +113,9 @@ class WebBrowser(ToolSource):
                 for method in (*tools.reads, *tools.acts)
             ]
 
+        self._tools = offered(acts)
         # A fork would ask a person about each click, though it is the commits that matter.
-        self._tools, self._tools_in_a_fork = offered(acts), offered(acts and reads)
+        self._tools_in_a_fork = offered(reads) if commits else self._tools
 
     async def where(self, ctx: Context) -> str:
         """The page that this lane's tab is on, for a planner's `locate` to give each executor."""
