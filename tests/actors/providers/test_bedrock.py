@@ -9,8 +9,8 @@ import anyio
 
 from tests.actors.providers.support import call, served, user
 from tests.actors.wire import Breaks, Raw, Says
-from tests.actors.wire.bedrock import frame
 from weir.actors._models.providers.bedrock_threads import _CALL, _ThreadEach
+from weir.cli._wire.bedrock import frame
 
 
 def silent_until(over):

@@ -8,9 +8,10 @@ from strands import Agent
 
 from tests.actors.providers.support import ONE, TWO, call, foreign_turn, served, tool_spec, user
 from tests.actors.wire import Fails, Raw, Redacted, Says, Thinks, sse
-from tests.actors.wire.anthropic import START
+from tests.actors.wire.script import USAGE
 from weir.actors._models.failures import StreamError
 from weir.actors.testing import Call
+from weir.cli._wire.anthropic import message_start
 
 both = pytest.mark.parametrize("service", ["anthropic", "bedrock"])
 
@@ -113,7 +114,7 @@ async def test_a_paused_turn_is_resumed_with_the_servers_own_blocks():
     search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
     query = {"type": "input_json_delta", "partial_json": '{"query": "q"}'}
     paused = [
-        START,
+        message_start("m", USAGE),
         {"type": "content_block_start", "index": 0, "content_block": search},
         {"type": "content_block_delta", "index": 0, "delta": query},
         {"type": "content_block_stop", "index": 0},

@@ -4,8 +4,9 @@ import pytest
 
 from tests.actors.providers.support import ONE, TWO, call, foreign_turn, served, user
 from tests.actors.wire import Fails, Raw, Says, Thinks
-from tests.actors.wire.chat import DONE, chunk
+from tests.actors.wire.services import chunk
 from weir.actors._models.providers.settings import with_settings
+from weir.cli._wire.chat import DONE
 
 
 def deltas(*each, finish="stop"):

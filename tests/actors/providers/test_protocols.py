@@ -26,10 +26,11 @@ from tests.actors.providers.support import (
     user,
 )
 from tests.actors.wire import Breaks, Fails, Raw, Says, Thinks, sse
-from tests.actors.wire.chat import DONE, chunk
+from tests.actors.wire.services import chunk
 from weir.actors._models.failures import StreamError, diagnose
 from weir.actors._models.providers import lines
 from weir.actors.testing import Call
+from weir.cli._wire.chat import DONE
 
 IMAGE = {"image": {"format": "png", "source": {"bytes": b"\x89PNG a picture"}}}
 DOCUMENT = {"document": {"format": "pdf", "name": "terms", "source": {"bytes": b"%PDF a document"}}}

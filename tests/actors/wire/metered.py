@@ -8,10 +8,11 @@ from unittest.mock import patch
 import msgspec
 
 from weir.actors import open_model
-from weir.actors.testing import Call, Prompt
+from weir.actors.testing import Call
+from weir.cli._wire.answers import Thinks
 from weir.shopsite._bill import CHARS_PER_TOKEN, MODEL, Bill, Block
 
-from .script import Says, Thinks
+from .script import Says
 from .server import wire_server
 
 SPECS = {"anthropic": f"anthropic:{MODEL}", "bedrock": f"bedrock:us.anthropic.{MODEL}"}
@@ -29,7 +30,7 @@ class Meter:
     def answer(self):
         claude = self.server.dialect
         tools, system, messages = claude.as_sent_to_claude(self.server.requests[-1])
-        prompt = _prompt(tools, system, messages)
+        prompt = claude.prompt(self.server.requests[-1])
         move = self.play(prompt)
         parts = [_plain(part) for part in ([move] if isinstance(move, str | Call) else move)]
         content = [*tools, *system, *(block for m in messages for block in m["content"])]
@@ -65,25 +66,3 @@ def _as_written(part):
     if isinstance(part, str):
         return {"type": "text", "text": part}
     return {"type": "tool_use", "id": "toolu_10", "name": part.tool, "input": part.arguments}
-
-
-def _prompt(tools, system, messages):
-    specs = {
-        tool["name"]: {**tool, "inputSchema": {"json": tool["input_schema"]}} for tool in tools
-    }
-    history = [
-        {"role": m["role"], "content": [_strands(b) for b in m["content"] if "signature" not in b]}
-        for m in messages
-    ]
-    return Prompt("".join(block["text"] for block in system), history, specs)
-
-
-def _strands(block):
-    match block:
-        case {"type": "tool_use", "id": id, "name": name, "input": arguments}:
-            return {"toolUse": {"toolUseId": id, "name": name, "input": arguments}}
-        case {"type": "tool_result", "tool_use_id": id, "content": content}:
-            status = "error" if block["is_error"] else "success"
-            texts = [{"text": part["text"]} for part in content]
-            return {"toolResult": {"toolUseId": id, "status": status, "content": texts}}
-    return {"text": block["text"]}

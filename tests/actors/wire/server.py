@@ -1,114 +1,82 @@
-"""The HTTP side: pick the dialect, check the request, and play the script's next item."""
+"""Check each request, record it, and play the script's next item."""
 
-import json
-import threading
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
+import asyncio
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Thread
 
-from . import chat, responses
-from .anthropic import Anthropic
-from .bedrock import Bedrock
-from .ollama import Ollama, capabilities_of
-from .script import Breaks, Fails, Raw, Says
+import httpx
 
-BY_PATH = {
-    "completions": chat.VLLM,
-    "responses": responses.OpenAI,
-    "messages": Anthropic,
-    "chat": Ollama,
-    "converse-stream": Bedrock,
-}
+from weir.cli._wire.answers import Breaks, Fails, Says
+from weir.cli._wire.anthropic import Anthropic
+from weir.cli._wire.bedrock import Bedrock
+from weir.cli._wire.responses import Responses
+from weir.cli._wire.server import Server
+
+from . import services
+from .script import Raw
+
 BY_NAME = {
     "anthropic": Anthropic,
-    "azure": responses.Azure,
+    "azure": services.Azure,
     "bedrock": Bedrock,
-    "deepseek": chat.DeepSeek,
-    "gemini": chat.Gemini,
-    "groq": chat.Groq,
-    "ollama": Ollama,
-    "openai": responses.OpenAI,
-    "openai-chat": chat.OpenAI,
-    "openrouter": chat.OpenRouter,
-    "vllm": chat.VLLM,
+    "deepseek": services.DeepSeek,
+    "gemini": services.Gemini,
+    "groq": services.Groq,
+    "ollama": services.Ollama,
+    "openai": Responses,
+    "openai-chat": services.OpenAIChat,
+    "openrouter": services.OpenRouter,
+    "vllm": services.VLLM,
 }
 
 
-class Server(ThreadingHTTPServer):
-    request_queue_size = 256
-
+class Scripted(Server):
     def __init__(self, script, dialect):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.dialect = dialect and BY_NAME[dialect]()
+        super().__init__()
+        self.dialects["completions"] = services.VLLM()
         self.script, self.connections = list(script), set()
         self.requests, self.paths, self.headers, self.rejections = [], [], [], []
-        self.dialect = dialect and BY_NAME[dialect]()
-        self._by_path = {ending: kind() for ending, kind in BY_PATH.items()}
-        self._lock = threading.Lock()
+        self.threads = ThreadPoolExecutor(max_workers=256)  # a script's functions can block
 
-    def answer(self, body, headers, path):
-        """A rejected request does not use up an item of the script."""
-        dialect = self.dialect or self._by_path[urlsplit(path).path.rpartition("/")[2]]
-        with self._lock:
-            self.requests.append(body)
-            self.paths.append(path)
-            self.headers.append(headers)
-            try:
-                dialect.check(body, headers, path)
-            except Fails as rejection:
-                self.rejections.append(rejection.message)
-                return dialect, rejection
-            return dialect, self.script.pop(0) if len(self.script) > 1 else self.script[0]
-
-
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def handle(self):
-        with suppress(ConnectionError):  # the client is free to hang up
-            super().handle()
-
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.connections.add(self.client_address)
-        if self.path.endswith("/api/show"):
-            data = json.dumps({"capabilities": capabilities_of(body["model"])}).encode()
-            self.begin(200, {"Content-Type": "application/json", "Content-Length": len(data)})
-            self.wfile.write(data)
+    async def answer(self, request, connection):
+        self.connections.add(connection)
+        if request.path.endswith("/api/show"):
+            vision = ["vision"] * (request.body["model"] != "text-only")
+            connection.send({"capabilities": ["completion", "tools", *vision]})
             return
-        dialect, answer = self.server.answer(body, self.headers, self.path)
-        match answer() if callable(answer) else answer:
+        dialect = self.dialect or self.dialect_of(request)
+        answer = self._next(dialect, request)
+        match await self._in_thread(answer) if callable(answer) else answer:
             case Fails() as failure:
-                data = json.dumps(dialect.fails(failure)).encode()
-                named = {"x-amzn-ErrorType": failure.code} if failure.code else {}
-                sized = {"Content-Type": "application/json", "Content-Length": len(data)}
-                self.begin(failure.status, sized | named | failure.headers)
-                self.wfile.write(data)
+                connection.refuse(dialect, failure)
             case Says() as says:
-                self.stream(dialect.says(says, body), dropped=says.stop == "dropped")
+                frames = dialect.says(says, request.body)
+                await connection.stream(dialect, frames, dropped=says.stop == "dropped")
             case Breaks() as error:
-                self.stream(dialect.breaks(error))
+                await connection.stream(dialect, dialect.breaks(error, request.body))
             case Raw(pieces):
-                self.stream(pieces)
+                connection.begin(dialect)
+                pieces = iter(pieces)
+                while (piece := await self._in_thread(next, pieces, None)) is not None:
+                    connection.write([piece])
+                connection.write([], last=True)
 
-    def begin(self, status, headers):
-        self.send_response(status)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
+    def _next(self, dialect, request):
+        """A rejected request does not use up an item of the script."""
+        self.requests.append(request.body)
+        self.paths.append(request.path)
+        self.headers.append(httpx.Headers(request.headers))
+        try:
+            dialect.check(request)
+        except Fails as rejection:
+            self.rejections.append(rejection.message)
+            return rejection
+        return self.script.pop(0) if len(self.script) > 1 else self.script[0]
 
-    def stream(self, pieces, dropped=False):
-        self.begin(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
-        for piece in pieces:
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
-        if dropped:
-            self.close_connection = True
-        else:
-            self.wfile.write(b"0\r\n\r\n")
-
-    def log_message(self, *args):
-        pass
+    async def _in_thread(self, function, *args):
+        return await asyncio.wrap_future(self.threads.submit(function, *args))
 
 
 @contextmanager
@@ -117,11 +85,17 @@ def wire_server(*script, dialect=None):
 
     An item can be a function that returns one. With no `dialect`, a request's path picks it.
     """
-    with Server(script, dialect) as server:
-        thread = threading.Thread(target=server.serve_forever, args=[0.01])
-        thread.start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-            thread.join()
+    server, over = Scripted(script, dialect), Future()
+
+    async def serve():
+        async with server.running():
+            await asyncio.wrap_future(over)
+
+    thread = Thread(target=asyncio.run, args=[serve()])
+    thread.start()
+    try:
+        yield server
+    finally:
+        over.set_result(None)
+        thread.join()
+        server.threads.shutdown(wait=False)

@@ -4,7 +4,8 @@ import binascii
 import re
 from base64 import b64decode
 
-from .script import Fails, require
+from .answers import Fails, require
+from .dialect import Json
 
 _STARTS = {
     "image/png": b"\x89PNG",
@@ -15,7 +16,7 @@ _STARTS = {
 }
 
 
-def checked(media_type, encoded, most=None):
+def checked(media_type: str, encoded: str, most: int | None = None) -> bytes:
     """The bytes, if they are what they are said to be."""
     require(media_type in _STARTS, f"unsupported image or file type: {media_type}")
     data = decoded(encoded)
@@ -24,19 +25,20 @@ def checked(media_type, encoded, most=None):
     return data
 
 
-def decoded(encoded):
+def decoded(encoded: str) -> bytes:
     try:
         return b64decode(encoded, validate=True)
     except binascii.Error:
         raise Fails(400, "image or file: invalid base64 data") from None
 
 
-def from_url(url, kind):
+def from_url(url: str, kind: str) -> bytes:
     found = re.fullmatch(r"data:([\w/]+);base64,(.*)", url)
-    require(found and found[1].startswith(kind), f"Expected a base64 data URL of the type {kind}")
+    if not (found and found[1].startswith(kind)):
+        raise Fails(400, f"Expected a base64 data URL of the type {kind}")
     return checked(found[1], found[2])
 
 
-def from_file_fields(fields):
+def from_file_fields(fields: Json) -> bytes:
     require(fields.get("filename", "").endswith(".pdf"), "Missing required parameter: 'filename'")
     return from_url(fields["file_data"], "application/pdf")

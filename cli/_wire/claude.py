@@ -1,10 +1,16 @@
 """The rules that Claude has at Anthropic and on Bedrock alike, over Anthropic's shapes."""
 
 import json
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Sequence
 from hashlib import sha256
 from itertools import pairwise
+from typing import Any
 
-from .script import Dialect, Redacted, Thinks, require
+from weir.actors.testing import Call, Prompt
+
+from .answers import Says, Thinks, require
+from .dialect import Dialect, Json, prompt_of, texts_of, tool_result, tool_use
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 
@@ -12,12 +18,28 @@ BINDING_BETA = "thinking-binding-controls-2026-08-01"
 class Claude(Dialect):
     """A signature names its own text, all that came before, and the previous signature."""
 
-    dropped = frozenset()  # the signatures of the latest request's stale blocks
+    def __init__(self) -> None:
+        super().__init__()
+        self.dropped: set[str] = set()  # the signatures of the latest request's stale blocks
+        self._owed: dict[str, object] = {}  # by a call's id, the turn in which it followed thinking
 
-    def as_sent_to_claude(self, body):
+    @abstractmethod
+    def as_sent_to_claude(self, body: Json) -> tuple[list[Json], list[Json], list[Json]]:
         """Its tools, system blocks and messages, with their cache marks."""
 
-    def check_conversation(self, preamble, messages, schemas, thinking, betas):
+    def prompt(self, body: Json) -> Prompt:
+        tools, system, messages = self.as_sent_to_claude(body)
+        turns = [(m["role"], list(_shown(m["content"]))) for m in messages]
+        return prompt_of([("system", texts_of(system)), *turns], tools)
+
+    def check_conversation(
+        self,
+        preamble: object,
+        messages: list[Json],
+        schemas: list[Json],
+        thinking: Json | None,
+        betas: Collection[str],
+    ) -> None:
         for schema in schemas:
             require(
                 schema.keys().isdisjoint({"anyOf", "oneOf", "allOf"}),
@@ -28,7 +50,8 @@ class Claude(Dialect):
             for block in message["content"]:
                 for part in [block, *block.get("content", ())]:
                     require(part.get("text", "-").strip(), "text blocks must not be blank")
-        for asked, answered in pairwise([{"content": []}, *messages, {"content": []}]):
+        silence: Json = {"content": []}
+        for asked, answered in pairwise([silence, *messages, silence]):
             calls = {b["id"] for b in asked["content"] if b["type"] == "tool_use"}
             results = {b["tool_use_id"] for b in answered["content"] if b["type"] == "tool_result"}
             require(calls == results, "each tool_use needs a tool_result in the next message")
@@ -39,39 +62,42 @@ class Claude(Dialect):
             preamble, messages, binding == {"prefix_mismatch_behavior": "drop_block"}
         )
 
-    def blocks(self, says, preamble, messages):
-        blocks = []
+    def blocks(self, says: Says, preamble: object, messages: list[Json]) -> list[Json]:
+        blocks: list[Json] = []
         for part in says.parts:
-            if isinstance(part, Thinks | Redacted):
-                ahead = [*blocks, {"type": "end"}]
-                *_, (before, previous, _) = _walk(preamble, messages, ahead, self.dropped)
-                text = getattr(part, "text", "")
-                # It is not valid base64, so that a client that decodes it is found out.
-                signature = f"{_digest(text)}.{before}.{previous}"
-                thought = {"type": "thinking", "thinking": text, "signature": signature}
-                hidden = {"type": "redacted_thinking", "data": signature}
-                blocks.append(thought if isinstance(part, Thinks) else hidden)
-            elif isinstance(part, str):
+            if isinstance(part, str):
                 blocks.append({"type": "text", "text": part})
-            else:
+            elif isinstance(part, Call):
                 id = f"toolu_{next(self.ids)}"
                 blocks.append({"type": "tool_use", "id": id, "name": part.tool, "call": part})
-        self.owed |= {block["id"]: _outline(blocks) for block in blocks if "id" in block}
+            else:
+                ahead = [*blocks, {"type": "end"}]
+                *_, (before, previous, _) = _walk(preamble, messages, ahead, self.dropped)
+                # It is not valid base64, so that a client that decodes it is found out.
+                signature = f"{_digest(part.text)}.{before}.{previous}"
+                thought = {"type": "thinking", "thinking": part.text, "signature": signature}
+                hidden = {"type": "redacted_thinking", "data": signature}
+                blocks.append(thought if isinstance(part, Thinks) else hidden)
+        if any(map(_signature, blocks)):
+            self._owed |= {block["id"]: _outline(blocks) for block in blocks if "id" in block}
         return blocks
 
-    def _check_latest_turn(self, messages):
-        latest = next((m["content"] for m in messages[::-1] if m["role"] == "assistant"), [])
+    def _check_latest_turn(self, messages: list[Json]) -> None:
+        replies = (m["content"] for m in messages[::-1] if m["role"] == "assistant")
+        latest: list[Json] = next(replies, [])
         for block in latest:
-            owed = self.owed.get(block.get("id"), ())
+            owed = self._owed.get(block.get("id", ""))
             require(
-                all(kind == "tool_use" for kind, _ in owed) or owed == _outline(latest),
+                owed is None or owed == _outline(latest),
                 "`thinking` or `redacted_thinking` blocks in the latest assistant message cannot "
                 "be modified",
             )
 
-    def _check_binding(self, preamble, messages, dropping):
+    def _check_binding(self, preamble: object, messages: list[Json], dropping: bool) -> None:
         """A stale block takes all later ones with it."""
         self.dropped = set()
+        if not any(_signature(block) for message in messages for block in message["content"]):
+            return  # the digests below cost more than all the other checks
         for before, previous, block in _walk(preamble, messages):
             if signature := _signature(block):
                 text, *bound = signature.split(".")
@@ -81,7 +107,24 @@ class Claude(Dialect):
                     self.dropped.add(signature)
 
 
-def _walk(preamble, messages, reply=(), dropped=()):
+def _shown(blocks: list[Json]) -> Iterator[Json]:
+    for block in blocks:
+        match block["type"]:
+            case "text":
+                yield {"text": block["text"]}
+            case "tool_use":
+                yield tool_use(block["id"], block["name"], block["input"])
+            case "tool_result":
+                failed = bool(block.get("is_error"))
+                yield tool_result(block["tool_use_id"], block.get("content"), failed)
+
+
+def _walk(
+    preamble: object,
+    messages: list[Json],
+    reply: Sequence[Json] = (),
+    dropped: Collection[str] = (),
+) -> Iterator[tuple[str, str, Json]]:
     """Each block, with digests of what is ahead of it and of the last signature ahead of it."""
     before, previous = _digest(preamble), ""
     for block in [*(block for message in messages for block in message["content"]), *reply]:
@@ -94,19 +137,19 @@ def _walk(preamble, messages, reply=(), dropped=()):
             before = _digest([before, block])
 
 
-def _signature(block):
+def _signature(block: Json) -> str | None:
     return block.get("signature") or block.get("data")
 
 
-def _outline(blocks):
+def _outline(blocks: list[Json]) -> list[tuple[str, str | None]]:
     return [(b["type"], _signature(b) or b.get("id")) for b in blocks if b["type"] != "text"]
 
 
-def _digest(value):
+def _digest(value: object) -> str:
     return sha256(json.dumps(_unmarked(value), sort_keys=True).encode()).hexdigest()[:9]
 
 
-def _unmarked(value):
+def _unmarked(value: Any) -> Any:
     """Moving a cache mark does not change a conversation."""
     if isinstance(value, dict):
         return {key: _unmarked(item) for key, item in value.items() if key != "cache_control"}

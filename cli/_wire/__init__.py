@@ -1,0 +1,34 @@
+"""A loopback server that speaks the providers' protocols, and rejects what each would reject.
+
+`weir load --wire` runs it in another process, where it plays a simulated model. The tests run the
+same server on a script.
+
+    with wire_process("stand-in", Profile(reply_tokens=200)) as server:
+        async with open_wired("anthropic", "any-name", server.url) as model:
+            ...
+        print(server.figures().cpu_s)
+
+A request's path picks its format, so any client can be given `server.url` as its base URL, with
+or without `/v1`, and with any key and model name. It answers only requests that ask for a stream.
+
+With that profile, a request that has no tools gets exactly 200 chunks of text, all at once.
+`Profile(latency=0.5, token_rate=50)` paces them. The model "sim" plays the shop's shopper.
+"""
+
+from .client import PROVIDERS, open_wired
+from .process import WireServer, allow_many_files, wire_process
+from .profile import FAULTS, LIMITS, Dice, Profile
+from .simulation import Figures
+
+__all__ = [
+    "FAULTS",
+    "LIMITS",
+    "PROVIDERS",
+    "Dice",
+    "Figures",
+    "Profile",
+    "WireServer",
+    "allow_many_files",
+    "open_wired",
+    "wire_process",
+]

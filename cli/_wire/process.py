@@ -1,0 +1,74 @@
+"""Starting the server in a process of its own, and asking it how it fared."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPException
+from threading import Timer
+from urllib.parse import urlsplit
+
+import msgspec
+
+from weir.bus.errors import ConfigError
+
+from .profile import Profile
+from .simulation import FIGURES_PATH, Figures
+
+_START_S, _ANSWER_S = 120.0, 30.0
+_MAX_FILES = 1_048_576
+
+
+@dataclass(frozen=True)
+class WireServer:
+    url: str
+    pid: int
+
+    def figures(self) -> Figures | None:
+        """Since the last time that it was asked, or `None` if it no longer answers."""
+        connection = HTTPConnection(urlsplit(self.url).netloc, timeout=_ANSWER_S)
+        try:
+            connection.request("POST", FIGURES_PATH, b"{}")
+            return msgspec.json.decode(connection.getresponse().read(), type=Figures)
+        except (OSError, HTTPException):
+            return None
+        finally:
+            connection.close()
+
+
+@contextmanager
+def wire_process(model: str = "stand-in", profile: Profile | None = None) -> Iterator[WireServer]:
+    """Serves the simulated `model`, `sim` or `stand-in`, until the block or this process ends."""
+    allow_many_files()
+    settings = msgspec.json.encode(profile or Profile()).decode()
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", __package__, model, settings],
+        stdin=subprocess.PIPE,  # which closes however this process ends, and so ends that one
+        stdout=subprocess.PIPE,
+        start_new_session=True,  # Ctrl-C is for this process, which still wants the figures
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    ) as process:
+        patience = Timer(_START_S, process.kill)
+        try:
+            patience.start()
+            url = process.stdout.readline().decode().strip() if process.stdout else ""
+            patience.cancel()
+            if not url:
+                raise ConfigError("The wire server did not start. Its error, if any, is above.")
+            yield WireServer(url, process.pid)
+        finally:
+            patience.cancel()
+            process.kill()
+
+
+def allow_many_files() -> None:
+    """Each stream has a socket, and many systems begin with a limit of 256 or 1,024 files."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        for wanted in (_MAX_FILES, hard, 10_240):  # macOS has a ceiling below its hard limit
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+                return
