@@ -1,4 +1,7 @@
-"""Takeover time and throughput on Temporal. Every process runs on this machine (Linux only)."""
+"""A served purchase on Temporal: its cost against the last release, a second worker, a takeover.
+
+Every process runs on this machine (Linux only). Name `cost`, `workers` or `takeover` to run one.
+"""
 
 import json
 import os
@@ -6,27 +9,158 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
 
 import httpx
+import psycopg
 
 from tests import servers
 
+from . import released
+
 TAKEOVER_S = 3
-SESSIONS = 100
+SESSIONS, ROUNDS = 100, 5
+
+
+def stat_of(pid: int | str) -> list[str]:
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
 
 
 def cpu_s(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return sum(map(int, fields[11:13])) / os.sysconf("SC_CLK_TCK")
+    """With its children, since PostgreSQL has one for each connection."""
+    ticks = sum(map(int, stat_of(pid)[11:15]))
+    for other in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):  # it has just ended
+            fields = stat_of(other)
+            ticks += sum(map(int, fields[11:13])) if int(fields[1]) == pid else 0
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
-def takeover(processes: servers.Processes, temporal: object, common: list[object]) -> float:
+def resident_mib(pid: int) -> float:
+    return int(stat_of(pid)[21]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+class Deployment:
+    """Processes on a journal of their own. `parts` has their ids, by what they are."""
+
+    def __init__(self, processes: servers.Processes, postgres: str, env: Mapping[str, str]) -> None:
+        self.processes = processes
+        self.journal = servers.new_database(postgres)
+        self.options = ["--journal", self.journal]
+        self.env = {"WEIR_JOURNAL_KEY": "k" * 32, **env}
+        with psycopg.connect(self.journal) as connection:
+            self.parts = {"PostgreSQL": [int(stat_of(connection.info.backend_pid)[1])]}
+
+    def start(self, part: str, *arguments: object) -> subprocess.Popen:
+        process = self.processes.weir(*arguments, *self.options, **self.env, PGAPPNAME=part)
+        self.parts.setdefault(part, []).append(process.pid)
+        return process
+
+    def start_temporal(self) -> None:
+        self.parts["Temporal"] = [self.processes.temporal(port := servers.free_port()).pid]
+        self.options += ["--temporal", f"127.0.0.1:{port}"]
+
+    def start_fleet(self, workers: int, slots: int, latency: float) -> str:
+        """Returns the address of the API."""
+        self.start_temporal()
+        for _ in range(workers):
+            options = ["--shop", "shop.db", "--concurrency", slots, "--latency", latency]
+            self.start("worker", "worker", *options)
+        return self.start("API", "serve", "--port", 0).url
+
+    def sql(self, statement: str) -> list[tuple]:
+        with psycopg.connect(self.journal) as connection:
+            return connection.execute(statement).fetchall()
+
+    def buy(self, url: str, at_once: int, sessions: int = SESSIONS) -> dict[str, float]:
+        """Check every order. Returns sessions a second, and what a session adds to each meter."""
+        load = [Path(sys.executable).with_name("weir"), "load", "--url", url, "--shop", "shop.db"]
+        load += ["--sessions", str(sessions), "--concurrency", str(at_once), "--json"]
+        before, folder, env = self._meters(), self.processes.folder, os.environ | self.env
+        report = json.loads(subprocess.run(load, cwd=folder, env=env, capture_output=True).stdout)
+        assert report["orders"] == {"right": sessions}, report
+        used = {name: (now - before[name]) / sessions for name, now in self._meters().items()}
+        return {"a second": report["sessions_per_s"], **used}
+
+    def describe(self, rounds: list[dict[str, float]]) -> str:
+        usual = {name: median(each[name] for each in rounds) for name in rounds[0]}
+        costs = ", ".join(f"{part} {usual[part]:.1f}" for part in reversed(self.parts))
+        return (
+            f"{usual['a second']:.1f} a second. A session takes ms of CPU: {costs}. It makes "
+            f"{usual['commits']:.1f} commits, {usual['log']:.0f} KiB of log and "
+            f"{usual['tables']:.0f} KiB of tables."
+        )
+
+    def footprint(self) -> str:
+        connected = "SELECT application_name, count(*) FROM pg_stat_activity "
+        held = dict(self.sql(f"{connected} WHERE datname = current_database() GROUP BY 1"))
+        return " ".join(
+            f"Each {part} holds {median(map(resident_mib, pids)):.0f} MiB "
+            f"and {held[part] / len(pids):g} connections."
+            for part, pids in self.parts.items()
+            if part in held
+        )
+
+    def _meters(self) -> dict[str, float]:
+        [stored] = self.sql(
+            "SELECT txid_current(), (pg_current_wal_lsn() - '0/0') / 1024, "
+            "pg_database_size(current_database()) / 1024"
+        )
+        meters = dict(zip(("commits", "log", "tables"), map(float, stored), strict=True))
+        return meters | {part: sum(map(cpu_s, pids)) * 1000 for part, pids in self.parts.items()}
+
+
+@contextmanager
+def deployed(postgres: str, path: Path = released.ROOT) -> Iterator[Deployment]:
+    """`path` is that of this checkout, or of the release."""
+    with tempfile.TemporaryDirectory() as folder, servers.Processes(Path(folder)) as processes:
+        yield Deployment(processes, postgres, {"PYTHONPATH": str(path)})
+
+
+def cost(postgres: str) -> None:
+    print(f"One worker with 25 slots and instant calls, {ROUNDS} rounds of {SESSIONS} sessions")
+    with deployed(postgres, released.checkout()) as old, deployed(postgres) as new:
+        urls = {side: side.start_fleet(1, 25, 0) for side in (old, new)}
+        for side, url in urls.items():
+            side.buy(url, 25, 25)  # to warm up
+        rounds = [{side: side.buy(url, 50) for side, url in urls.items()} for _ in range(ROUNDS)]
+        for name, side in ((released.VERSION, old), ("This checkout", new)):
+            print(f"  {name}: {side.describe([each[side] for each in rounds])} {side.footprint()}")
+        for part in ("worker", "API", "PostgreSQL"):
+            ratio = median(each[new][part] / each[old][part] for each in rounds)
+            print(f"  The CPU time of the {part} is {ratio:.2f} of the release's.")
+
+
+def workers(postgres: str) -> None:
+    for slots, latency in ((5, 0.2), (25, 0)):
+        print(f"{slots} slots a worker, {latency} s a call")
+        rates = []
+        for count in (1, 2):
+            with deployed(postgres) as fleet:
+                url, at_once = fleet.start_fleet(count, slots, latency), 2 * slots * count
+                result = fleet.buy(url, at_once, 4 * at_once)
+                print(f"  With {count}: {fleet.describe([result])}")
+                rates.append(result["a second"])
+        print(f"  Two workers against one: {rates[1] / rates[0]:.2f}")
+
+
+def takeover(postgres: str) -> None:
+    times = []
+    for _ in range(3):
+        with deployed(postgres) as fleet:
+            times.append(_seconds_to_take_over(fleet))
+    print(f"--takeover {TAKEOVER_S} takes {median(times):.1f} s, at most {max(times):.1f} s")
+
+
+def _seconds_to_take_over(fleet: Deployment) -> float:
     """From the kill of the worker that has a session, until the other has it."""
-    app, waiting = ["--app", "tests.service.desk:app"], processes.folder / "waiting"
-    api = processes.weir("serve", "--port", 0, "--takeover", TAKEOVER_S, *app, *common)
-    workers = {w.pid: w for w in (processes.weir("worker", *app, *common) for _ in range(2))}
+    app, waiting = ["--app", "tests.service.desk:app"], fleet.processes.folder / "waiting"
+    fleet.start_temporal()
+    api = fleet.start("API", "serve", "--port", 0, "--takeover", TAKEOVER_S, *app)
+    both = {w.pid: w for w in (fleet.start("worker", "worker", *app) for _ in range(2))}
 
     def holder() -> int:
         return int(waiting.read_text() or 0) if waiting.exists() else 0
@@ -34,55 +168,15 @@ def takeover(processes: servers.Processes, temporal: object, common: list[object
     httpx.post(f"{api.url}/sessions", json={"request": {"do": "hold"}}, trust_env=False)
     first = servers.until(holder)
     time.sleep(1)
-    workers[first].kill()
+    both[first].kill()
     began = time.monotonic()
     servers.until(lambda: holder() not in (0, first))
     return time.monotonic() - began
 
 
-def throughput(
-    processes: servers.Processes,
-    temporal: subprocess.Popen,
-    common: list[object],
-    count: int,
-    slots: int,
-    latency: float,
-) -> float:
-    options = ["--shop", "shop.db", "--concurrency", slots, "--latency", latency]
-    api = processes.weir("serve", "--port", 0, *common)
-    workers = [processes.weir("worker", *options, *common) for _ in range(count)]
-    parts = {"workers": workers, "API": [api], "Temporal": [temporal]}
-    before = {name: sum(cpu_s(p.pid) for p in group) for name, group in parts.items()}
-    load = [Path(sys.executable).with_name("weir"), "load", "--url", api.url, "--shop", "shop.db"]
-    load += ["--sessions", str(SESSIONS), "--concurrency", str(2 * slots * count), "--json"]
-    report = json.loads(
-        subprocess.check_output(load, cwd=processes.folder, stderr=subprocess.DEVNULL)
-    )
-    assert report["orders"] == {"right": SESSIONS}
-    used = {name: sum(cpu_s(p.pid) for p in group) - before[name] for name, group in parts.items()}
-    costs = ", ".join(f"{name} {seconds / SESSIONS * 1000:.0f}" for name, seconds in used.items())
-    rate = report["sessions_per_s"]
-    print(f"{count} × {slots} slots, {latency} s a call: {rate:.1f}/s. CPU ms a session: {costs}")
-    return rate
-
-
-def main() -> None:
+if __name__ == "__main__":
     print("The model is simulated.")
-    os.environ |= {"WEIR_JOURNAL_KEY": "k" * 32, "PYTHONPATH": os.getcwd()}
-    with servers.postgres() as postgres:
-
-        def fresh(measure, *arguments):
-            with tempfile.TemporaryDirectory() as folder, servers.Processes(Path(folder)) as group:
-                temporal = group.temporal(port := servers.free_port())
-                common = ["--temporal", f"127.0.0.1:{port}"]
-                common += ["--journal", servers.new_database(postgres)]
-                return measure(group, temporal, common, *arguments)
-
-        for slots, latency in ((5, 0.2), (25, 0)):
-            rates = [fresh(throughput, count, slots, latency) for count in (1, 2)]
-            print(f"Two workers against one: {rates[1] / rates[0]:.2f}")
-        times = [fresh(takeover) for _ in range(5)]
-        print(f"--takeover {TAKEOVER_S} takes {median(times):.1f} s, at most {max(times):.1f} s")
-
-
-main()
+    measures = {measure.__name__: measure for measure in (cost, workers, takeover)}
+    with servers.postgres() as server:
+        for name in sys.argv[1:] or measures:
+            measures[name](server)
