@@ -85,5 +85,16 @@ def rule_of(spec: str) -> Callable[[Prompt], Any]:
     return simulated_shopper if spec == "sim" else stand_in
 
 
+def wired_id(spec: str, provider: str) -> str:
+    """A simulated model's id under --wire, by which a server's events show that it is in use."""
+    return f"{SIMULATED[spec]}-over-{provider}"
+
+
+def simulation_of(model_id: str) -> tuple[str, str | None] | None:
+    """The name of the simulated model with this id, and the provider of its wire, if it has one."""
+    id, _, provider = model_id.partition("-over-")
+    return next(((spec, provider or None) for spec in SIMULATED if SIMULATED[spec] == id), None)
+
+
 def label_of(spec: str) -> str:
     return f"{spec} (simulated: fixed rules, not an LLM)" if spec in SIMULATED else spec

@@ -185,8 +185,8 @@ class LoadOptions:
     model_timeout: Annotated[
         float | None, _load("SECONDS", "When a model call is given up.", "short, with hangs")
     ] = None
-    latency: Annotated[float, _model("SECONDS", "The time that each call takes.")] = 0.0
-    jitter: Annotated[float, _model("SHARE", "How far that varies, either way.")] = 0.0
+    latency: Annotated[float, _model("SECONDS", "The time to each call's first token.")] = 0.0
+    jitter: Annotated[float, _model("SHARE", "How far that and --think vary, either way.")] = 0.0
     faults: Annotated[
         str | None,
         _model("SHARE", "0.1, or throttle=0.05,cut=0.01. Also: error, json, hang."),
@@ -199,15 +199,46 @@ class LoadOptions:
     max_shed: Annotated[float | None, _limit("SHARE", "Of all sessions.")] = None
 
 
+@dataclass(frozen=True)
+class UserOptions:
+    """How the users of a load test behave, and how many processes play them."""
+
+    think: Annotated[float, _load("SECONDS", "A user's pause before each answer or turn.")] = 0.0
+    approvals: Annotated[
+        Literal["approve", "deny"] | None,
+        _load("approve|deny", "What users say to an approval.", "it is left waiting"),
+    ] = None
+    processes: Annotated[int, _load("N", "Share the load among this many generators.")] = 1
+
+
+@dataclass(frozen=True)
+class WireOptions:
+    wire: Annotated[
+        Literal["compat", "openai", "anthropic", "ollama", "bedrock"] | None,
+        _model(
+            "PROVIDER",
+            "Serve it over HTTP from another process, and call it through the client of compat, "
+            "openai, anthropic, ollama or bedrock.",
+        ),
+    ] = None
+    token_rate: Annotated[
+        float | None, _model("R", "With --wire, tokens a second in each stream.", "all at once")
+    ] = None
+    reply_tokens: Annotated[
+        int | None, _model("N", "With --wire, pad each answer to this length.")
+    ] = None
+    rate_limit: Annotated[
+        list[str] | None, _model("WHAT=N", "With --wire, the requests or tokens in a minute.")
+    ] = None
+
+
 Temporal = Annotated[
     str | None,
     typer.Option(
         metavar="ADDRESS", help="Temporal's HOST:PORT, through which workers get sessions."
     ),
 ]
-Latency = Annotated[
-    float, typer.Option(metavar="SECONDS", help="The time that each simulated model call takes.")
-]
+Latency = Annotated[float, _model("SECONDS", "The time to each call's first token.")]
 _http = partial(_option, "HTTP")
 
 

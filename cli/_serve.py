@@ -1,7 +1,6 @@
 """`weir serve` and `weir worker`, which run until they are told to stop."""
 
 import asyncio
-import math
 import signal
 import socket
 import sys
@@ -19,9 +18,8 @@ from weir.bus.errors import ConfigError
 from weir.service import Service, worker
 
 from ._journal import open_journal, with_lasting_shop
-from ._load.faults import Trouble, Unreliable
-from ._models import SIMULATED, rule_of
-from ._options import AppOptions, ConsoleOptions, ServeOptions, TraceOptions
+from ._load.provider import Provider
+from ._options import AppOptions, ConsoleOptions, ServeOptions, TraceOptions, WireOptions
 from ._target import Target
 from ._telemetry import observed
 from ._terminal import console, plain
@@ -37,15 +35,19 @@ def serve(
     options: ServeOptions,
     journal: str | None,
     latency: float,
+    wire: WireOptions,
     tracing: TraceOptions,
     page: ConsoleOptions | None = None,
 ) -> None:
-    if options.temporal and (app.model or app.shop or latency):
-        raise ConfigError("With --temporal, give --model, --shop and --latency to the workers.")
+    provider = Provider.of(wire, latency)
+    if options.temporal and (app.model or app.shop or provider.is_asked_for):
+        raise ConfigError(
+            "With --temporal, give --model, --shop, --latency and --wire to the workers."
+        )
     if page and page.spare_model and options.temporal:
         raise ConfigError("With --temporal, a fork runs on the workers' model. Give no spare one.")
     limit = _MAX_SESSIONS if options.max_sessions is None else options.max_sessions
-    target = _target(app, journal, latency, BusLimits(max_sessions=limit))
+    target = _target(app, journal, provider, BusLimits(max_sessions=limit))
     target = replace(target, spare=page.spare_model or ()) if page else target
     target.require_max_sessions(options.max_sessions)
     service = Service(
@@ -74,7 +76,7 @@ def serve(
     )
     config.proxy_headers = False
 
-    async def run(listener: socket.socket) -> None:
+    async def run(target: Target, listener: socket.socket) -> None:
         server, (host, port, *_) = Server(config), listener.getsockname()
         with _stop_requests() as stop:
             models = nullcontext() if options.temporal else target.with_models()
@@ -90,8 +92,12 @@ def serve(
                 await service.drain()  # while requests can still fetch what it finishes
                 server.should_exit = True
 
-    with _listen(options) as listener, observed(target.bus, tracing):
-        anyio.run(run, listener)
+    with (
+        _listen(options) as listener,
+        provider.serving(target) as server,
+        observed(target.bus, tracing),
+    ):
+        anyio.run(run, provider.given_to(target, server), listener)
 
 
 def work(
@@ -100,38 +106,35 @@ def work(
     journal: str | None,
     concurrency: int,
     latency: float,
+    wire: WireOptions,
     tracing: TraceOptions,
 ) -> None:
     if app.pins or app.budget or app.timeout:
         raise ConfigError("Give --pin, --budget and --timeout to `weir serve`, which sets terms.")
     if not (temporal and journal):
         raise ConfigError("A worker needs --temporal HOST:PORT and --journal postgresql://….")
-    target = _target(app, journal, latency, None)
+    provider = Provider.of(wire, latency)
+    target = _target(app, journal, provider, None)
     working = worker(target.bus, temporal, concurrency=concurrency, labels=target.labels)
 
-    async def run() -> None:
+    async def run(target: Target) -> None:
         with _stop_requests() as stop:
             async with target.with_models(), working:
                 await _until_stopped(f"Working for {target.actor.name}", target.model_label, stop)
 
-    with observed(target.bus, tracing):
-        anyio.run(run)
+    with provider.serving(target) as server, observed(target.bus, tracing):
+        anyio.run(run, provider.given_to(target, server))
 
 
 def _target(
-    app: AppOptions, journal: str | None, latency: float, limits: BusLimits | None
+    app: AppOptions, journal: str | None, provider: Provider, limits: BusLimits | None
 ) -> Target:
     where = journal or _DEFAULT_JOURNAL
     target = Target.choose(with_lasting_shop(app, where), limits, open_journal(journal))
     if not target.journaled and (default := open_journal(where)):
         target.bus.with_journal(default)
-    if not latency:
-        return target
-    if target.model not in SIMULATED or not 0 < latency < math.inf:
-        raise ConfigError("--latency is a number of seconds, for --model sim or stand-in.")
-    trouble = Trouble(latency, 0, {}, 0)
-    model = Unreliable(rule_of(target.model), SIMULATED[target.model], trouble)
-    return replace(target, simulation=model)
+    provider.check(target)
+    return target
 
 
 @contextmanager

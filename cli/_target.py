@@ -1,7 +1,7 @@
 """What a command runs: the shop or the user's app, on which model, with which request."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -28,10 +28,12 @@ from ._models import (
     open_named_model,
     parse_models,
     parse_settings,
+    wired_id,
 )
 from ._options import AppOptions
 from ._record import Record
 from ._terms import parse_budget, parse_pins, parse_price
+from ._wire import open_wired
 
 SHOP_TASK = "Buy headphones under $50"
 
@@ -52,6 +54,8 @@ class Target:
     model_timeout: float | None = None
     simulation: Model | None = None
     """To use in place of the plain simulated model."""
+    wire: tuple[str, str] | None = None
+    """The provider whose client calls the simulated model, and the URL of its server."""
     labels: Mapping[str, str] | None = None
     roles: list[str] | None = None
     spare: Sequence[str] = ()
@@ -106,10 +110,9 @@ class Target:
 
     @property
     def model_label(self) -> str | None:
-        return (
-            ", ".join(filter(None, [self.model and label_of(self.model), *(self.roles or ())]))
-            or None
-        )
+        model = self.model and label_of(self.model)
+        wire = self.wire and f"through the {self.wire[0]} client"
+        return ", ".join(filter(None, [model, wire, *(self.roles or ())])) or None
 
     @property
     def is_local(self) -> bool:
@@ -149,7 +152,7 @@ class Target:
         async with AsyncExitStack() as stack:
             chains = self._chains
             opened = {
-                each: self.simulation or await stack.enter_async_context(open_named_model(*each))
+                each: await stack.enter_async_context(self._open_model(*each))
                 for each in dict.fromkeys(each for chain in chains.values() for each in chain)
             }
             spare = [
@@ -163,6 +166,12 @@ class Target:
                 own = provided_to(self.bus, Models) or Models()
                 self.bus.provide(replace(own, spare=[*own.spare, *spare]))
             yield
+
+    def _open_model(self, spec: str, base_url: str | None) -> AbstractAsyncContextManager[Model]:
+        if self.wire:
+            provider, url = self.wire
+            return open_wired(provider, wired_id(spec, provider), url)
+        return nullcontext(self.simulation) if self.simulation else open_named_model(spec, base_url)
 
     def _url_for(self, spec: str) -> str | None:
         return self.base_url if spec.startswith("compat:") else None

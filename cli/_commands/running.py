@@ -17,6 +17,8 @@ from .._options import (
     LoadOptions,
     ResumeOptions,
     TraceOptions,
+    UserOptions,
+    WireOptions,
     with_groups,
 )
 from .base import EXIT_FAILED, EXITS, app, stopping_cleanly
@@ -122,10 +124,13 @@ def load(
     journal: LoadJournal = None,
     tracing: TraceOptions,
     json: Json = False,
+    users: UserOptions,
+    wire: WireOptions,
 ) -> None:
     """Run many sessions at once. Your own app gets a stand-in model, unless you name one."""
-    from .._load import run_load
+    from .._load import LoadPlan, LoadTest, run_load
 
+    test = LoadTest(task, app, LoadPlan.of(options, users, wire), journal, tracing)
     with stopping_cleanly():
-        passed = run_load(task, app, options, open_journal(journal), tracing, json)
+        passed = run_load(test, json)
     raise typer.Exit(0 if passed else EXIT_FAILED)

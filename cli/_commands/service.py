@@ -12,6 +12,7 @@ from .._options import (
     ServeOptions,
     Temporal,
     TraceOptions,
+    WireOptions,
     with_groups,
 )
 from .base import SERVICE, app
@@ -26,11 +27,12 @@ def serve(
     journal: JournalAt = None,
     latency: Latency = 0.0,
     tracing: TraceOptions,
+    wire: WireOptions,
 ) -> None:
     """Serve an app over HTTP. By default its sessions run here, with the journal weir.db."""
     from .. import _serve
 
-    _serve.serve(app, options, journal, latency, tracing)
+    _serve.serve(app, options, journal, latency, wire, tracing)
 
 
 @app.command(rich_help_panel=SERVICE)
@@ -43,11 +45,12 @@ def console(
     journal: JournalAt = None,
     latency: Latency = 0.0,
     tracing: TraceOptions,
+    wire: WireOptions,
 ) -> None:
     """Serve an app with a page on which to chat, watch, approve and fork."""
     from .. import _serve
 
-    _serve.serve(app, options, journal, latency, tracing, page)
+    _serve.serve(app, options, journal, latency, wire, tracing, page)
 
 
 @app.command(rich_help_panel=SERVICE)
@@ -60,8 +63,9 @@ def worker(
     concurrency: Annotated[int, typer.Option(metavar="N", help="Sessions at once.")] = 50,
     latency: Latency = 0.0,
     tracing: TraceOptions,
+    wire: WireOptions,
 ) -> None:
     """Run an app's sessions as Temporal hands them out."""
     from .. import _serve
 
-    _serve.work(app, temporal, journal, concurrency, latency, tracing)
+    _serve.work(app, temporal, journal, concurrency, latency, wire, tracing)

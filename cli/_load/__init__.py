@@ -1,113 +1,82 @@
 """`weir load`."""
 
-import logging
-import sys
-from contextlib import redirect_stdout, suppress
-from dataclasses import replace
-from itertools import count
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
-import anyio
-
-from weir.bus import BusLimits
-from weir.bus.errors import ConfigError
-from weir.journal import Journal
-
-from .._models import SIMULATED, rule_of
-from .._options import AppOptions, LoadOptions, TraceOptions
-from .._target import Target
-from .._telemetry import observed
 from .._terminal import console, plain
-from .driver import Driver
-from .faults import Unreliable
-from .local import Local
-from .plan import LoadPlan
-from .remote import Remote
-from .report import report
+from .._wire import WireServer
+from .caveats import Setting
+from .crew import crew_of
+from .generator import Generator, LoadTest, RunStage
+from .plan import LoadPlan, Share
+from .report import progress, report
 from .tally import Tally
-from .tasks import read_tasks
 
-_MAX_LOG_RECORDS = 3
+__all__ = ["LoadPlan", "LoadTest", "run_load"]
+
+_SERVER_DIED = "the wire server died."
 
 
-def run_load(
-    task: str | None,
-    app: AppOptions,
-    options: LoadOptions,
-    journal: Journal | None,
-    tracing: TraceOptions,
-    as_json: bool,
-) -> bool:
+def run_load(test: LoadTest, as_json: bool) -> bool:
     """Whether the test ran to its end, and within its thresholds."""
-    plan = LoadPlan.of(options)
-    remote = None
-    if options.url is None:
-        target = _local(app, plan, journal)
-        console(stderr=True).print(plain(f"Model: {target.model_label}", "dim"))
-    else:
-        target = _remote(app, plan, journal or tracing.trace or tracing.otlp)
-        remote = Remote(target, options.url, app.shop)
-    driver = Driver((remote or Local(target)).play, read_tasks(target, task, options.tasks))
-    tallies: list[Tally] = []
-    logged = count()  # a crash in every session would bury the report
-    logging.getLogger("weir.bus").addFilter(lambda record: next(logged) < _MAX_LOG_RECORDS)
-    if not target.is_shop:
-        console(stderr=True).print(plain("The app's tools really run.", "dim"))
-
-    async def run() -> None:
-        async with (remote or target).open():
-            for stage in plan.stages:
-                tallies.append(Tally(stage))
-                await driver.run(tallies[-1])
-
-    with redirect_stdout(sys.stderr), observed(target.bus, tracing), suppress(KeyboardInterrupt):
-        anyio.run(run)
-    if remote:  # as its events name it
-        specs = {id: spec for spec, id in SIMULATED.items()}
-        used = ", ".join(sorted(specs.get(id, id) for id in remote.models))
-        target = replace(target, model=used or "none was called")
-    return report(target, plan, tallies or [Tally(plan.stages[0])], as_json)
+    plan, notes = test.plan, console(stderr=True)
+    generator = Generator(test, Share(0, plan.users.processes))
+    if plan.options.url is None:
+        notes.print(plain(f"Model: {generator.target.model_label}", "dim"))
+    if not generator.target.is_shop:
+        notes.print(plain("The app's tools really run.", "dim"))
+    run = _Run(generator)
+    with suppress(KeyboardInterrupt), plan.provider.serving(generator.target) as run.server:
+        if plan.users.processes == 1:
+            generator.run(run.server, run.alone)
+        else:
+            run.with_a_crew()
+    tallies = run.tallies or [Tally(plan.stages[0], plan.stages[0].sessions)]
+    setting = Setting.of(generator, {id for tally in tallies for id in tally.models})
+    return report(setting, plan, tallies, run.mishaps, as_json)
 
 
-def _local(app: AppOptions, plan: LoadPlan, journal: Journal | None) -> Target:
-    if app.model is None and app.app is not None:
-        app = replace(app, model="stand-in")  # never the app's own, which may be paid for
-    target = Target.choose(app, BusLimits(max_sessions=plan.max_sessions), journal)
-    target.require_max_sessions(plan.options.max_sessions)
-    if (widest := plan.stages[-1].concurrency or 0) > (limit := target.bus.limits.max_sessions):
-        raise ConfigError(
-            f"{widest:,} at once is over max_sessions={limit:,}. Lower it, or to see sessions "
-            "shed, use --rate."
-        )
-    return _with_model(target, plan)
+class _Run:
+    """The stages in turn. Whatever stops them, `tallies` has what there is."""
 
+    def __init__(self, generator: Generator) -> None:
+        self.tallies: list[Tally] = []
+        self.mishaps: list[str] = []
+        self.server: WireServer | None = None
+        self._generator, self._plan = generator, generator.test.plan
 
-def _remote(app: AppOptions, plan: LoadPlan, recording: object) -> Target:
-    trouble = plan.trouble.latency or plan.trouble.faults
-    if app.model or app.roles or app.settings or trouble or plan.options.max_sessions or recording:
-        raise ConfigError(
-            "With --url, the model, the journal, limits and tracing are the server's."
-        )
-    target = Target.choose(app)
-    return replace(target, budget=_share(target, plan))
+    async def alone(self, run: RunStage) -> None:
+        for stage in self._plan.stages:
+            with self._stage(tally := self._generator.tally_for(stage)), progress() as show:
+                await run(tally, show)
 
+    def with_a_crew(self) -> None:
+        with crew_of(self._plan.users.processes) as crew:
+            try:
+                crew.start(self._generator.test, self.server)
+                for stage in self._plan.stages:
+                    if crew.mishaps:
+                        break
+                    with self._stage(crew.tally(stage)):
+                        try:
+                            with progress() as show:
+                                crew.run(stage, show)
+                        except KeyboardInterrupt:
+                            crew.stop()
+                            raise
+                        finally:
+                            self.tallies[-1] = crew.tally(stage)
+            finally:
+                self.mishaps += crew.mishaps
+                crew.stop()
 
-def _share(target: Target, plan: LoadPlan) -> dict[str, float]:
-    return {meter: total / plan.sessions for meter, total in target.budget.items()}
-
-
-def _with_model(target: Target, plan: LoadPlan) -> Target:
-    share = _share(target, plan)
-    target = replace(
-        target, budget=share, model_timeout=plan.model_timeout, files_keep_models=False
-    )
-    if target.model in SIMULATED:
-        model = Unreliable(rule_of(target.model), SIMULATED[target.model], plan.trouble)
-        return replace(target, simulation=model)
-    if plan.trouble.latency or plan.trouble.faults:
-        raise ConfigError("--latency and --faults are for a simulated model. Leave them out.")
-    if not (share or target.is_local):
-        raise ConfigError(
-            f"{target.model} may charge for each of these {plan.sessions:,} sessions. Say what "
-            "the whole test may spend, as in --budget dollars=5, or use --model stand-in."
-        )
-    return target
+    @contextmanager
+    def _stage(self, tally: Tally) -> Iterator[None]:
+        self.tallies.append(tally)
+        try:
+            yield
+        finally:
+            if self.server:
+                self.tallies[-1].server = self.server.figures()
+                if self.tallies[-1].server is None and _SERVER_DIED not in self.mishaps:
+                    self.mishaps.append(_SERVER_DIED)

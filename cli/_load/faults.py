@@ -1,9 +1,7 @@
-"""A simulated model that is as slow and as unreliable as a provider."""
+"""A simulated model in this process that is as slow and as unreliable as a provider."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Mapping
-from dataclasses import dataclass
-from random import Random
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import anyio
@@ -12,17 +10,7 @@ from strands.types.streaming import StreamEvent
 
 from weir.actors.testing import Prompt, ScriptedModel
 
-FAULTS = ("throttle", "error", "cut", "json", "hang")
-
-
-@dataclass(frozen=True)
-class Trouble:
-    """`jitter` is a share of the latency, either way. `faults` are shares of the calls."""
-
-    latency: float
-    jitter: float
-    faults: Mapping[str, float]
-    seed: int
+from .._wire import Dice, Profile
 
 
 class ServerError(Exception):
@@ -30,18 +18,15 @@ class ServerError(Exception):
 
 
 class Unreliable(ScriptedModel):
-    def __init__(self, rule: Callable[[Prompt], Any], model_id: str, trouble: Trouble) -> None:
+    def __init__(self, rule: Callable[[Prompt], Any], model_id: str, profile: Profile) -> None:
         super().__init__(then=rule, model_id=model_id, record=False)
         self.injected: Counter[str] = Counter()
-        self._trouble = trouble
-        self._random = Random(trouble.seed)
-        self._kinds = [*trouble.faults, None]
-        self._weights = [*trouble.faults.values(), max(1 - sum(trouble.faults.values()), 0)]
+        self._dice = Dice(profile)
 
     async def stream(self, *args: Any, **kwargs: Any) -> AsyncIterator[StreamEvent]:
-        [fault] = self._random.choices(self._kinds, self._weights)
-        if latency := self._trouble.latency:
-            await anyio.sleep(latency * (1 + self._trouble.jitter * self._random.uniform(-1, 1)))
+        fault = self._dice.fault()
+        if latency := self._dice.latency():
+            await anyio.sleep(latency)
         chunks: list[Any] = [chunk async for chunk in super().stream(*args, **kwargs)]
         if fault == "json":
             deltas = (chunk.get("contentBlockDelta", {}).get("delta", {}) for chunk in chunks[::-1])
@@ -59,6 +44,6 @@ class Unreliable(ScriptedModel):
             case "hang":
                 await anyio.sleep_forever()
             case "cut":
-                del chunks[self._random.randrange(1, len(chunks)) :]
+                del chunks[self._dice.random.randrange(1, len(chunks)) :]
         for chunk in chunks:
             yield chunk

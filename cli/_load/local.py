@@ -1,74 +1,82 @@
 """One session of a load test, on a bus in this process."""
 
+from collections.abc import Awaitable, Callable
+from typing import Any
+
 import anyio
 
-from weir.actors import as_text, succeeded
-from weir.actors.patterns import Outcome
-from weir.bus import CapExceeded, SchemaViolation, Session, WeirError
-from weir.bus.errors import ConfigError, Overloaded, Waiting
+from weir.actors import as_text
+from weir.bus import CapExceeded, Question, SchemaViolation, Turn, WeirError
+from weir.bus._internal import answer
+from weir.bus.errors import ConfigError, Waiting
 from weir.bus.events import DeadLetter
 from weir.shopsite import Shop
 
 from .._target import Target
 from .faults import Unreliable
 from .tally import Tally
-from .tasks import Task
+from .tasks import Message
+from .visit import Decision, Rest, Visit, kind_of
 
 _EVENT_BUFFER = 20_000
+_APPROVER = "weir load"
 
 
-class Local:
-    def __init__(self, target: Target) -> None:
-        self._target = target
+class LocalVisit(Visit):
+    def __init__(self, target: Target, tally: Tally) -> None:
+        super().__init__(tally)
+        if isinstance(target.simulation, Unreliable):
+            target.simulation.injected = tally.faults
+        self._target, self._session = target, target.session()
+        self._events = self._session.events(buffer=_EVENT_BUFFER)
+        self._dead_letter: DeadLetter | None = None
 
-    async def play(self, task: Task, due: float, tally: Tally) -> None:
-        if isinstance(model := self._target.simulation, Unreliable):
-            model.injected = tally.faults
+    async def hold(self, converse: Callable[[], Awaitable[Rest]]) -> Rest:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._read_events)  # as they come, like an app that streams its reply
+            try:
+                async with self._session as session:
+                    self.shop = session.dep(Shop) if self._target.is_shop else None
+                    rest = await converse()
+                    if rest.kind == "waiting":
+                        self._events.close()  # closing cancels what waits, which is no failure
+            except WeirError as error:
+                rest = _failure(error)
+        if self._dead_letter and rest.kind == "done":
+            return Rest("dead_letter", self._dead_letter.reason)
+        return rest
+
+    async def send(self, message: Message) -> Rest:
+        actor, timeout = self._target.actor, self._target.timeout
         try:
-            session = self._target.session()
-        except Overloaded as error:
-            tally.shed_session(str(error))
-            return
-        tally.open_session()
-        events, shop = session.events(buffer=_EVENT_BUFFER), None
-        try:
-            async with session:
-                shop = session.dep(Shop) if self._target.is_shop else None
-                try:
-                    reply = await self._ask(session, task)
-                except Waiting:
-                    events.close()  # closing cancels what waits, which is no failure of the app's
-                    raise
-                seconds = anyio.current_time() - due
-            kind, text = kind_of(reply), as_text(session.redact(reply))
-        except ConfigError:
-            raise
-        except WeirError as error:
-            reason = getattr(error, "reason", None)
-            kind, text = type(error).__name__ + (f" ({reason})" if reason else ""), str(error)
-            kind, seconds = (
-                "waiting" if type(error) is Waiting else kind,
-                anyio.current_time() - due,
-            )
-        async for event in events:  # only now, so that reading them adds nothing to the latency
-            tally.add(event)
-            if isinstance(event, DeadLetter) and kind == "done":
-                kind, text = "dead_letter", event.reason
-        tally.end_session(kind, text, seconds)
-        if shop:
-            tally.judge(task.text, shop, kind)
-
-    async def _ask(self, session: Session, task: Task) -> object:
-        target = self._target
-        try:
-            turn = session.start(target.actor, task.request, timeout=target.timeout, buffer=1)
+            turn = self._session.start(actor, message.request, timeout=timeout, buffer=1)
         except (CapExceeded, SchemaViolation) as refusal:
-            raise ConfigError(f"{task.source} is refused. {refusal}") from None
+            raise ConfigError(f"{message.source} is refused. {refusal}") from None
+        return await self._rest_of(turn)
+
+    async def decide(self, approval: Question, decision: Decision) -> Rest:
+        turn = await answer(self._session, approval.id, decision, None, "", _APPROVER)
+        return await self._rest_of(turn)
+
+    async def _rest_of(self, turn: Turn[Any]) -> Rest:
         turn.events.close()
-        return await turn.result()
+        try:
+            reply = await turn.result()
+        except Waiting as waiting:
+            return Rest("waiting", str(waiting), self._session.questions)
+        except WeirError as error:
+            return _failure(error)
+        return Rest(kind_of(reply), as_text(self._session.redact(reply)))
+
+    async def _read_events(self) -> None:
+        async for event in self._events:
+            self.note(event)
+            if isinstance(event, DeadLetter):
+                self._dead_letter = self._dead_letter or event
 
 
-def kind_of(reply: object) -> str:
-    if isinstance(reply, Outcome):
-        return reply.status
-    return "done" if succeeded(reply) else "gave_up"
+def _failure(error: WeirError) -> Rest:
+    if isinstance(error, ConfigError):
+        raise error
+    reason = getattr(error, "reason", None)
+    return Rest(type(error).__name__ + (f" ({reason})" if reason else ""), str(error))

@@ -1,16 +1,18 @@
 """The options of a load test, checked."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 from weir.bus import BusLimits
 from weir.bus.errors import ConfigError
 
-from .._options import LoadOptions
-from .faults import FAULTS, Trouble
+from .._options import LoadOptions, UserOptions, WireOptions
+from .provider import Provider, require_within
 
 MAX_SESSIONS, MAX_CONCURRENCY, MAX_STAGES = 10_000_000, 100_000, 20
+MAX_PROCESSES = 64
 _OPEN_LOOP_SESSIONS = 500
 _HANG_TIMEOUT_S = 5.0
 
@@ -25,23 +27,43 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Share:
+    """What falls to one of several generators. Together they play just what one would."""
+
+    index: int = 0
+    among: int = 1
+
+    def of(self, total: int) -> int:
+        return len(range(self.index, total, self.among))
+
+    def numbers(self, stage: Stage) -> Iterator[int]:
+        """Which of the sessions. They are dealt to a closed loop's places, and those to us."""
+        places = stage.concurrency or self.among
+        return (n for n in range(stage.sessions) if n % places % self.among == self.index)
+
+    def count(self, stage: Stage) -> int:
+        places = stage.concurrency or self.among
+        rounds, rest = divmod(stage.sessions, places)
+        return rounds * self.of(places) + self.of(rest)
+
+
+@dataclass(frozen=True)
 class LoadPlan:
     stages: list[Stage]
     max_sessions: int
-    trouble: Trouble
+    provider: Provider
     model_timeout: float | None
     options: LoadOptions
+    users: UserOptions
 
     @classmethod
-    def of(cls, options: LoadOptions) -> Self:
+    def of(cls, options: LoadOptions, users: UserOptions, wire: WireOptions) -> Self:
         for flag, least, most in (
             ("sessions", 1, MAX_SESSIONS),
             ("concurrency", 1, MAX_CONCURRENCY),
             ("max_sessions", 1, MAX_CONCURRENCY),
             ("rate", 0.001, 100_000),
             ("duration", 0.001, 604_800),
-            ("latency", 0, 3_600),
-            ("jitter", 0, 1),
             ("model_timeout", 0.001, 3_600),
             ("max_p99", 0, 604_800),
             ("min_throughput", 0, 100_000),
@@ -49,19 +71,24 @@ class LoadPlan:
             ("max_tool_errors", 0, 1),
             ("max_shed", 0, 1),
         ):
-            if (value := getattr(options, flag)) is not None and not least <= value <= most:
-                name = f"--{flag.replace('_', '-')}"
-                raise ConfigError(f"{name} is {value}. Use a number from {least} to {most:,}.")
+            require_within(flag, getattr(options, flag), least, most)
+        require_within("think", users.think, 0, 3_600)
+        require_within("processes", users.processes, 1, MAX_PROCESSES)
         stages = _stages(options)
-        trouble = Trouble(options.latency, options.jitter, _faults(options.faults), options.seed)
+        provider = Provider.of(wire, options.latency, options.jitter, options.faults, options.seed)
         widest = max(BusLimits().max_sessions, *(stage.concurrency or 0 for stage in stages))
-        hang_timeout = _HANG_TIMEOUT_S + 2 * options.latency if "hang" in trouble.faults else None
+        max_sessions = options.max_sessions or (_OPEN_LOOP_SESSIONS if options.rate else widest)
+        if users.processes > (
+            most := min(stages[-1].concurrency or stages[-1].sessions, max_sessions)
+        ):
+            raise ConfigError(
+                f"--processes is {users.processes}, over the most sessions at once ({most:,}). "
+                "Lower it, or raise the load."
+            )
+        hangs = "hang" in provider.profile.faults
+        hang_timeout = _HANG_TIMEOUT_S + 2 * options.latency if hangs else None
         return cls(
-            stages,
-            options.max_sessions or (_OPEN_LOOP_SESSIONS if options.rate else widest),
-            trouble,
-            options.model_timeout or hang_timeout,
-            options,
+            stages, max_sessions, provider, options.model_timeout or hang_timeout, options, users
         )
 
     @property
@@ -91,24 +118,3 @@ def _stages(options: LoadOptions) -> list[Stage]:
     if not (2 <= len(levels) <= MAX_STAGES and levels[0] >= 1 and levels[-1] <= MAX_CONCURRENCY):
         raise ConfigError(f"--sweep takes 2 to {MAX_STAGES} levels, as in --sweep 1,10,100.")
     return [Stage(max(options.sessions or 3 * level + 3, level), level) for level in levels]
-
-
-def _faults(option: str | None) -> dict[str, float]:
-    """A bare share is spread over every kind."""
-    try:
-        if option is None:
-            return {}
-        if "=" in option:
-            pairs = (part.split("=") for part in option.split(","))
-            shares = {kind.strip(): float(share) for kind, share in pairs}
-        else:
-            shares = dict.fromkeys(FAULTS, float(option) / len(FAULTS))
-        in_range = all(share >= 0 for share in shares.values()) and sum(shares.values()) <= 1
-        if in_range and shares.keys() <= set(FAULTS):
-            return {kind: share for kind, share in shares.items() if share}
-    except ValueError:
-        pass
-    raise ConfigError(
-        f"--faults {option!r} is not a share of the model calls, up to 1 in all. Write 0.1, or "
-        f"throttle=0.05,cut=0.01 with any of: {', '.join(FAULTS)}."
-    )

@@ -1,31 +1,36 @@
 """One session of a load test, on a `weir serve`."""
 
 import os
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any
+from urllib.parse import quote
 
 import anyio
 import httpx
 import msgspec
 
 from weir.actors import as_text
-from weir.actors.events import ModelCall, ToolCall
+from weir.actors.events import ModelCall, PartialReply, Token, ToolCall
+from weir.bus import Question
 from weir.bus._internal import typed_reply
 from weir.bus.errors import ConfigError
-from weir.bus.events import Crossing, Handled, Missed
+from weir.bus.events import Crossing, Event, Handled, Missed
 from weir.service import State
 from weir.shopsite._shop_file import FiledShop
 
 from .._models import is_on_this_machine
 from .._target import Target
-from .local import kind_of
 from .tally import Tally
-from .tasks import Task
+from .tasks import Message
+from .visit import Decision, Rest, Visit, kind_of
 
-_EVENTS = {kind.__name__: kind for kind in (Crossing, Handled, Missed, ModelCall, ToolCall)}
+_EVENTS: dict[str, type[Event]] = {
+    kind.__name__: kind
+    for kind in (Crossing, Handled, Missed, ModelCall, PartialReply, Token, ToolCall)
+}
 _QUIET_S = 60.0
+_IDLE_S = 2.0  # well within the 5 s after which the server closes a connection
 _MAX_RECONNECTS = 5
 
 
@@ -33,107 +38,125 @@ class Remote:
     """`shop` is the server's own file, if its orders are to be checked."""
 
     def __init__(self, target: Target, url: str, shop: Path | None) -> None:
-        self.models: set[str] = set()
-        self._target = target
-        self._url = url
-        self._shop = shop
-        self._client: httpx.AsyncClient
+        self.target, self.shop, self._url = target, shop, url
+        token = "".join(os.environ.get("WEIR_TOKEN", "").split()[:1]).rpartition(":")[2]
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._certificates = httpx.create_ssl_context()
+
+    def client(self) -> httpx.AsyncClient:
+        """Each user has a connection, since a shared pool costs more the more it holds."""
+        return httpx.AsyncClient(
+            base_url=self._url,
+            headers=self._headers,
+            timeout=_QUIET_S,
+            verify=self._certificates,
+            limits=httpx.Limits(keepalive_expiry=_IDLE_S),
+            trust_env=not is_on_this_machine(self._url),
+        )
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
-        token = "".join(os.environ.get("WEIR_TOKEN", "").split()[:1]).rpartition(":")[2]
-        async with AsyncExitStack() as stack:
-            try:
-                self._client = httpx.AsyncClient(
-                    base_url=self._url,
-                    headers={"Authorization": f"Bearer {token}"} if token else {},
-                    timeout=_QUIET_S,
-                    limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
-                    trust_env=not is_on_this_machine(self._url),
-                )
-                await stack.enter_async_context(self._client)
-                (await self._client.get("readyz", timeout=10)).raise_for_status()
-            except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-                why = str(error).partition("\n")[0] or type(error).__name__
-                raise ConfigError(
-                    f"No `weir serve` is ready at --url ({why}). Write it as http://127.0.0.1:8000."
-                ) from None
-            yield
+        try:
+            async with self.client() as client:
+                (await client.get("readyz", timeout=10)).raise_for_status()
+        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+            why = str(error).partition("\n")[0] or type(error).__name__
+            raise ConfigError(
+                f"No `weir serve` is ready at --url ({why}). Write it as http://127.0.0.1:8000."
+            ) from None
+        yield
 
-    async def play(self, task: Task, due: float, tally: Tally) -> None:
-        target, state = self._target, None
-        body = {"request": task.request, "pins": target.pins, "budget": target.budget}
-        tally.open_session()
+
+class RemoteVisit(Visit):
+    def __init__(self, remote: Remote, tally: Tally) -> None:
+        super().__init__(tally)
+        self._remote, self._target, self._client = remote, remote.target, remote.client()
+        self._session: str | None = None
+        self._last_event = "0"
+
+    async def hold(self, converse: Callable[[], Awaitable[Rest]]) -> Rest:
+        async with self._client:
+            return await converse()
+
+    async def send(self, message: Message) -> Rest:
+        body = {"request": message.request}
+        if self._session:
+            return await self._post(f"sessions/{self._session}/messages", body, message)
+        terms = {"pins": self._target.pins, "budget": self._target.budget}
+        return await self._post("sessions", {**body, **terms}, message)
+
+    async def decide(self, approval: Question, decision: Decision) -> Rest:
+        path = f"sessions/{self._session}/questions/{quote(approval.id, safe='')}"
+        return await self._post(path, {"decision": decision})
+
+    async def _post(self, path: str, body: object, message: Message | None = None) -> Rest:
+        target, headers = self._target, {"Content-Type": "application/json"}
         try:
             with anyio.fail_after(target.timeout or target.bus.limits.timeout):
-                response = await self._client.post(
-                    "sessions",
-                    content=msgspec.json.encode(body),
-                    headers={"Content-Type": "application/json"},
-                )
-                if response.status_code == 429:
-                    tally.open -= 1
-                    tally.shed_session(_refusal(response))
-                    return
+                content = msgspec.json.encode(body)
+                response = await self._client.post(path, content=content, headers=headers)
                 if response.is_client_error:
-                    raise ConfigError(
-                        f"{task.source} is refused. {_refusal(response)} "
-                        "Name the server's app with --app or --pattern."
-                    )
-                session = response.raise_for_status().json()["session"]
-                state = await self._follow(session, tally)
-            kind, text = self._outcome(state)
+                    return _refused(response, message)
+                self._session = session = response.raise_for_status().json()["session"]
+                state = await self._follow()
         except (httpx.HTTPError, TimeoutError) as error:
-            kind, text = type(error).__name__, str(error)
-        tally.end_session(kind, text, anyio.current_time() - due)
-        if state and self._shop:
-            if not await anyio.Path(self._shop).is_file():
-                raise ConfigError(f"There is no shop at {self._shop}. Name the server's own file.")
-            tally.judge(task.text, FiledShop(self._shop, state.session), kind)
+            return Rest(type(error).__name__, str(error))
+        if (file := self._remote.shop) and not self.shop:
+            if not await anyio.Path(file).is_file():
+                raise ConfigError(f"There is no shop at {file}. Name the server's own file.")
+            self.shop = FiledShop(file, session)
+        return self._rest_of(state)
 
-    async def _follow(self, session: str, tally: Tally) -> State:
-        last = {"id": "0", "event": ""}
+    async def _follow(self) -> State:
+        path, state = f"sessions/{self._session}/events", None
         for attempt in range(_MAX_RECONNECTS):
             await anyio.sleep(attempt)
-            headers = {"Last-Event-ID": last["id"]}
+            headers = {"Last-Event-ID": self._last_event}
             with suppress(httpx.HTTPError):
-                async with self._client.stream(
-                    "GET", f"sessions/{session}/events", headers=headers
-                ) as response:
-                    async for field, value in _fields(response.raise_for_status()):
-                        if field != "data":
-                            last[field] = value
-                        elif last["event"] == "State":
-                            return msgspec.json.decode(value, type=State)
-                        elif kind := _EVENTS.get(last["event"]):
-                            self._count(msgspec.json.decode(value, type=kind), tally)
+                async with self._client.stream("GET", path, headers=headers) as response:
+                    # To its end, which leaves the connection fit for the next message.
+                    async for id, name, data in _events(response.raise_for_status()):
+                        self._last_event = id
+                        if name == "State":
+                            state = msgspec.json.decode(data, type=State)
+                        elif kind := _EVENTS.get(name):
+                            self.note(msgspec.json.decode(data, type=kind))
+            if state:
+                return state
         raise httpx.ReadError("The session's events kept breaking off.")
 
-    def _count(self, event: Any, tally: Tally) -> None:
-        tally.add(event)
-        if isinstance(event, ModelCall):
-            self.models.add(event.model)
-
-    def _outcome(self, state: State) -> tuple[str, str]:
+    def _rest_of(self, state: State) -> Rest:
         if state.error:
-            return state.error.type, state.error.message
+            return Rest(state.error.type, state.error.message)
         if state.status != "done":
-            return state.status, "; ".join(question.subject for question in state.questions)
+            subjects = "; ".join(question.subject for question in state.questions)
+            return Rest(state.status, subjects, state.questions)
         reply = typed_reply(self._target.actor, state.reply)
-        return kind_of(reply), as_text(reply)
+        return Rest(kind_of(reply), as_text(reply))
 
 
-async def _fields(response: httpx.Response) -> AsyncIterator[tuple[str, str]]:
-    """httpx's own lines also end at characters that JSON text may hold."""
-    rest = ""
+async def _events(response: httpx.Response) -> AsyncIterator[tuple[str, str, str]]:
+    """Each id, name and data. httpx's own lines also end at characters that JSON text may hold."""
+    rest, last = "", {"id": "0", "event": ""}
     async for text in response.aiter_text():
         *lines, rest = (rest + text).split("\n")
         for field, _, value in (line.partition(": ") for line in lines):
-            yield field, value
+            if field == "data":
+                yield last["id"], last["event"], value
+            else:
+                last[field] = value
 
 
-def _refusal(response: httpx.Response) -> str:
+def _refused(response: httpx.Response, message: Message | None) -> Rest:
+    """A message that is refused is a mistake in the test. An approval can have expired."""
     try:
-        return str(response.json()["error"]["message"])
+        why = str(response.json()["error"]["message"])
     except (ValueError, KeyError, TypeError):
-        return f"The status is {response.status_code}."
+        why = f"The status is {response.status_code}."
+    if response.status_code == 429:
+        return Rest("shed", why)
+    if message is None:
+        return Rest("answer_refused", why)
+    raise ConfigError(
+        f"{message.source} is refused. {why} Name the server's app with --app or --pattern."
+    )

@@ -1,15 +1,16 @@
 """How a load test looks, and whether it passed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from rich.table import Table
 from rich.text import Text
 
-from .._models import SIMULATED
 from .._options import LoadOptions
-from .._target import Target
 from .._terminal import console, dollars, one_line, plain, print_json, table
+from .caveats import Setting, bottlenecks
 from .plan import LoadPlan
 from .tally import Tally
 
@@ -18,9 +19,33 @@ Figures: TypeAlias = Mapping[str, Any]
 _BAD_ORDERS = ("lost", "doubled", "crossed")
 _BEND = 1.5
 _BAR = 28
+_PRINT_S = 10.0
 
 
-def progress_line(tally: Tally) -> str:
+@contextmanager
+def progress() -> Iterator[Callable[[Tally], None]]:
+    """Shows a tally in place on a terminal, and otherwise as a line now and then."""
+    screen, printed, still_open = console(stderr=True), time.monotonic(), 0
+
+    def show(tally: Tally) -> None:
+        nonlocal printed, still_open
+        still_open = tally.open
+        if screen.is_terminal:
+            status.update(_progress_line(tally))
+        elif time.monotonic() >= printed + _PRINT_S:
+            printed = time.monotonic()
+            screen.print(_progress_line(tally))
+
+    with screen.status("Starting") as status:
+        try:
+            yield show
+        except BaseException:
+            if still_open and screen.is_terminal:
+                screen.print("Stopping. A sync tool that is running has to finish first.")
+            raise
+
+
+def _progress_line(tally: Tally) -> str:
     return (
         f"{tally.ended:,} of {tally.stage.sessions:,} ended, {tally.open:,} open, "
         f"{tally.failed:,} failed, {tally.shed:,} shed, "
@@ -28,18 +53,30 @@ def progress_line(tally: Tally) -> str:
     )
 
 
-def report(target: Target, plan: LoadPlan, tallies: Sequence[Tally], as_json: bool) -> bool:
+def report(
+    setting: Setting,
+    plan: LoadPlan,
+    tallies: Sequence[Tally],
+    mishaps: Sequence[str],
+    as_json: bool,
+) -> bool:
+    """`mishaps` are what went wrong with the test's own processes."""
     stages = [tally.figures() for tally in tallies]
     sweep = len(plan.stages) > 1
-    problems = [
-        f"At concurrency {stage['concurrency']}: {problem}" if sweep else problem
-        for stage in stages
-        for problem in _problems(stage, plan.options)
-    ]
+
+    def at_each_level(findings: Callable[[Figures], Iterator[str]]) -> list[str]:
+        return [
+            f"At concurrency {stage['concurrency']}: {finding}" if sweep else finding
+            for stage in stages
+            for finding in findings(stage)
+        ]
+
+    problems = [*mishaps, *at_each_level(lambda stage: _problems(stage, plan.options))]
+    warnings = [*setting.idle_flags, *at_each_level(lambda stage: bottlenecks(stage, plan))]
     if as_json:
-        model = {"model": target.model, "simulated": target.model in SIMULATED}
         levels = {"sweep": stages, "bends_at": _bend(stages)} if sweep else {}
-        print_json({**stages[-1], **model, **levels, "passed": not problems, "problems": problems})
+        verdict = {"passed": not problems, "problems": problems, "warnings": warnings}
+        print_json({**stages[-1], **setting.figures(), **levels, **verdict})
         return not problems
     screen = console()
     if sweep:
@@ -47,8 +84,11 @@ def report(target: Target, plan: LoadPlan, tallies: Sequence[Tally], as_json: bo
         bend = _bend(stages)
         where = f"bends at {bend:,}" if bend else "does not bend in the levels that ran"
         screen.print(f"\nLatency {where}. At the last level:\n")
-    screen.print(_summary(stages[-1]))
-    screen.print(plain(f"\nModel: {target.model_label}", "dim"))
+    screen.print(_summary(stages[-1], plan))
+    screen.print(plain(f"\nModel: {setting.model_label}", "dim"))
+    screen.print(plain(f"Wire: {setting.wire_label}", "dim" if setting.wire_included else "yellow"))
+    for warning in warnings:
+        screen.print(plain(f"Warning: {warning}", "yellow"))
     for problem in problems:
         screen.print(plain(f"Failed: {problem}", "bold red"))
     if not problems:
@@ -78,16 +118,24 @@ def _problems(f: Figures, limits: LoadOptions) -> Iterator[str]:
         yield f"{f['sessions_per_s']:,.1f}/s is under --min-throughput {limits.min_throughput:g}."
 
 
-def _summary(f: Figures) -> Table:
+def _summary(f: Figures, plan: LoadPlan) -> Table:
     waiting = f"{f['waiting']:,} wait for a person, " if f["waiting"] else ""
     rows = {
         "Sessions": f"{f['sessions']:,} in {_time(f['wall_s'])}: {f['succeeded']:,} succeeded, "
         f"{f['failed']:,} failed, {waiting}{f['shed']:,} shed; "
         f"at most {f['peak_sessions']:,} at once",
         "Throughput": f"{f['sessions_per_s']:,.1f} successful sessions a second",
-        "Latency": ", ".join(f"{p} {_time(f[f'{p}_s'])}" for p in ("p50", "p95", "p99", "max")),
-        "Queue time": f"p50 {_time(f['queue_p50_s'])}, p99 {_time(f['queue_p99_s'])} a message",
+        "Latency": f"{_percentiles(f, '')}, max {_time(f['max_s'])}",
     }
+    if f["turns"] > f["succeeded"]:
+        rows["Turns"] = f"{f['turns']:,}: {_percentiles(f, 'turn_')}"
+    if f["turns"]:
+        whole = f["turns"] - f["streamed_turns"]
+        rest = f"; {whole:,} of {f['turns']:,} turns streamed nothing" if whole else ""
+        rows["First token"] = _percentiles(f, "first_token_") + rest
+    if f["approvals"]:
+        rows["Approvals"] = _counts(f["approvals"])
+    rows["Queue time"] = f"p50 {_time(f['queue_p50_s'])}, p99 {_time(f['queue_p99_s'])} a message"
     if name := f["busiest_actor"]:
         load = f["actors"][name]
         own, queued = (_time(load[key] / max(load["messages"], 1)) for key in ("own_s", "queued_s"))
@@ -96,10 +144,17 @@ def _summary(f: Figures) -> Table:
         )
     memory = f", peak memory {f['peak_rss_mb']:,.0f} MB" if f["peak_rss_mb"] else ""
     rows["Event-loop lag"] = f"p99 {_time(f['loop_lag_p99_s'])}, max {_time(f['loop_lag_max_s'])}"
-    rows["Process"] = f"{_time(f['cpu_s'])} of CPU{memory}"
+    who = "Process" if plan.users.processes == 1 else f"{plan.users.processes} processes"
+    rows[who] = _cpu(f["cpu_s"], f["wall_s"]) + memory
+    if server := f["wire_server"]:
+        rows["Wire server"] = (
+            f"{_cpu(server['cpu_s'], f['wall_s'])}, {server['requests']:,} requests, "
+            f"at most {server['peak_streams']:,} at once; {server['status_429']:,} got 429"
+        )
     if f["model_calls"]:
         cost = "" if f["dollars"] is None else f", {dollars(f['dollars'])}"
-        rows["Model"] = f"{f['model_calls']:,} calls, {f['tokens']:,} tokens{cost}"
+        throttled = f" ({f['throttled']:,} throttled)" if f["throttled"] else ""
+        rows["Model"] = f"{f['model_calls']:,} calls{throttled}, {f['tokens']:,} tokens{cost}"
     if f["tool_calls"]:
         rows["Tools"] = f"{f['tool_calls']:,} calls, of which {f['tool_errors']:,} failed"
     if f["faults"]:
@@ -140,6 +195,14 @@ def _sweep(stages: Sequence[Figures]) -> Table:
             Text.assemble(("█" * p50 + "░" * (p99 - p50), "cyan"), (mark, "bold yellow")),
         )
     return shown
+
+
+def _percentiles(f: Figures, prefix: str) -> str:
+    return ", ".join(f"p{p} {_time(f[f'{prefix}p{p}_s'])}" for p in (50, 95, 99))
+
+
+def _cpu(seconds: float, wall_s: float) -> str:
+    return f"{_time(seconds)} of CPU ({seconds / (wall_s or 1):.0%} of a core)"
 
 
 def _counts(counts: Mapping[str, int]) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 
@@ -15,29 +15,29 @@ from weir.shopsite._orders import VARIED_TASKS
 from .._target import Target
 
 MAX_FILE_BYTES = 20_000_000
+_CONVERSATION = '{"turns": ["Do this", "Now that"]}'
 
 
 @dataclass(frozen=True)
-class Task:
-    """`source` is where a mistake in it is to be mended."""
+class Message:
+    """What a user sends for one turn. `source` is where a mistake in it is to be mended."""
 
     source: str
     text: str
     request: object
 
 
+Task: TypeAlias = tuple[Message, ...]
+"""The turns of one session."""
+
+
 def read_tasks(target: Target, given: str | None, path: Path | None) -> list[Task]:
     if path is None:
         texts = VARIED_TASKS if given is None and target.is_shop else [given]
-        return [Task("The task", text or "", target.request(text)) for text in texts]
+        return [(Message("The task", text or "", target.request(text)),) for text in texts]
     if given is not None:
         raise ConfigError("Give a task or --tasks, and not both.")
-    tasks = []
-    for source, entry in _entries(path):
-        try:
-            tasks.append(_task(target, source, entry))
-        except ConfigError as error:
-            raise ConfigError(f"{source}: {error}") from None
+    tasks = [_task(target, source, entry) for source, entry in _entries(path)]
     if not tasks:
         raise ConfigError(f"{path} holds no task. Write one on each line.")
     return tasks
@@ -48,7 +48,7 @@ def _entries(path: Path) -> Iterator[tuple[str, Any]]:
     if "\0" in text:
         raise ConfigError(f"{path} is not text. Save it as UTF-8.")
     named_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson")
-    if re.match(r'\s*\[\s*["{\]]', text):
+    if re.match(r'\s*\[\s*(\[\s*)?["{\]]', text):
         items = _decode(str(path), text)
         yield from ((f"{path}, item {n}", item) for n, item in enumerate(items, 1))
         return
@@ -66,11 +66,28 @@ def _decode(source: str, text: str) -> Any:
 
 
 def _task(target: Target, source: str, entry: Any) -> Task:
+    """One message, or an object with a list of them under `turns`."""
+    if not (isinstance(entry, dict) and "turns" in entry) or target.takes_field("turns"):
+        return (_message(target, source, entry),)
+    if not (isinstance(turns := entry["turns"], list) and turns):
+        raise ConfigError(f"{source}: turns is a list of one or more, as in {_CONVERSATION}.")
+    if "task" in entry:
+        raise ConfigError(f"{source} has both a task and turns. Make the task the first turn.")
+    return tuple(_message(target, f"{source}, turn {n}", turn) for n, turn in enumerate(turns, 1))
+
+
+def _message(target: Target, source: str, entry: Any) -> Message:
     """Text, an object with the text or the request under `task`, or the request itself."""
     if isinstance(entry, dict) and "task" in entry and not target.takes_field("task"):
         entry = entry["task"]
-    if isinstance(entry, str):
-        return Task(source, entry, target.request(entry))
-    if not isinstance(entry, dict):
-        raise ConfigError('a task is text or an object, as in {"task": "Do this"}.')
-    return Task(source, str(entry.get("text", "")), msgspec.Raw(msgspec.json.encode(entry)))
+    if isinstance(entry, dict):
+        return Message(source, str(entry.get("text", "")), msgspec.Raw(msgspec.json.encode(entry)))
+    if not isinstance(entry, str):
+        raise ConfigError(
+            f'{source}: a task is text or an object, as in {{"task": "Do this"}}, '
+            f"and a conversation is {_CONVERSATION}."
+        )
+    try:
+        return Message(source, entry, target.request(entry))
+    except ConfigError as error:
+        raise ConfigError(f"{source}: {error}") from None

@@ -8,6 +8,8 @@ same server on a script.
             ...
         print(server.figures().cpu_s)
 
+The providers are compat, openai, anthropic, ollama and bedrock.
+
 A request's path picks its format, so any client can be given `server.url` as its base URL, with
 or without `/v1`, and with any key and model name. It answers only requests that ask for a stream.
 
@@ -15,20 +17,20 @@ With that profile, a request that has no tools gets exactly 200 chunks of text, 
 `Profile(latency=0.5, token_rate=50)` paces them. The model "sim" plays the shop's shopper.
 """
 
-from .client import PROVIDERS, open_wired
-from .process import WireServer, allow_many_files, wire_process
+from .client import open_wired
+from .process import WireServer, allow_many_files, child_process, wire_process
 from .profile import FAULTS, LIMITS, Dice, Profile
 from .simulation import Figures
 
 __all__ = [
     "FAULTS",
     "LIMITS",
-    "PROVIDERS",
     "Dice",
     "Figures",
     "Profile",
     "WireServer",
     "allow_many_files",
+    "child_process",
     "open_wired",
     "wire_process",
 ]

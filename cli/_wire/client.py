@@ -8,8 +8,6 @@ from strands.models import Model
 
 from weir.actors import open_model
 
-PROVIDERS = ("compat", "openai", "anthropic", "ollama", "bedrock")
-
 _HIDDEN = ("ANTHROPIC_", "AWS_", "COMPAT_", "OLLAMA_", "OPENAI_")
 _NO_KEY = "simulated"
 _ENVIRONMENT = {

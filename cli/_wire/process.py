@@ -42,24 +42,34 @@ def wire_process(model: str = "stand-in", profile: Profile | None = None) -> Ite
     """Serves the simulated `model`, `sim` or `stand-in`, until the block or this process ends."""
     allow_many_files()
     settings = msgspec.json.encode(profile or Profile()).decode()
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", __package__, model, settings],
-        stdin=subprocess.PIPE,  # which closes however this process ends, and so ends that one
-        stdout=subprocess.PIPE,
-        start_new_session=True,  # Ctrl-C is for this process, which still wants the figures
-        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-    ) as process:
+    with child_process(str(__package__), model, settings) as process:
         patience = Timer(_START_S, process.kill)
         try:
             patience.start()
             url = process.stdout.readline().decode().strip() if process.stdout else ""
-            patience.cancel()
-            if not url:
-                raise ConfigError("The wire server did not start. Its error, if any, is above.")
-            yield WireServer(url, process.pid)
         finally:
             patience.cancel()
-            process.kill()
+        if not url:
+            raise ConfigError("The wire server did not start. Its error, if any, is above.")
+        yield WireServer(url, process.pid)
+
+
+@contextmanager
+def child_process(module: str, *arguments: str) -> Iterator["subprocess.Popen[bytes]"]:
+    """Runs a module that ends when its input closes, which it does however this process ends."""
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", module, *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,  # Ctrl-C is for this process, which still wants the figures
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    )
+    try:
+        yield process
+    finally:
+        process.kill()
+        with suppress(OSError), process:  # which closes the pipes, and waits
+            pass
 
 
 def allow_many_files() -> None:
