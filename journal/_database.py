@@ -1,16 +1,20 @@
 """What the journal's SQL needs from an engine. Every call here blocks, and is made in a thread."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeVar
+from itertools import chain
+from typing import Any, Literal, Protocol, TypeVar
 
 from weir.bus.errors import JournalError
 
 T = TypeVar("T")
 
+Topic = Literal["updated", "additions"]
+"""A column of a session that can be watched. One changes with any write, one with `add_notes`."""
+
 PER_STATEMENT = 500
 """The most rows or ids that one statement is given."""
-_BYTES_PER_STATEMENT = 4_000_000
+BYTES_PER_STATEMENT = 4_000_000
 
 
 class Unstorable(JournalError):
@@ -20,6 +24,9 @@ class Unstorable(JournalError):
 class Transaction(Protocol):
     def run(self, sql: str, *parameters: object) -> list[Any]:
         """Parameters are written `?`."""
+
+    def defer(self, sql: str, *parameters: object) -> None:
+        """It can wait to be sent with the next statement, or the commit, which fails if it does."""
 
 
 class Database(Protocol):
@@ -47,6 +54,15 @@ class Database(Protocol):
     def migration(self) -> AbstractContextManager[Transaction]:
         """A transaction that may take minutes, and that only one process is in at a time."""
 
+    def announce(self, topics: Sequence[Topic], keys: Sequence[str]) -> None:
+        """Tell other processes, if the engine has a way to. It raises nothing."""
+
+    def listen(self, topic: Topic, hear: Callable[[Sequence[str]], None]) -> None:
+        """Call it, from any thread, with the keys that others announce. This does not block."""
+
+    def hears_all(self, topic: Topic) -> bool:
+        """Whether other processes' changes are heard of, as far as it can tell."""
+
     def forget_deleted(self) -> None:
         """Drop the engine's own copies of deleted rows, as far as a client can."""
 
@@ -57,9 +73,12 @@ class Database(Protocol):
 def insert(tx: Transaction, into: str, rows: Sequence[Sequence[object]], on_conflict: str) -> None:
     """Many rows a statement, since each gives up the GIL, which a busy loop is slow to return."""
     for batch in _batches(rows):
-        values = ", ".join([marks(batch[0])] * len(batch))
-        parameters = (value for row in batch for value in row)
-        tx.run(f"INSERT INTO {into} VALUES {values} ON CONFLICT {on_conflict}", *parameters)
+        sql = f"INSERT INTO {into} {values(batch)} ON CONFLICT {on_conflict}"
+        tx.defer(sql, *chain.from_iterable(batch))
+
+
+def values(rows: Sequence[Sequence[object]]) -> str:
+    return f"VALUES {', '.join([marks(rows[0])] * len(rows))}"
 
 
 def chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:
@@ -83,12 +102,13 @@ def unstorable(name: str, error: Exception) -> Unstorable:
 
 
 def _batches(rows: Sequence[Sequence[object]]) -> Iterator[list[Sequence[object]]]:
+    """A row that has bytes has them last."""
     batch: list[Sequence[object]] = []
     size = 0
     for row in rows:
         batch.append(row)
-        size += sum(len(value) for value in row if isinstance(value, bytes))
-        if len(batch) == PER_STATEMENT or size > _BYTES_PER_STATEMENT:
+        size += len(data) if isinstance(data := row[-1], bytes) else 0
+        if len(batch) == PER_STATEMENT or size > BYTES_PER_STATEMENT:
             yield batch
             batch, size = [], 0
     if batch:

@@ -48,7 +48,7 @@ class Leases:
         return Lease(f"{self._machine}/{os.getpid()}/{self._token}", self.seconds)
 
     def wanted(self, info: SessionInfo) -> Lease | None:
-        at_work = info.id in self.reserved or (info.status == "running" and _served(info))
+        at_work = info.id in self.reserved or (info.status == "running" and is_served(info))
         return self.lease if at_work and self.seconds else None
 
     def has_gone(self, holder: str, session: str) -> bool:
@@ -63,7 +63,7 @@ def columns(lease: Lease | None, info: SessionInfo, now: float) -> tuple[str | N
     """The `holder` and `due` of a session that stands so."""
     if lease:
         return lease.holder, now + lease.seconds
-    if not _served(info):
+    if not is_served(info):
         return None, None
     # A session that cannot go on cannot clear an expired question either, and would stay due.
     since = 0 if info.status in ("waiting", "in_doubt") else info.updated
@@ -104,7 +104,7 @@ def due(database: Database, prefix: str, limit: int) -> list[str]:
     return [id for (id,) in rows]
 
 
-def _served(info: SessionInfo) -> bool:
+def is_served(info: SessionInfo) -> bool:
     return "service" in info.labels
 
 

@@ -1,13 +1,16 @@
 """A journal that many machines share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from weir.bus.errors import ConfigError, JournalError, MissingExtra
 
-from ._database import unstorable
+from ._database import Topic, chunks, unstorable
+from ._listener import Listener
 from ._schema import format_of
+from ._statements import Statements
 from ._watchdog import Watchdog
 
 if TYPE_CHECKING:
@@ -53,16 +56,19 @@ class Postgres:
         self._url = url
         self._options: dict[str, Any] = {
             "connect_timeout": given.get("connect_timeout", _CONNECT_S),
-            "cursor_factory": psycopg.ClientCursor,
+            "prepare_threshold": None,
             "autocommit": True,
         }
+        self._sender = secrets.token_hex(4)
         self._pool: ConnectionPool
         self._watchdog: Watchdog
+        self._listener: Listener
 
     def open(self, create: bool) -> int:
         from psycopg_pool import ConnectionPool
 
         self._watchdog = Watchdog()
+        self._listener = Listener(self._connect, self._watchdog)
         try:
             version = self._format(create)
         except BaseException:
@@ -74,42 +80,65 @@ class Postgres:
             min_size=1,
             max_size=self.threads,
             timeout=_CONNECT_S,
-            configure=lambda connection: self._execute(connection, _SETTINGS),
-            check=lambda connection: self._execute(connection, ""),
+            configure=self._configure,
             open=True,
         )
         return version
 
     def interrupt(self) -> None:
+        self._listener.stop()
         self._watchdog.stop()
 
     def close(self) -> None:
         self._pool.close(timeout=1)
 
     @contextmanager
-    def transaction(self, *, writing: bool, seconds: float = _ANSWER_S) -> Iterator["_Transaction"]:
-        with self._explained(), self._pool.connection() as connection:
-            tx = _Transaction(connection, self._watchdog, seconds)
-            if not writing:  # each statement sees its own moment, in a transaction or not
-                yield tx
-                return
-            tx.run("BEGIN")
+    def transaction(self, *, writing: bool, seconds: float | None = None) -> Iterator[Statements]:
+        """Each statement of a read sees its own moment, in a transaction or not, so it has none."""
+        with self._explained():
+            tx = Statements(self._pool.getconn(), self._watchdog, seconds or _ANSWER_S, self._pool)
             try:
+                if writing:
+                    tx.defer("BEGIN")
                 yield tx
+                if writing:
+                    tx.commit()
             except BaseException:
-                if not connection.closed:
-                    tx.run("ROLLBACK")
+                tx.roll_back()
                 raise
-            tx.run("COMMIT")
+            finally:
+                tx.release()
 
     @contextmanager
-    def migration(self) -> Iterator["_Transaction"]:
+    def migration(self) -> Iterator[Statements]:
         with self.transaction(writing=True, seconds=_MIGRATION_S) as tx:
             tx.run(f"SET LOCAL statement_timeout = '{_MIGRATION_S}s'")
             tx.run("SELECT pg_advisory_xact_lock(?)", _MIGRATION_LOCK)
             # While it waits to alter a table, every other query of that table waits behind it.
             tx.run(f"SET LOCAL lock_timeout = '{_CONNECT_S}s'")
             yield tx
+
+    def announce(self, topics: Sequence[Topic], keys: Sequence[str]) -> None:
+        """After the write, and not in it.
+
+        A transaction that notifies holds a lock of the whole server while it commits. This one has
+        written nothing, so it does not hold it through a wait for the disk.
+        """
+        with suppress(JournalError), self.transaction(writing=False) as tx:
+            for chunk in chunks(keys):  # a payload must be under 8,000 bytes
+                payload = " ".join([self._sender, *chunk])
+                tx.run("; ".join(f"NOTIFY weir_{t}, ?" for t in topics), *[payload] * len(topics))
+
+    def listen(self, topic: Topic, hear: Callable[[Sequence[str]], None]) -> None:
+        def receive(payload: str) -> None:
+            sender, *keys = payload.split(" ")
+            if sender != self._sender:  # this process has been told of its own already
+                hear(keys)
+
+        self._listener.listen(f"weir_{topic}", receive)
+
+    def hears_all(self, topic: Topic) -> bool:
+        return f"weir_{topic}" in self._listener.channels
 
     def forget_deleted(self) -> None:
         """That is up to the server's vacuum, and to how long it keeps its log."""
@@ -119,18 +148,21 @@ class Postgres:
 
     def _format(self, create: bool) -> int:
         """Without the pool, which would retry a wrong password, and not say why it failed."""
-        import psycopg
-
-        with self._explained(), psycopg.connect(self._url, **self._options) as connection:
-            tx = _Transaction(connection, self._watchdog, _ANSWER_S)
+        with self._explained(), self._connect() as connection:
+            tx = Statements(connection, self._watchdog, _ANSWER_S)
             if tx.run("SELECT to_regclass('weir_format')")[0][0]:
                 return format_of(tx, self.name)
         if not create:
             raise JournalError(f"There is no journal in {self.name}. Check the address.")
         return 0
 
-    def _execute(self, connection: "Connection[Any]", sql: str) -> None:
-        _Transaction(connection, self._watchdog, _CONNECT_S).run(sql)
+    def _connect(self) -> "Connection[Any]":
+        import psycopg
+
+        return psycopg.connect(self._url, **self._options)
+
+    def _configure(self, connection: "Connection[Any]") -> None:
+        Statements(connection, self._watchdog, _CONNECT_S).run(_SETTINGS)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -145,15 +177,3 @@ class Postgres:
             raise JournalError(
                 f"The journal {self.name} failed: {why}. Check the server."
             ) from None
-
-
-class _Transaction:
-    def __init__(self, connection: "Connection[Any]", watchdog: Watchdog, seconds: float) -> None:
-        self._connection = connection
-        self._watchdog = watchdog
-        self._seconds = seconds
-
-    def run(self, sql: str, *parameters: object) -> list[Any]:
-        with self._watchdog.limit(self._connection.fileno(), self._seconds):
-            cursor = self._connection.execute(sql.replace("?", "%s").encode(), parameters or None)
-        return cursor.fetchall() if cursor.description else []

@@ -1,17 +1,18 @@
 """A journal in one file."""
 
+import math
 import os
 import secrets
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from weir.bus.errors import JournalError
 
-from ._database import damaged, unstorable
+from ._database import Topic, damaged, unstorable
 from ._schema import format_of
 
 MEMORY = ":memory:"
@@ -19,6 +20,8 @@ _BUSY_S = 20.0
 _CHECKPOINT_S = 1.0  # other writers wait meanwhile
 _MAX_VACUUM_BYTES = 16_000_000
 _SMALLEST_PAGE = 512
+_SHARED_S = 600.0
+"""For this long after another process has written to the file, it is expected to again."""
 
 
 class SQLite:
@@ -32,6 +35,7 @@ class SQLite:
         self._path = None if path == MEMORY else Path(path).expanduser().absolute()
         self._key = None if self._path else secrets.token_urlsafe(32)
         self._connection: sqlite3.Connection
+        self._others_version, self._others_wrote_at = 0, -math.inf
 
     def open(self, create: bool) -> int:
         if self._path:
@@ -50,6 +54,7 @@ class SQLite:
                     )
                 version = format_of(self, self.name) if tables else 0
             self._tune()
+            self._others_version = self._data_version()
         except BaseException:
             self.close()
             raise
@@ -72,6 +77,21 @@ class SQLite:
 
     def run(self, sql: str, *parameters: object) -> list[Any]:
         return self._connection.execute(sql, parameters).fetchall()
+
+    def defer(self, sql: str, *parameters: object) -> None:
+        self._connection.execute(sql, parameters)
+
+    def announce(self, topics: Sequence[Topic], keys: Sequence[str]) -> None:
+        """SQLite has no way to."""
+
+    def listen(self, topic: Topic, hear: Callable[[Sequence[str]], None]) -> None:
+        """SQLite has no way to."""
+
+    def hears_all(self, topic: Topic) -> bool:
+        """Only while this process is the only one that writes."""
+        if (version := self._data_version()) != self._others_version:
+            self._others_version, self._others_wrote_at = version, time.monotonic()
+        return time.monotonic() > self._others_wrote_at + _SHARED_S
 
     def forget_deleted(self) -> None:
         """Deleted rows are zeroed, but the log and the gaps in pages can hold earlier copies.
@@ -100,6 +120,11 @@ class SQLite:
             except (OSError, ValueError) as error:
                 raise JournalError(f"{file} cannot be used ({error}). Check it.") from None
         return self._key
+
+    def _data_version(self) -> int:
+        """It changes whenever another connection has committed."""
+        with self._explained():
+            return int(self.run("PRAGMA data_version")[0][0])
 
     def _make_file(self, path: Path, create: bool) -> None:
         """SQLite gives its other files the mode of this one."""

@@ -12,11 +12,13 @@ from typing import Self, TypeVar
 import anyio
 
 from weir.bus._internal import Address, Row, SessionInfo, Update
-from weir.bus.errors import Fenced, JournalError, NotFound, WeirError
+from weir.bus.errors import Fenced, JournalError, WeirError
 
 from . import _erasing, _leases, _records, _schema, _tables
-from ._database import Database
+from ._announcements import Announcements, key_of
+from ._database import Database, Topic
 from ._leases import Leases
+from ._note_reader import NoteReader, single_rows
 from ._seal import Seal
 from ._sqlite import SQLite
 from ._threads import Threads
@@ -26,6 +28,7 @@ T = TypeVar("T")
 _RENEWALS_PER_LEASE = 4
 _RELEASE_S = 2.0
 _UNWELL_S = 5.0
+_BOTH: Sequence[Topic] = ("updated", "additions")
 
 
 class Store:
@@ -35,7 +38,9 @@ class Store:
         self.database = database
         self.has_key = key is not None or isinstance(database, SQLite)
         self.leases = Leases()
+        self.announcements = Announcements(database)
         self._seal = Seal(database, key)
+        self._notes = NoteReader(partial(self.query, single_rows, self._seal))
         self._create = create
         self._threads = Threads(database.threads)
         self._format = 0
@@ -72,8 +77,9 @@ class Store:
 
     async def write(self, updates: Sequence[Update]) -> Mapping[str, JournalError]:
         leased = [(update, self.leases.wanted(update.info)) for update in updates]
+        watched = [update.info.id for update in updates if self._concerns_watchers(update)]
         try:
-            refused = await self._change(_tables.write, self._seal, leased)
+            refused = await self._announced(watched, _tables.write, self._seal, leased)
         except BaseException:
             for update in updates:  # each of these sessions stops
                 self._hold(update.info.id, update.owner, False)
@@ -137,21 +143,18 @@ class Store:
         async with self._probing:
             await self.query(_tables.probe)
 
-    async def updated(self, ids: Sequence[str]) -> dict[str, float]:
-        """When each of these that exists was last written."""
-        return await self.query(_tables.column, "updated", ids)
+    async def versions(self, topic: Topic, ids: Sequence[str]) -> dict[str, float]:
+        """For each of these that exists, a number that changes with what the topic announces."""
+        return await self.query(_tables.column, topic, ids)
 
-    async def additions(self, ids: Sequence[str]) -> dict[str, float]:
-        """For each of these that exists, a number that rises with each `add_notes`."""
-        return await self.query(_tables.column, "additions", ids)
+    async def hears_all(self, topic: Topic) -> bool:
+        """Whether a subscriber can expect to be told of what other processes write."""
+        return await self._threads.run(self.database.hears_all, topic)
 
     async def notes(self, id: str, names: Sequence[str]) -> dict[str, bytes]:
         """Those that the session's owner, or anyone else, has kept under any of these names."""
-        try:
-            rows = await self.read(id, [f"note {name}" for name in names])
-        except NotFound:
-            return {}
-        return {part.removeprefix("note "): data for part, (data,) in rows.items()}
+        found = await self._notes.read(id, [f"note {name}" for name in names])
+        return {part.removeprefix("note "): data for part, data in found.items()}
 
     async def add_notes(self, id: str, notes: Mapping[str, bytes], *, secret: bool = False) -> bool:
         """Leave notes for a session's owner: all of them, or none if a name is taken.
@@ -159,11 +162,11 @@ class Store:
         A session that has been erased takes none.
         """
         parts = {f"note {name}": data for name, data in notes.items()}
-        return await self._change(_tables.add, self._seal, id, parts, secret)
+        return await self._announced([id], _tables.add, self._seal, id, parts, secret, topics=_BOTH)
 
     async def put_note(self, id: str, name: str, data: bytes) -> None:
         """Keep or replace a note that holds no secret, without owning the session."""
-        await self._change(_tables.put, self._seal, id, f"note {name}", data)
+        await self._announced([id], _tables.put, self._seal, id, f"note {name}", data)
 
     async def page(
         self, prefix: str, before: tuple[float, str] | None, limit: int, status: Sequence[str] = ()
@@ -171,8 +174,8 @@ class Store:
         return await self.query(_tables.page, prefix, before, limit, status)
 
     async def erase(self, id: str, seen: float | None) -> bool:
-        """Returns false, and does nothing, if it is leased or `updated` no longer gives `seen`."""
-        return await self._change(_erasing.erase, id, seen)
+        """Returns false, and does nothing, if it is leased or its `updated` is no longer `seen`."""
+        return await self._announced([id], _erasing.erase, id, seen)
 
     async def change_record(self, at: Address, change: Callable[[Row | None], Row | None]) -> None:
         await self._change(_records.change, at, change)
@@ -204,6 +207,33 @@ class Store:
             raise
         self._failed_at = -math.inf
         return result
+
+    async def _announced(
+        self,
+        sessions: Sequence[str],
+        query: Callable[..., T],
+        *arguments: object,
+        topics: Sequence[Topic] = ("updated",),
+    ) -> T:
+        """Make a change, and then tell those who watch these sessions."""
+        keys = [key_of(session) for session in sessions]
+
+        def change(database: Database) -> T:
+            result = query(database, *arguments)
+            if keys:
+                database.announce(topics, keys)
+            return result
+
+        result = await self._change(change)
+        for topic in topics:
+            self.announcements.deliver(topic, keys)
+        return result
+
+    def _concerns_watchers(self, update: Update) -> bool:
+        """They read a served session's notes, and its status if it runs outside the service."""
+        if update.info.id in self.leases.reserved:
+            return any(part.startswith("note ") for part, _, _ in update.rows)
+        return _leases.is_served(update.info)
 
     def _hold(self, session: str, owner: str, leased: bool) -> None:
         held = self.leases.held

@@ -115,7 +115,7 @@ def claim(
         if attempt is not None and holder and due > now and not leases.has_gone(holder, session):
             raise Fenced(f"Another process is running session {session}, so it is left there.")
         info = _decoded(database, text)
-        tx.run(
+        tx.defer(
             "UPDATE weir_sessions SET owned_by = ?, attempt = ?, holder = ?, due = ? WHERE id = ?",
             owner,
             attempt or highest,
@@ -163,7 +163,7 @@ def _touch(tx: Transaction, database: Database, session: str, additions: int) ->
 
 def lock_rows(tx: Transaction, database: Database, session: str) -> None:
     select = "SELECT 1 FROM weir_rows WHERE session = ? ORDER BY part, position"
-    tx.run(f"{select} {database.locking}", session)
+    tx.defer(f"{select} {database.locking}", session)
 
 
 def probe(database: Database) -> None:

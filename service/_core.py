@@ -4,7 +4,8 @@ import math
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, contextmanager, nullcontext, suppress
+from contextlib import AsyncExitStack, aclosing, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any, Self
 
 import anyio
@@ -17,10 +18,10 @@ from weir.bus._internal import UNFINISHED, Decision
 from weir.bus.errors import Closed, ConfigError, MissingExtra, NotFound, Overloaded
 from weir.bus.lowlevel import Schema, encode
 
+from ._commands.events import Item, follow
 from ._commands.files import fetch, notes_for
 from ._commands.notes import Notes, journal_of
 from ._commands.records import (
-    BATCH,
     FIRST_COMMAND,
     Ask,
     Command,
@@ -29,7 +30,6 @@ from ._commands.records import (
     Restart,
     State,
     command_note,
-    events_note,
     key_note,
 )
 from ._commands.snapshot import Snapshot, no_session
@@ -220,14 +220,15 @@ class Core:
         """By default the latest message's, after up to `wait` seconds for it to end or to wait."""
         with self._reach(id, caller) as notes:
             number = message or (await Snapshot.at(notes)).latest
-            async for snapshot in self._dispatch.snapshots(notes, number, wait):
-                if (state := snapshot.state(number)).status not in ("queued", "running"):
-                    break
+            async with aclosing(self._dispatch.snapshots(notes, number, wait)) as snapshots:
+                async for snapshot in snapshots:
+                    if (state := snapshot.state(number)).status not in ("queued", "running"):
+                        break
             return self._screen.state(state, caller)
 
     async def events(
         self, id: str, *, caller: Caller = _ANYONE, after: int = 0
-    ) -> AsyncIterator[tuple[int, dict[str, Any] | State | None]]:
+    ) -> AsyncIterator[Item]:
         """Each event as plain data with its id, until the session rests, and last its `State`.
 
         It gives `None` when it has caught up or been quiet for a while, and nothing at all
@@ -340,23 +341,11 @@ class Core:
         references = _internal.check_attachments(self._bus, self._actor, files, id)
         return references, list({file.data: file for file in files}.values())
 
-    async def _batches(
-        self, id: str, caller: Caller, after: int
-    ) -> AsyncIterator[list[tuple[int, dict[str, Any] | State | None]]]:
+    async def _batches(self, id: str, caller: Caller, after: int) -> AsyncIterator[list[Item]]:
         """What `events` gives, in lists of those that are ready at once."""
-        unread = max(after // BATCH, 1)
+        event = partial(self._screen.event, caller=caller)
+        state = partial(self._screen.state, caller=caller)
         with self._reach(id, caller) as notes:
-            async for snapshot in self._dispatch.snapshots(notes, 1, math.inf):
-                last = snapshot.view.batches
-                for batch in range(unread, last + 1):
-                    events = await notes.one(events_note(batch), list[dict[str, Any]])
-                    new = (e for e in enumerate(events or (), batch * BATCH) if e[0] > after)
-                    screened = ((n, self._screen.event(event, caller)) for n, event in new)
-                    if shown := [(number, event) for number, event in screened if event]:
-                        yield [*shown]
-                unread = max(unread, last + 1)
-                if snapshot.resting or snapshot.stall:
-                    if after != (end := last * BATCH + BATCH - 1):
-                        yield [(end, await self.state(id, snapshot.latest, caller=caller))]
-                    return
-                yield [(after, None)]
+            async with aclosing(self._dispatch.snapshots(notes, 1, math.inf)) as snapshots:
+                async for batch in follow(snapshots, after, event, state):
+                    yield batch

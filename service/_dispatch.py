@@ -1,7 +1,8 @@
 """Leaving commands for a session's runner, wherever that is, and waiting for what comes of them."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import suppress
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import aclosing, nullcontext, suppress
 
 import anyio
 
@@ -33,7 +34,7 @@ class Dispatch:
         self.runner = runner
         self._store = journal._store
         self._remembers = remembers
-        self._changes = Changes(journal._store.updated)
+        self._changes = Changes(journal, "updated", wake_on_failure=True)
 
     async def check(self) -> None:
         with anyio.move_on_after(_READY_S):
@@ -77,43 +78,54 @@ class Dispatch:
 
     async def taken(self, notes: Notes, command: int, message: int | None) -> State:
         """The message's state, or the latest one's, as soon as the command is safe from a crash."""
-        async for snapshot in self.snapshots(notes, 1, 0 if self._remembers else _QUIET_S):
-            if self._remembers or snapshot.view.taken >= command or snapshot.stall:
-                break
-        else:
-            raise Closed("The request is kept, but was not begun. Send it again with the same key.")
+        seconds = 0 if self._remembers else _QUIET_S
+        async with aclosing(self.snapshots(notes, 1, seconds)) as snapshots:
+            async for snapshot in snapshots:
+                if self._remembers or snapshot.view.taken >= command or snapshot.stall:
+                    break
+            else:
+                raise Closed(
+                    "The request is kept, but was not begun. Send it again with the same key."
+                )
         message = message or snapshot.latest
         snapshot = snapshot if message == 1 else await Snapshot.at(notes, message)
         return snapshot.state(message)
 
     async def snapshots(
         self, notes: Notes, message: int, seconds: float
-    ) -> AsyncIterator[Snapshot]:
-        """One now, and another after each change or quiet spell."""
-        id, deadline, seen = notes.session, anyio.current_time() + seconds, None
-        snapshot = await Snapshot.at(notes, message)
-        if caught_up := snapshot.stale:
-            await self.runner.notify(id)
-        elif snapshot.stall or not snapshot.resting:
-            await self.runner.revive(id)
-        yield snapshot
-        while (left := deadline - anyio.current_time()) > 0 and not self._changes.closed:
-            if self._changes.waiting >= _MAX_WAITING:
-                raise Overloaded(f"{_MAX_WAITING:,} requests are waiting for sessions. Try again.")
-            before, seen = seen, await self._changes.after(id, seen, min(left, _QUIET_S))
+    ) -> AsyncGenerator[Snapshot, None]:
+        """One now, and another after each change or quiet spell. Close it if it is left early."""
+        id, deadline, changed = notes.session, anyio.current_time() + seconds, asyncio.Event()
+        with self._changes.watch(id, changed.set) if seconds else nullcontext():
             snapshot = await Snapshot.at(notes, message)
-            if snapshot.stale and not caught_up:
-                caught_up = True
+            if caught_up := snapshot.stale:
                 await self.runner.notify(id)
-            elif seen == before and left > _QUIET_S:
+            elif snapshot.stall or not snapshot.resting:
                 await self.runner.revive(id)
             yield snapshot
+            while (left := deadline - anyio.current_time()) > 0 and not self._changes.closed:
+                if self._changes.waiting >= _MAX_WAITING:
+                    raise Overloaded(
+                        f"{_MAX_WAITING:,} requests are waiting for sessions. Try again."
+                    )
+                quiet = not await self._changes.wait(changed, min(left, _QUIET_S))
+                snapshot = await Snapshot.at(notes, message, snapshot.view.taken)
+                if snapshot.stale and not caught_up:
+                    caught_up = True
+                    await self.runner.notify(id)
+                elif quiet and left > _QUIET_S:
+                    await self.runner.revive(id)
+                yield snapshot
 
     async def erase(self, notes: Notes) -> None:
         """What runs is stopped first, by whoever runs it, so that no effect goes unrecorded."""
+        with self._changes.watch(notes.session, (changed := asyncio.Event()).set):
+            await self._stop_and_erase(notes, changed)
+
+    async def _stop_and_erase(self, notes: Notes, changed: asyncio.Event) -> None:
         id, deadline, cancelled = notes.session, anyio.current_time() + _STOP_S, 0
         while (left := deadline - anyio.current_time()) > 0 and not self._changes.closed:
-            seen = (await self._store.updated([id])).get(id)
+            seen = (await self._store.versions("updated", [id])).get(id)
             snapshot = await Snapshot.at(notes)
             if seen is None or await self._stands_still(snapshot):
                 if seen is not None and await self._in_doubt(id):
@@ -130,7 +142,7 @@ class Dispatch:
                 cancelled = pending[-1] if covered else await self.cancel(notes)
             else:
                 await self.runner.revive(id)
-                await self._changes.after(id, seen, min(left, _QUIET_S))
+                await self._changes.wait(changed, min(left, _QUIET_S))
         raise Closed("The session is being cancelled, but has not stopped yet. Delete it again.")
 
     async def _clear_up(self, id: str) -> None:

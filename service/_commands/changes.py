@@ -1,63 +1,127 @@
-"""Waiting for sessions to change, wherever they run, with one query for all who wait."""
+"""Watching sessions for changes, wherever they run.
+
+The journal announces each change. One poll for all who watch finds those that were not heard.
+"""
 
 import asyncio
 import contextvars
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import anyio
 
 from weir.bus.errors import JournalError
+from weir.journal import Journal
+from weir.journal._announcements import key_of
+from weir.journal._database import Topic
 
-_POLL_S = 0.05
+_SLOW_POLL_S = 0.5
+_FAST_POLL_S, _LONGEST_PAUSE_S = 0.05, 1.0
+"""While the journal knows that it does not hear of every change."""
+
+
+@dataclass(eq=False, slots=True)
+class _Watch:
+    session: str
+    wake: Callable[[], None]
+    fresh: bool = True
+    """Whether its owner has had reason to read the session since the last poll."""
+    version: float | None = math.nan
+    """As of the last poll that asked. At first it equals none."""
 
 
 class Changes:
-    """`versions` gives a number for each session, which changes with whatever is waited for."""
+    """With `wake_on_failure`, a poll that fails wakes everyone, so each finds the error itself."""
 
-    def __init__(self, versions: Callable[[Sequence[str]], Awaitable[Mapping[str, float]]]) -> None:
+    def __init__(self, journal: Journal, topic: Topic, *, wake_on_failure: bool) -> None:
         self.closed = False
-        self._versions = versions
-        self._waiting: dict[asyncio.Future[float | None], tuple[str, float | None]] = {}
+        self.waiting = 0
+        self._store = journal._store
+        self._topic = topic
+        self._wake_on_failure = wake_on_failure
+        self._watches: dict[str, set[_Watch]] = {}
         self._poller: asyncio.Task[None] | None = None
+        self._unsubscribe: Callable[[], None] | None = None
 
-    @property
-    def waiting(self) -> int:
-        return len(self._waiting)
+    @contextmanager
+    def watch(self, session: str, wake: Callable[[], None]) -> Iterator[None]:
+        """Call `wake` after each change from now on, and now and then when there was none."""
+        watches = self._watches.setdefault(key := key_of(session), set())
+        watches.add(watch := _Watch(session, wake))
+        try:
+            self._begin()
+            yield
+        finally:
+            watches.remove(watch)
+            if not watches:
+                del self._watches[key]
 
-    async def after(self, id: str, seen: float | None, timeout: float) -> float | None:
-        """Its version, once that is not `seen` or the time is up. `None` if it cannot be read."""
-        changed: asyncio.Future[float | None] = asyncio.get_running_loop().create_future()
-        self._waiting[changed] = (id, seen)
-        if self._poller is None or self._poller.done():
-            self._poller = asyncio.create_task(self._poll(), context=contextvars.Context())
+    async def wait(self, changed: asyncio.Event, timeout: float) -> bool:
+        """For the event that a watch sets, which is then cleared. False if the time is up first."""
+        self.waiting += 1
         try:
             with anyio.move_on_after(timeout):
-                return await changed
-            return seen
+                await changed.wait()
+                changed.clear()
+                return True
+            return False
         finally:
-            del self._waiting[changed]
+            self.waiting -= 1
 
     async def close(self) -> None:
         """End every wait."""
         self.closed = True
-        for changed in self._waiting:
-            if not changed.done():
-                changed.set_result(None)
+        if unsubscribe := self._unsubscribe:
+            self._unsubscribe = None
+            unsubscribe()
+        self._hear(list(self._watches))
         if self._poller:
             self._poller.cancel()
             await asyncio.wait([self._poller])
 
+    def _begin(self) -> None:
+        if self.closed:
+            return
+        if self._unsubscribe is None:
+            self._unsubscribe = self._store.announcements.subscribe(self._topic, self._hear)
+        if self._poller is None or self._poller.done():
+            self._poller = asyncio.create_task(self._poll(), context=contextvars.Context())
+
+    def _hear(self, keys: Sequence[str]) -> None:
+        for key in keys:
+            for watch in self._watches.get(key, ()):
+                watch.fresh = True
+                watch.wake()
+
     async def _poll(self) -> None:
-        took = 0.0
-        while self._waiting:
-            await anyio.sleep(min(max(_POLL_S, 2 * took), 1))
-            began, waiting = anyio.current_time(), dict(self._waiting)
+        pause = _FAST_POLL_S
+        while True:
+            await anyio.sleep(pause)
+            if not self._watches:
+                return
+            began, hears_all = anyio.current_time(), False
             try:
-                ids = list({id for id, _ in waiting.values()})
-                now = await self._versions(ids) if ids else {}
+                hears_all = await self._store.hears_all(self._topic)
+                await self._compare_versions(of_all=not hears_all)
             except JournalError:
-                now = {}  # so that each can read for itself, and get the error
+                if self._wake_on_failure:
+                    self._hear(list(self._watches))
             took = anyio.current_time() - began
-            for changed, (id, seen) in waiting.items():
-                if now.get(id) != seen and not changed.done():
-                    changed.set_result(now.get(id))
+            usual = _SLOW_POLL_S if hears_all else _FAST_POLL_S
+            pause = max(usual, min(2 * took, _LONGEST_PAUSE_S))
+
+    async def _compare_versions(self, *, of_all: bool) -> None:
+        """A session that is being announced can wait for the next poll, and so costs none."""
+        watches = [watch for each in self._watches.values() for watch in each]
+        asked = [watch for watch in watches if of_all or not watch.fresh]
+        for watch in watches:
+            watch.fresh = False
+        if not asked:
+            return
+        versions = await self._store.versions(self._topic, list({w.session for w in asked}))
+        for watch in asked:
+            if (version := versions.get(watch.session)) != watch.version:
+                watch.version = version
+                watch.wake()

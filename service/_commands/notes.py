@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -25,6 +26,11 @@ def journal_of(bus: Bus) -> Journal:
     return journal
 
 
+@lru_cache(maxsize=64)
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
+
+
 @dataclass(frozen=True)
 class Notes:
     journal: Journal
@@ -33,8 +39,11 @@ class Notes:
     async def get(self, kinds: dict[str, Any]) -> dict[str, Any]:
         """Those that exist, as of one moment."""
         found = await self.journal._store.notes(self.session, list(kinds))
+        return {name: self.decoded(data, kinds[name]) for name, data in found.items()}
+
+    def decoded(self, data: bytes, kind: Any) -> Any:
         try:
-            return {name: msgspec.json.decode(found[name], type=kinds[name]) for name in found}
+            return _decoder(kind).decode(data)
         except msgspec.DecodeError as error:
             raise JournalError(
                 f"Session {self.session} is damaged, or of a newer Weir: {error}."
@@ -58,7 +67,8 @@ class Notes:
 
     async def unread(self, view: View) -> dict[int, Command]:
         """The commands that had not been taken as of this view, by number."""
-        numbers = range(view.taken + 1, view.taken + MAX_UNREAD + 2)
-        names = {command_note(number): number for number in numbers}
-        found = await self.get(dict.fromkeys(names, Command))
+        for count in (2, MAX_UNREAD + 1):  # their numbers have no gaps, and two are rare
+            names = {command_note(n): n for n in range(view.taken + 1, view.taken + count + 1)}
+            if len(found := await self.get(dict.fromkeys(names, Command))) < count:
+                break
         return {number: found[name] for name, number in names.items() if name in found}

@@ -51,13 +51,19 @@ class Snapshot:
     stall: Problem | None
 
     @classmethod
-    async def at(cls, notes: Notes, message: int = 1) -> Self:
+    async def at(cls, notes: Notes, message: int = 1, taken: int = 1) -> Self:
+        """`taken` is a guess at how many commands have been taken. A right one saves a read."""
         kinds = {FIRST_COMMAND: Ask, VIEW: View, state_note(message): State, STALL: Stall | None}
-        found = await notes.get(kinds)
+        taken = max(taken, 1)
+        found = await notes.get({**kinds, (following := command_note(taken + 1)): Command})
         if FIRST_COMMAND not in found:
             raise no_session(notes.session)
         view = found.get(VIEW) or View()
-        unread = await notes.unread(view)
+        unread: dict[int, Command]
+        if following in found or max(view.taken, 1) != taken:
+            unread = await notes.unread(view)
+        else:
+            unread = {} if view.taken else {1: found[FIRST_COMMAND]}
         stalled, stale = any(entry.status == "stalled" for entry in view.open.values()), False
         if view.resting and (view.questions or stalled):
             try:

@@ -23,6 +23,7 @@ from weir.bus.errors import (
 )
 from weir.bus.events import Event, TurnEnded
 
+from .._commands.events import joined
 from .._commands.files import left_with
 from .._commands.notes import Notes, journal_of
 from .._commands.records import (
@@ -294,10 +295,10 @@ class SessionRunner:
         self._timer = None
         if session.closed:  # then its turns only seem to have failed
             return
-        while self._events:
+        events, self._events = list(joined(self._events)), []
+        for start in range(0, len(events), BATCH - 1):
             view.batches += 1
-            _internal.note(session, events_note(view.batches), self._events[: BATCH - 1])
-            del self._events[: BATCH - 1]
+            _internal.note(session, events_note(view.batches), events[start : start + BATCH - 1])
         for turn in self._turns.values():
             self._note_turn(turn)
         for number in self._turns.keys() - {turn.number for turn in session.turns}:

@@ -53,6 +53,28 @@ async def test_a_second_session_of_one_id_does_not_stop_the_first(where):
         assert await journal._store.read("s", None) == {"part": [b"first"]}
 
 
+async def test_of_notes_that_are_read_together_a_bad_one_fails_only_its_reader(where):
+    async with Journal(where) as journal:
+        for id in "abc":
+            await journal._store.add_notes(id, {"n?": id.encode()})
+        sql(where, "UPDATE weir_rows SET checksum = 0 WHERE session = 'b'")
+        wanted = [("a", "n?"), ("b", "n?"), ("c", "\ud83d"), ("c", "n?"), ("d", "n?")]
+        reads = (journal._store.notes(id, [name]) for id, name in wanted)
+        a, b, unstorable, c, d = await asyncio.gather(*reads, return_exceptions=True)
+    assert (a, c, d) == ({"n?": b"a"}, {"n?": b"c"}, {})
+    assert ("is damaged" in str(b), "cannot hold" in str(unstorable)) == (True, True)
+
+
+@pytest.mark.external
+async def test_connections_that_the_server_has_closed_fail_no_write(postgres):
+    async with Journal(url := new_database(postgres)) as journal:
+        await asyncio.gather(*(journal.sessions() for _ in range(50)))
+        others = "pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        assert sql(url, f"SELECT pg_terminate_backend(pid, 5000) FROM {others}")
+        assert await journal._store.write([update("s")]) == {}
+        assert await journal._store.read("s", None) == {"part": [b"data"]}
+
+
 async def test_only_a_lease_that_lasts_keeps_a_server_from_claiming(where):
     async with Journal(where) as first, Journal(where) as second:
         await first._store.write([update("s")])
@@ -71,6 +93,7 @@ async def test_at_whichever_byte_a_write_freezes_its_session_can_be_taken_over(p
 
     async def freeze_and_take_over(id, share):
         async with relayed(url) as relay, Journal(relay.url) as frozen, Journal(url) as successor:
+            frozen._store.database.announce = lambda *_: None  # which comes after the commit
             await frozen._store.write([update(id)])
             before = relay.sent
             await frozen._store.write([write := update(id, new=False, data=bytes(200))])
@@ -93,6 +116,7 @@ async def test_a_silent_server_fails_every_call_in_line_and_is_used_again_later(
     postgres, monkeypatch
 ):
     monkeypatch.setattr("weir.journal._postgres._CONNECT_S", 2)
+    monkeypatch.setattr("weir.journal._postgres._ANSWER_S", 2)
     monkeypatch.setattr("weir.journal._threads._STALL_S", 1)
     async with relayed(new_database(postgres)) as relay, Journal(relay.url) as journal:
         relay.allowance = 0

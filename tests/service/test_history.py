@@ -149,7 +149,7 @@ async def test_a_session_that_runs_on_another_server_is_stopped_and_its_stream_e
 async def test_a_session_that_a_server_has_just_opened_is_not_erased_under_it(journal):
     async with server(journal) as service:
         id, store = (await begin(service, "x")).session, service._journal._store
-        seen = (await store.updated([id]))[id]
+        seen = (await store.versions("updated", [id]))[id]
         sql(journal, "UPDATE weir_sessions SET holder = 'elsewhere/1/a', due = 1e12")
         assert not await store.erase(id, seen)
         sql(journal, "UPDATE weir_sessions SET holder = NULL, due = NULL")
