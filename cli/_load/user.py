@@ -81,7 +81,7 @@ class _User:
         if rest.kind == "done":
             tally.turns.add(self.waited_s - before)
             tally.first_token.add((shown_at or rested_at) - sent_at)
-            tally.streamed_turns += shown_at is not None
+            tally.streamed_turns += visit.shown_at is not None
         return rest
 
     def _waited_for(self, rest: Rest) -> Rest:

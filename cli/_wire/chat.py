@@ -132,6 +132,9 @@ def chat_prompt(body: Json) -> Prompt:
 def _turn(message: Json) -> tuple[str, list[Json]]:
     if message["role"] == "tool":
         return "user", [tool_result(message.get("tool_call_id", ""), message["content"])]
+    if message["role"] == "user" and isinstance(text := message["content"], str):
+        # A client joins a request and its notes, such as the pins, into the lines of one string.
+        return "user", [{"text": part} for part in text.split("\n", 1) if part]
     uses = [
         tool_use(call.get("id", ""), call["function"]["name"], call["function"]["arguments"])
         for call in message.get("tool_calls") or ()

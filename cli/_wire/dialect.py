@@ -18,7 +18,7 @@ Frames: TypeAlias = Iterator[bytes | list[bytes]]
 """A list has a frame for each token, and takes time to write. A frame on its own takes none."""
 
 encode = msgspec.json.Encoder().encode
-_AN_ERROR = re.compile(r"\w*(Error|Exception): ")
+_AN_ERROR = re.compile(r"\w*(Error|Exception): |A person refused")
 
 
 @dataclass(frozen=True)

@@ -141,6 +141,18 @@ def test_a_mistake_gets_one_message(load, options, tasks, problem):
 
 @pytest.mark.external
 @pytest.mark.timeout(300)
+@pytest.mark.parametrize("provider", ["compat", "openai", "anthropic", "ollama", "bedrock"])
+def test_the_shopper_decides_over_the_wire_as_it_does_in_process(load, provider):
+    Path("t").write_text(f"Buy a unicorn\nBuy headphones under $1\n{TWO_PURCHASES}")
+    for pattern in ("router", "supervisor"):
+        options = f"--pattern {pattern} --tasks t --sessions 3 --pin approve_over=1000"
+        direct, wired = load(options).json, load(f"{options} --wire {provider} --reply-tokens 99").json
+        for key in ("outcomes", "orders", "model_calls", "tool_calls"):
+            assert direct[key] == wired[key]
+
+
+@pytest.mark.external
+@pytest.mark.timeout(300)
 def test_a_thousand_sessions_stream_at_once_and_all_end_right(load):
     pace = "--latency 5 --token-rate 5 --reply-tokens 50"
     report = load(f"hi --app myapp:prose --wire compat {pace} --concurrency 1000").json
