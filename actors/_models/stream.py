@@ -13,6 +13,7 @@ from .habits import ThinkingFilter, json_object, without_thinking
 
 MAX_RESPONSE_CHARS = 2_000_000
 _CHUNK_CHARS = 8  # the least that a chunk counts for, so that endless empty ones end too
+_YIELD_EVERY = 64  # chunks, so that a stream that never waits still shares the event loop
 
 
 class Listener:
@@ -37,16 +38,18 @@ async def read(
     Strands' OpenAI and Ollama models report a broken connection as a normal end of turn. The
     count comes last in the stream, so its absence is what gives that away.
     """
-    reader, size, now = _Reader(listener), 0, asyncio.get_running_loop().time
-    with anyio.move_on_after(max_silence) as silence:
+    reader, size, chunks, now = _Reader(listener), 0, 0, asyncio.get_running_loop().time
+    patience = max_silence * 1.01  # a little more, so that the timer is not reset for every chunk
+    with anyio.CancelScope(deadline=(heard := now()) + patience) as silence:
         try:
             async for chunk in stream:
                 size += max(reader.take(chunk), _CHUNK_CHARS)
                 if size > MAX_RESPONSE_CHARS:
                     raise RunawayStream(f"its output ran past {MAX_RESPONSE_CHARS:,} characters")
-                # A little is added, so that the timer is not set anew for every chunk.
-                if (deadline := now() + max_silence) > silence.deadline:
-                    silence.deadline = deadline + max_silence / 100
+                if now() - heard > patience - max_silence:
+                    silence.deadline = (heard := now()) + patience
+                if (chunks := chunks + 1) % _YIELD_EVERY == 0:
+                    await asyncio.sleep(0)
         finally:
             if close := getattr(stream, "aclose", None):
                 await close()

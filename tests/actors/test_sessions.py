@@ -254,3 +254,18 @@ def test_a_strands_tool_cannot_declare_a_pin():
 
     with pytest.raises(ConfigError, match="Pass the plain function"):
         tool(refund)
+
+
+async def test_a_stream_that_never_waits_holds_up_neither_a_neighbour_nor_its_reader():
+    long = "word " * 20_000
+    model = ScriptedModel(then=lambda prompt: long if "long" in prompt.texts[0] else "short")
+    writer = llm("writer", Boundary(Text, Text, max_reply_bytes=200_000), "", model=model)
+    async with Bus(writer) as bus, bus.session() as session:
+        turn, shown = session.start(writer, Text("long")), []
+        async for event in turn.events:
+            if isinstance(event, Token):
+                if not shown:
+                    neighbour = bus.session().start(writer, Text("brief"))
+                shown.append((event.text, neighbour.status))
+    assert "".join(text for text, _ in shown) == long
+    assert shown[len(shown) // 4][1] == "done"

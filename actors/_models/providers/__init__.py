@@ -1,9 +1,12 @@
 """Models by name, as subclasses of Strands' providers. An SDK is imported only if it is used."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import anyio
 from strands.models import Model
@@ -99,7 +102,7 @@ def _compat(name: str, base_url: str | None, clients: AsyncExitStack) -> Model:
 def _openai_client(
     url: str, key: str, clients: AsyncExitStack, headers: Mapping[str, str] | None = None
 ) -> "AsyncOpenAI":
-    from openai import AsyncOpenAI
+    from openai import AsyncOpenAI, DefaultAsyncHttpxClient
 
     base, _, query = url.partition("?")  # the SDK would append each path to the query
     client = AsyncOpenAI(
@@ -108,6 +111,7 @@ def _openai_client(
         default_query=dict(parse_qsl(query)),
         default_headers=headers,
         max_retries=0,
+        http_client=_pooled(DefaultAsyncHttpxClient, base),
     )
     clients.push_async_callback(client.close)
     return client
@@ -115,7 +119,7 @@ def _openai_client(
 
 def _anthropic(name: str, base_url: str | None, clients: AsyncExitStack) -> Model:
     with _extra("anthropic"):
-        from anthropic import AsyncAnthropic
+        from anthropic import AsyncAnthropic, DefaultAsyncHttpxClient
 
         from .anthropic import MessagesModel
     url = base_url or env.url_variable("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
@@ -125,9 +129,26 @@ def _anthropic(name: str, base_url: str | None, clients: AsyncExitStack) -> Mode
         base_url=base,
         default_query=dict(parse_qsl(query)),
         max_retries=0,
+        http_client=_pooled(DefaultAsyncHttpxClient, base),
     )
     clients.push_async_callback(client.close)
     return MessagesModel(client, name)
+
+
+def _pooled(client_class: type[Any], url: str) -> Any:
+    """An SDK's HTTP client on the faster transport, or `None` to leave the SDK its own.
+
+    That knows every kind of proxy, and older SDKs take no other.
+    """
+    import httpx2
+
+    proxied = getproxies().keys() - {"no"} and not proxy_bypass(urlsplit(url).netloc)
+    if proxied or not (find_spec("aiohttp") and issubclass(client_class, httpx2.AsyncClient)):
+        return None
+    from .pool import Pool
+
+    loop = anyio.from_thread.run_sync(asyncio.get_running_loop)
+    return client_class(transport=Pool(loop, _CONNECTIONS))
 
 
 def _ollama(name: str, base_url: str | None, clients: AsyncExitStack) -> Model:

@@ -16,6 +16,7 @@ class Reader(ABC):
         self.events: list[Any] = [{"messageStart": {"role": "assistant"}}]
         self.complete = False  # the provider has sent its last event
         self._open: str | None = None
+        self._latest: Json = {}
 
     @abstractmethod
     def read(self, event: Json) -> None:
@@ -36,10 +37,18 @@ class Reader(ABC):
             self.events.append({"contentBlockStop": {}})
 
     def write(self, kind: str, value: Any) -> None:
-        """Add to the open block, or to a new one if that is of another kind."""
+        """Add to the open block, or to a new one if that is of another kind.
+
+        Pieces of text that arrive together make one event. So the busier a process is, the less it
+        spends on each token, and no token waits for another.
+        """
         if self._open != kind:
             self.open(kind)
-        self.events.append({"contentBlockDelta": {"delta": {kind: value}}})
+        elif kind == "text" and self.events and self.events[-1] is self._latest:
+            self._latest["contentBlockDelta"]["delta"]["text"] += value
+            return
+        self._latest = {"contentBlockDelta": {"delta": {kind: value}}}
+        self.events.append(self._latest)
 
     def cite(self, citation: Any) -> None:
         if self._open != "text":
