@@ -32,12 +32,12 @@ class cached(Generic[T]):
     """`functools.cached_property` without the lock, which is most of its cost in Python 3.11."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
-        self._compute = compute
+        self._compute, self._name = compute, compute.__name__
 
     def __get__(self, instance: object, owner: object = None) -> T:
         if instance is None:
             return self  # type: ignore[return-value]
-        value = vars(instance)[self._compute.__name__] = self._compute(instance)
+        value = instance.__dict__[self._name] = self._compute(instance)
         return value
 
 
@@ -221,7 +221,7 @@ class ChatMessage(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
 
     @cached
     def uses(self) -> tuple[ToolUse, ...]:
-        return tuple(part for part in self.parts if isinstance(part, ToolUse))
+        return tuple([part for part in self.parts if isinstance(part, ToolUse)])
 
     @cached
     def blocks(self) -> list[Block]:
@@ -229,9 +229,14 @@ class ChatMessage(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
 
     @cached
     def files(self) -> tuple[Attached, ...]:
-        results = (part for part in self.parts if isinstance(part, ToolResult))
-        own = (part for part in self.parts if isinstance(part, Attached))
-        return (*(each for result in results for each in result.files), *own)
+        in_results: list[Attached] = []
+        own: list[Attached] = []
+        for part in self.parts:
+            if isinstance(part, ToolResult):
+                in_results += part.files
+            elif isinstance(part, Attached):
+                own.append(part)
+        return (*in_results, *own)
 
     @cached
     def size_and_checksum(self) -> tuple[int, int]:
@@ -241,7 +246,8 @@ class ChatMessage(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
 
     @cached
     def chars(self) -> int:
-        return self.size_and_checksum[0] + sum(each.chars for each in self.files)
+        size, files = self.size_and_checksum[0], self.files
+        return size + sum(each.chars for each in files) if files else size
 
     @cached
     def digest(self) -> str:
@@ -282,6 +288,8 @@ class ModelRequest:
     tool_chars: int
     options: Mapping[str, Any] = field(default_factory=dict)
     """Further arguments for Strands' `Model.stream`, which only plugins set."""
+    tool_checksum: int | None = None
+    """The `checksum_of` the tools, if it is known."""
 
     def messages_for(self, origins: Sequence[str]) -> list[ChatMessage]:
         """What a model is sent, if its own messages have one of these `origins`.
@@ -348,13 +356,17 @@ def chars_of(value: object) -> int:
     return len(_to_json(value))
 
 
+def checksum_of(value: object) -> int:
+    return zlib.crc32(msgspec.json.encode(value, enc_hook=repr))
+
+
 def digest_of(value: object) -> str:
     return hashlib.sha256(_to_json(value).encode()).hexdigest()[:16]
 
 
 def chars_of_messages(messages: Iterable[ChatMessage]) -> int:
     """The same as `chars_of` the whole list, from remembered sizes. Files count on top."""
-    return sum(message.chars + len(", ") for message in messages)
+    return sum([message.chars + len(", ") for message in messages])
 
 
 def printable(text: str) -> str:

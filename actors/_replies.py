@@ -85,9 +85,13 @@ def as_request(message: object) -> str:
 def as_text(value: object) -> str:
     """The words of a reply that has some, and otherwise its JSON."""
     match value:
+        case str():
+            return value
+        case dict() if is_json(value):
+            return encode(value).decode()
         case FindingsReport(summary=text, findings=findings) if findings:
             return f"{text}\n{as_text(findings)}"
-        case str(text) | Text(text) | GiveUp(text) | Outcome(summary=text) | Report(summary=text):
+        case Text(text) | GiveUp(text) | Outcome(summary=text) | Report(summary=text):
             return text
     return encode(value if is_json(value) else Reader().read(value)).decode()
 

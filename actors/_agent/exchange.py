@@ -119,7 +119,10 @@ class Exchange(msgspec.Struct, frozen=True, dict=True):
 
     def superseded_by(self, newest: Mapping[str, Action]) -> "Exchange":
         """Of the exchange that has one of the `newest`, only what came before that gives way."""
-        stale, passed = [], set[str | None]()
+        if all(action.supersedes not in newest for action in self.actions):
+            return self
+        stale: list[bool] = []
+        passed: set[str | None] = set()
         for action in self.actions:
             if newest.get(action.supersedes or "") is action:
                 passed.add(action.supersedes)

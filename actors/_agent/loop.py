@@ -240,8 +240,10 @@ class AgentLoop:
     def request(self, instructions: str | None, tools: Sequence[Tool] | None) -> ModelRequest:
         if tools is not None and not self._toolset.has_exactly(tools):
             self._toolset = self._toolset.with_tools(tools)
-        toolset = self._toolset
-        return ModelRequest(instructions, self._steps.view(), toolset.specs, toolset.spec_chars)
+        toolset, messages = self._toolset, self._steps.view()
+        return ModelRequest(
+            instructions, messages, toolset.specs, toolset.spec_chars, {}, toolset.spec_checksum
+        )
 
     async def respond(
         self, request: ModelRequest, model: Model | None = None, *, quietly: bool = False

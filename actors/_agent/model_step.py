@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -126,8 +126,7 @@ class ModelSteps:
             if not self._single_call:
                 attempt.plan_caching(self._transcript.cache, ctx)
             requests += 1
-            self._note(attempt, ctx)
-            ctx.annotate({"weir.attempts": requests})
+            self._note(attempt, ctx, {"weir.attempts": requests})
             try:
                 response, call = await attempt.make(ctx, listener, self._limits.model_timeout)
             except WeirError:
@@ -180,17 +179,16 @@ class ModelSteps:
                 f"max_tokens={limits.max_tokens}. Raise the limit or split the task.",
             )
 
-    def _note(self, attempt: ModelAttempt, ctx: Context) -> None:
+    def _note(self, attempt: ModelAttempt, ctx: Context, more: Mapping[str, int]) -> None:
         if ctx.recording:
-            attempt.note_request(ctx)
-            ctx.annotate({"weir.stale_chars": self._transcript.stale_chars()})
+            attempt.note_request(ctx, {"weir.stale_chars": self._transcript.stale_chars(), **more})
 
     def _rebuilt(self, request: ModelRequest, ctx: Context) -> None:
         """All that can be shown of a call that has no result."""
         if ctx.recording:
             origins = tuple({message.origin for message in request.messages})
             unknown = dataclasses.replace(self._models[0], origins=origins)
-            self._note(ModelAttempt(unknown, request, ctx), ctx)
+            self._note(ModelAttempt(unknown, request, ctx), ctx, {})
 
     def _replayed(self, request: ModelRequest, result: ModelStepResult, ctx: Context) -> None:
         """A resumed session has shown this call's cost before. Only an offline replay shows it."""
@@ -201,7 +199,7 @@ class ModelSteps:
             provider = origin.partition(":")[0] or unknown.provider
             recorded = ResolvedModel(unknown.model, result.call.model, provider, (origin, ""))
             attempt = ModelAttempt(recorded, request, ctx, unseen=result.unseen)
-            self._note(attempt, ctx)
+            as_recorded = {"weir.context_chars": result.call.context_chars}
+            self._note(attempt, ctx, {"weir.attempts": result.attempts, **as_recorded})
             attempt.note_differences(ctx, result.call, result.sent)
-            ctx.annotate({"weir.attempts": result.attempts})
             tracing.note_response(ctx, result.call, result.response)

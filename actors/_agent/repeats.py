@@ -1,7 +1,5 @@
 """Noticing a model that makes one failing call again and again."""
 
-from collections import Counter
-
 import msgspec
 from msgspec.structs import replace
 
@@ -24,7 +22,7 @@ class RepeatedFailures:
 
     def __init__(self, limit: int, ctx: Context) -> None:
         self._limit, self._ctx = limit, ctx
-        self._failures = Counter[bytes]()
+        self._failures: dict[bytes, int] = {}
         self._successes: set[int] = set()
         self._stuck = ""
 
@@ -39,7 +37,8 @@ class RepeatedFailures:
         if not successes <= self._successes:
             self._successes |= successes
             self._failures.clear()
-        self._failures.update({key for key, a in zip(keys, actions, strict=True) if not a.ok})
+        for key in {key for key, a in zip(keys, actions, strict=True) if not a.ok}:
+            self._failures[key] = self._failures.get(key, 0) + 1
         return Exchange(exchange.message, tuple(map(self._warned, keys, uses, actions)))
 
     def check(self) -> None:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from weir.bus import Context
 
-from .._content import ChatMessage, Part, Prose, ToolUse, cached, chars_of
+from .._content import ChatMessage, Part, Prose, ToolUse, cached, chars_of, checksum_of
 from .._models.habits import json_object, understood
 from .._replies import tag_of
 from .._tools.read_artifact import read_artifact
@@ -43,6 +43,7 @@ class Toolset:
             self.specs.append(tool_spec(name, meaning.strip(), schema))
         require_distinct(owner, (spec["name"] for spec in self.specs))
         self.spec_chars = chars_of(self.specs) if self.specs else 0
+        self.spec_checksum = checksum_of(self.specs)
         self._schemas = {spec["name"]: spec["inputSchema"]["json"] for spec in self.specs}
         takes = {t.name: t.arguments for t in tools if t.arguments} | dict(replies.tools)
         self._with_factories = {

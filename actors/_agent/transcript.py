@@ -20,6 +20,7 @@ from .exchange import Action, ActionMaker, Exchange, exchanges_of
 _MAX_STUBS = 24  # exchanges with nothing left but stubs; past this, all but the latest fold
 _LATEST = 6
 _FRESH = 3
+_NO_RECORDS_CHARS = chars_of(("", ""))
 _SILENCE = Exchange(ChatMessage("assistant", ()))
 # Without it two requests would run together, and the first would look unanswered.
 _FOLDED_REPLY = ChatMessage("assistant", (Prose("[answered]"),))
@@ -83,8 +84,8 @@ class Transcript:
         """The first has the results that were awaited. Any others are what hooks have added."""
         if held := self.files:  # a result that names one of the user's files need not repeat it
             exchanges = [exchanges[0].without_files(held), *exchanges[1:]]
-        if self.awaits_results:
-            index = self._index(self._latest_from_model())
+        if (latest := self._latest_from_model()).unanswered:
+            index = self._index(latest)
             self.exchanges[index : index + 1] = exchanges
         else:  # a hook has removed the calls while they ran
             self.exchanges += exchanges
@@ -142,8 +143,10 @@ class Transcript:
         return sum(len(action.result) for action in old if action.result != action.stub)
 
     def _latest_from_model(self) -> Exchange:
-        said = (each for each in reversed(self.exchanges) if each.message.role == "assistant")
-        return next(said, _SILENCE)
+        for exchange in reversed(self.exchanges):
+            if exchange.message.role == "assistant":
+                return exchange
+        return _SILENCE
 
     def _index(self, exchange: Exchange) -> int:
         return next(index for index, each in enumerate(self.exchanges) if each is exchange)
@@ -152,7 +155,9 @@ class Transcript:
         return [exchange for exchange in self.exchanges[:-1] if exchange is not self.task]
 
     def _size(self) -> int:
-        return sum(each.size for each in self.exchanges) + chars_of(self._records()) + 100
+        records = self._records()
+        extra = chars_of(records) if any(records) else _NO_RECORDS_CHARS
+        return sum([each.size for each in self.exchanges]) + extra + 100
 
     def _make_room(self, budget: int) -> None:
         self.cache.note_compaction()
@@ -234,6 +239,9 @@ class Transcript:
 
     def _records(self) -> tuple[str, str]:
         """What stands for all that has folded, and for this task's irreversible part of it."""
+        folded = self.folded_messages or self.folded_actions
+        if not (folded or self.irreversible or self.earlier_irreversible):
+            return "", ""
         lines = []
         if self.folded_messages:
             lines.append(f"{self.folded_messages} earlier messages are no longer shown.")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from anyio.lowlevel import checkpoint_if_cancelled
-from msgspec import json, structs
+from msgspec import structs
 
 from weir.bus import Context
 from weir.bus.errors import ConfigError
@@ -19,6 +19,7 @@ from .._content import (
     ModelResponse,
     Reasoning,
     chars_of_messages,
+    checksum_of,
 )
 from .._limits import AgentStopped
 from ..events import ModelCall
@@ -70,10 +71,12 @@ class ModelAttempt:
     @property
     def checksums(self) -> tuple[int, int, int]:
         """Of the instructions, the tools and the messages, by which a replay knows them again."""
-        instructions = (self._request.instructions or "").encode(errors="replace")
-        tools = json.encode(self._request.tools, enc_hook=repr)
-        messages = json.encode([message.size_and_checksum[1] for message in self.messages])
-        return zlib.crc32(instructions), zlib.crc32(tools), zlib.crc32(messages)
+        request = self._request
+        return (
+            zlib.crc32((request.instructions or "").encode(errors="replace")),
+            request.tool_checksum or checksum_of(request.tools),
+            checksum_of([message.size_and_checksum[1] for message in self.messages]),
+        )
 
     def note_differences(self, ctx: Context, then: ModelCall, checksums: Sequence[int]) -> None:
         """Journals of format 1 have no checksums, so only a change of size shows in them."""
@@ -91,12 +94,12 @@ class ModelAttempt:
             if reuse.broken_by:
                 tracing.note_broken_cache(ctx, reuse.broken_by, reuse.lost_chars)
 
-    def note_request(self, ctx: Context) -> None:
-        if ctx.recording:
-            model = self.model
-            tracing.note_request(ctx, model.provider, model.name, self._request, self.messages)
-            ctx.annotate({"weir.context_chars": self.chars})
-            tracing.note_files(ctx, self.sight.shown.values(), self.sight.unseen)
+    def note_request(self, ctx: Context, more: Mapping[str, int]) -> None:
+        """`more` are further attributes for the span."""
+        model, sight, more = self.model, self.sight, {"weir.context_chars": self.chars, **more}
+        tracing.note_request(ctx, model.provider, model.name, self._request, self.messages, more)
+        if sight.shown or sight.unseen:
+            tracing.note_files(ctx, sight.shown.values(), sight.unseen)
 
     async def make(
         self, ctx: Context, listener: Listener, max_silence: float

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeAlias
@@ -169,12 +168,14 @@ class ModelChoice:
         )
 
     async def resolve_each(self, chosen: Sequence[Model], ctx: Context) -> list[ResolvedModel]:
-        models, resolved, seen = _models_of(ctx), list[ResolvedModel](), Counter[str]()
+        models = _models_of(ctx)
+        resolved: list[ResolvedModel] = []
+        seen: list[str] = []
         for model in chosen:
             name, provider = name_of(model), provider_name(model)
             # Two accounts can serve one model, and neither can read what the other encrypted.
-            seen[origin := f"{provider}:{name}"] += 1
-            origin += f"#{seen[origin]}" if seen[origin] > 1 else ""
+            seen.append(origin := f"{provider}:{name}")
+            origin += f"#{times}" if (times := seen.count(origin)) > 1 else ""
             throttle = models.throttle
             resolved.append(
                 ResolvedModel(
@@ -192,7 +193,7 @@ class ModelChoice:
     def _settings(self, models: Models, model: str, ctx: Context) -> Mapping[str, Any]:
         """The bus's come before the agent's own, and a narrower key before a wider one."""
         settings = self.settings
-        for key in (EVERY_AGENT, model, *reversed(self.keys(ctx.actor))):
+        for key in (EVERY_AGENT, model, *reversed(self.keys(ctx.actor))) if models.settings else ():
             if key in models.settings:
                 settings = merged(settings, models.settings[key])
         return settings

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
 
 import anyio
 from strands.models import Model
@@ -23,6 +23,7 @@ _PROVIDERS: dict[str, tuple[str, str | None]] = {
     "LiteLLMModel": ("litellm", None),
     "ScriptedModel": ("simulated", None),
 }
+_MAX_REMEMBERED = 1_000
 
 
 @dataclass(frozen=True)
@@ -69,20 +70,32 @@ class ListPrice:
 
 async def list_price(model: Model, name: str) -> ListPrice | None:
     """From the data that the package ships with. Nothing is fetched."""
-    if (provider := _provider(model)[1]) is None:
+    if (provider := _provider(type(model))[1]) is None:
         return None
     price = ListPrice(name, provider)
+    if (listed := _listed.get(price)) is None:
+        # In a thread, since the data takes half a second to load.
+        listed = await anyio.to_thread.run_sync(_is_listed, price)
+        if len(_listed) < _MAX_REMEMBERED:
+            _listed[price] = listed
+    return price if listed else None
+
+
+_listed: dict[ListPrice, bool] = {}
+
+
+def _is_listed(price: ListPrice) -> bool:
     try:
-        # In a thread, since the data takes half a second to load. No figure at all is no price.
-        return price if await anyio.to_thread.run_sync(price.of, 1_000, 1_000) else None
+        return price.of(1_000, 1_000) > 0
     except LookupError:
-        return None
+        return False
 
 
 def provider_name(model: Model) -> str:
-    return _provider(model)[0]
+    return _provider(type(model))[0]
 
 
-def _provider(model: Any) -> tuple[str, str | None]:
-    known = (_PROVIDERS.get(cls.__name__) for cls in type(model).__mro__)
-    return next(filter(None, known), (type(model).__name__, None))
+@lru_cache(_MAX_REMEMBERED)
+def _provider(model: type) -> tuple[str, str | None]:
+    known = (_PROVIDERS.get(cls.__name__) for cls in model.__mro__)
+    return next(filter(None, known), (model.__name__, None))

@@ -33,6 +33,7 @@ def redacted(request: ModelRequest, ctx: Context) -> ModelRequest:
         instructions=ctx.redact(request.instructions),
         messages=[_message(message, ctx) for message in request.messages],
         tools=_words(request.tools, ctx),
+        tool_checksum=None,
         options=_words(dict(request.options), ctx),
     )
 

@@ -40,8 +40,10 @@ class Sight:
         self._model, self._refused, self._ctx = model, refused, ctx
         self.shown: dict[str, Attached] = {}
         self.unseen: list[Attached] = []
-        self._latest = _latest_of_each_kind(messages)
-        self.messages = [self._with_notes(m) if m.files else m for m in messages]
+        self.messages = messages
+        if files := [each for message in messages for each in message.files]:
+            self._latest = _latest_of_each_kind(files)
+            self.messages = [self._with_notes(m) if m.files else m for m in messages]
 
     def for_strands(self, message: ChatMessage) -> Any:
         if not message.files:
@@ -108,8 +110,7 @@ class Sight:
         return Image(file.media_type.removeprefix("image/"), data).block()
 
 
-def _latest_of_each_kind(messages: Sequence[ChatMessage]) -> set[str]:
-    files = [each for message in messages for each in message.files]
+def _latest_of_each_kind(files: Sequence[Attached]) -> set[str]:
     kinds = {each.file.id: each.kind for each in reversed(files)}
     return {
         id

@@ -1,6 +1,7 @@
 """What a call to a model puts on its span, in the GenAI conventions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from opentelemetry import trace
@@ -23,9 +24,16 @@ from .._content import (
 from .._replies import as_text
 from ..events import ModelCall
 
+_instructions_digest = lru_cache(maxsize=256)(digest_of)
+
 
 def note_request(
-    ctx: Context, provider: str, model: str, request: ModelRequest, sent: Sequence[ChatMessage]
+    ctx: Context,
+    provider: str,
+    model: str,
+    request: ModelRequest,
+    sent: Sequence[ChatMessage],
+    more: Mapping[str, int],
 ) -> None:
     """After a failover it is noted again, so that the span names the model that answered."""
     instructions = request.instructions
@@ -37,8 +45,9 @@ def note_request(
             "gen_ai.request.model": model,
             "gen_ai.agent.name": ctx.actor,
             "gen_ai.conversation.id": ctx.session_id,
-            "weir.instructions_digest": digest_of(instructions),
+            "weir.instructions_digest": _instructions_digest(instructions),
             "weir.instruction_chars": len(instructions or ""),
+            **more,
         }
     )
     if ctx.recording == "prompts":
@@ -68,7 +77,6 @@ def note_response(ctx: Context, call: ModelCall, response: ModelResponse) -> Non
             "gen_ai.usage.output_tokens": response.output_tokens,
             "gen_ai.usage.cache_read.input_tokens": response.cache_read_tokens or None,
             "gen_ai.usage.cache_creation.input_tokens": response.cache_write_tokens or None,
-            "weir.context_chars": call.context_chars,
             "weir.dollars": call.dollars,
         }
     )

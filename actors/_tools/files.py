@@ -18,8 +18,8 @@ _FIRST_ITEMS = 32  # so that a result of many rows is not walked
 
 
 def holds_file(value: object, depth: int = _MAX_DEPTH) -> bool:
-    if isinstance(value, File):
-        return True
+    if isinstance(value, File | str):
+        return isinstance(value, File)
     inside = islice(_members(value), _FIRST_ITEMS) if depth else ()
     return any(holds_file(member, depth - 1) for member in inside)
 

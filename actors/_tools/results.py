@@ -51,6 +51,8 @@ class Result(NamedTuple):
 
     @classmethod
     def from_kept(cls, kept: object) -> "Result":
+        if isinstance(kept, str):
+            return cls(kept, True, kept, type(kept).__name__, kept)
         if isinstance(kept, dict) and _KEPT in kept:
             result = cls(*kept[_KEPT])
         else:

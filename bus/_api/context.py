@@ -295,7 +295,7 @@ class Context:
             raise ConfigError(f"{name} is {effect}, so it is safe to repeat. Leave out refusals.")
         listed = None if refusals is None else exception_classes(f"{name}: refusals", refusals)
         self._frame.session.note_branch()
-        await checkpoint()
+        await self._frame.session.checkpoint()
         with self.span(name, span_name, span_kind) as ctx:
             frame = ctx._frame
             if if_unrecorded and frame.recorder.went_without(frame):

@@ -48,7 +48,7 @@ class OpenSession:
         self.closer: asyncio.Task[None] | None = None
         self._bus = hooks
         self._failure: WeirError | None = None
-        self._drain_ends = math.inf
+        self._idle_since, self._drain_ends = 0.0, math.inf
         self._drained: asyncio.Event | None = None
         self._timer: asyncio.TimerHandle | None = None
         self.check_idle()
@@ -116,7 +116,9 @@ class OpenSession:
         if self.closing and self.state.calls:
             self._abort(Cancelled("the session was closed while it waited for a person."))
         elif self.state.lasting and not self.closing:
-            self._set_timer(self.state.bus.limits.idle_timeout, self._expire)
+            self._idle_since = self.state.loop.time()
+            if self._timer is None:  # or it is set anew when it fires, and not after every turn
+                self._set_timer(self.state.bus.limits.idle_timeout, self._expire)
 
     def begin_closing(self, timeout: float | None, reason: WeirError | None = None) -> None:
         state = self.state
@@ -148,7 +150,13 @@ class OpenSession:
         return not calls or (not self.recorder.durable and all(c.deadline.held for c in calls))
 
     def _expire(self) -> None:
-        if self._idle:
+        self._timer = None
+        if self.closing or not self._idle:
+            return
+        left = self._idle_since + self.state.bus.limits.idle_timeout - self.state.loop.time()
+        if left > 0:
+            self._set_timer(left, self._expire)
+        else:
             self.begin_closing(0)
 
     def _set_timer(self, seconds: float, callback: Callable[[], None]) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, Self, TypeVar
 
 import anyio
@@ -26,6 +26,8 @@ from .open_session import OpenSession
 T = TypeVar("T")
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
+
+_NO_FILES = nullcontext()
 
 
 class Session:
@@ -92,7 +94,7 @@ class Session:
         stored as artifacts, and their references go with the request.
         """
         runner = self._turns.runner(frame := self._next_frame(pins, budget))
-        with self._attached(frame, actor, attachments):
+        with self._attached(frame, actor, attachments) if attachments else _NO_FILES:
             runner.start(actor, request, timeout, running_call())
         turn: Turn[Reply] = runner.turn
         try:
@@ -120,7 +122,7 @@ class Session:
         runner = self._turns.runner(frame := self._next_frame(pins, budget), buffer)
         runner.listen()
         try:
-            with self._attached(frame, actor, attachments):
+            with self._attached(frame, actor, attachments) if attachments else _NO_FILES:
                 runner.start(actor, request, timeout, None)
         except WeirError:
             runner.turn.events.close()
@@ -203,8 +205,8 @@ class Session:
     ) -> Iterator[None]:
         """If the request is refused, the files that came with it give their room back."""
         store = self._state.artifacts
-        held = store._ids() if files else ()
-        frame.attachments = attach(store, actor, files) if files else ()
+        held = store._ids()
+        frame.attachments = attach(store, actor, files)
         try:
             yield
         except WeirError:

@@ -85,8 +85,13 @@ class StepRun:
 
     @property
     def codec(self) -> Codec:
-        returns = result_type(self.work) if self.returns is None else self.returns
-        return Codec(returns, f"The result of {self.subject}", "Name its type with returns=")
+        return Codec(self._returns, f"The result of {self.subject}", "Name its type with returns=")
+
+    @property
+    def _returns(self) -> Any:
+        if self.returns is None:
+            self.returns = result_type(self.work)
+        return self.returns
 
     @property
     def pins_digest(self) -> str:
@@ -224,15 +229,15 @@ class StepRun:
 
     def _keep(self, result: Any) -> Any:
         """With a journal, the caller gets what a replay would give it."""
-        codec, durable = self.codec, self.frame.recorder.durable or bool(self._key)
+        returns, durable = self._returns, self.frame.recorder.durable or bool(self._key)
         # With no journal, a struct that declares no secret is taken at its word, and not walked.
-        if durable or not (type(result) is codec.type and _is_plain_struct(codec.type)):
+        if durable or not (type(result) is returns and _is_plain_struct(returns)):
             with suppress(RecursionError):
-                self.frame.session.secrets.learn(result, codec.type)
+                self.frame.session.secrets.learn(result, returns)
         if not durable:
             self.kept = result
             return result
-        self.kept, again = codec.round_trip(result)
+        self.kept, again = self.codec.round_trip(result)
         return again
 
     async def _do_guarded(self) -> Any:

@@ -14,11 +14,21 @@ HIDDEN = "<hidden>"
 
 COLLECTIONS = (list, tuple, set, frozenset)
 LEAVES = (str, bytes, int, float, type(None))
+_LEAF_TYPES = frozenset({*LEAVES, bool})
 
 
 def is_secret(hint: Any) -> bool:
     """Whether a text of this type is secret."""
     return bool(hint) and SECRET in options_of(hint)
+
+
+def is_flat(value: Any) -> bool:
+    """Whether it has only leaves, none declared secret, as most events and arguments have."""
+    if type(value) is dict:
+        return _LEAF_TYPES.issuperset(map(type, (*value, *value.values())))
+    if not isinstance(value, msgspec.Struct) or if_secret(type(value)):
+        return False
+    return _LEAF_TYPES.issuperset(map(type, msgspec.structs.astuple(value)))
 
 
 def secrets_in(value: Any, hint: Any, name: str, seen: dict[int, Any]) -> Iterator[tuple[str, str]]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from copy import copy
 from functools import partial
 from pathlib import PurePath
 from typing import Any, TypeVar, cast
@@ -12,7 +13,16 @@ import msgspec
 
 from .foreign import is_model, to_plain
 from .marks import if_secret
-from .masking import COLLECTIONS, LEAVES, MASK, is_masked_whole, is_secret, rewritten, secrets_in
+from .masking import (
+    COLLECTIONS,
+    LEAVES,
+    MASK,
+    is_flat,
+    is_masked_whole,
+    is_secret,
+    rewritten,
+    secrets_in,
+)
 from .spellings import Index, layers
 
 T = TypeVar("T")
@@ -87,12 +97,15 @@ class Secrets:
         """A copy of plain data or a message, with every text hidden and secret fields masked."""
         if type(value) is str and not self.values:
             return value
+        if not self.values and is_flat(value):
+            return copy(value)
         return cast(T, self._hide(value, None, True))
 
     def as_json(self, value: object) -> bytes:
         """Anything at all, hidden, and spelt the same in every process."""
-        self.learn(value)
-        value = self.redact(value)
+        if self.values or not is_flat(value):
+            self.learn(value)
+            value = self.redact(value)
         try:
             plain = msgspec.to_builtins(value, enc_hook=self._plain, order="deterministic")
         except TypeError:  # a set whose members have no order

@@ -9,7 +9,8 @@ CUT = "…[cut]"
 
 
 def size_of(text: str) -> int:
-    return len(msgspec.json.encode(text)) - 2
+    # Encoding makes a string keep its UTF-8 form too, which would double a page in memory.
+    return len(msgspec.json.encode(text + " ")) - len('" "')
 
 
 def clip(text: str, max_bytes: int) -> str:

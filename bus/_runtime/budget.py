@@ -54,7 +54,8 @@ class Reservation:
             if amount is not None:
                 require_amount(meter, amount, zero=True)
             for budget in budgets:
-                budget.check(meter, amount)
+                if budget.limits:
+                    budget.check(meter, amount)
         self._budgets = budgets
         self._counts = counts
         self._held = {meter: n for meter, n in amounts.items() if n is not None}

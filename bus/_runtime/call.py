@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Iterable, Mapping
 from inspect import isawaitable
 from typing import Any, Literal
 
-from anyio.lowlevel import checkpoint_if_cancelled
 from opentelemetry import context as otel
 from opentelemetry.trace import INVALID_SPAN, SpanKind, set_span_in_context
 
@@ -25,8 +23,6 @@ from .deadline import Deadline, Stopwatch
 from .frame import Frame, current_call
 from .mailbox import Mailbox, Ticket
 from .provenance import joined
-
-_YIELD_EVERY = 16  # calls, so that handlers which never wait still share the event loop
 
 
 class ActorCall:
@@ -69,6 +65,8 @@ class ActorCall:
         frame.pins = {**frame.pins, **pins} if pins else frame.pins
         if attachments is not None or not actor.boundary.attachments:
             frame.attachments = attachments or ()
+        self._edge = f"{caller.sender.name} → {actor.name}"
+        self._is_from_host = caller.sender is session.bus.topology.host
         self._verb: Literal["ask", "tell"] = "tell" if detached else "ask"
         frame.span = tracing.start_span(frame, f"{self._verb} {actor.name}", SpanKind.CONSUMER)
         self.type = ""
@@ -111,7 +109,8 @@ class ActorCall:
             self._check_bounds()
             self._request = self._cross(self._gate, request, "request")
             self.type = type(self._request.value).__name__
-            session.provenance.call_sent(self, request, self._is_from_user, self._brings_files)
+            from_user = self._is_from_host and self._above is None
+            session.provenance.call_sent(self, request, from_user, self._brings_files)
             if as_turn:
                 self._post(session.turn_queue)
                 self.turn_ticket = self._tickets[0]
@@ -206,18 +205,6 @@ class ActorCall:
             )
 
     @property
-    def _edge(self) -> str:
-        return f"{self._caller.name} → {self.actor.name}"
-
-    @property
-    def _is_from_host(self) -> bool:
-        return self._caller is self.frame.session.bus.topology.host
-
-    @property
-    def _is_from_user(self) -> bool:
-        return self._is_from_host and self._above is None
-
-    @property
     def _may_need_a_person(self) -> bool:
         checked = self.route.request.schema.trusts and not self._is_from_host
         return checked or bool(self.actor.boundary.approval)
@@ -242,7 +229,8 @@ class ActorCall:
         session = self.frame.session
         approval, is_turn = self.actor.boundary.approval, self.turn_ticket is not None
         held_back = self._may_need_a_person
-        await self._take_slot()
+        if self._tickets:
+            await self._take_slot()
         if session.deps and not session.deps.is_open:
             await session.deps.open()
         if is_turn:
@@ -254,9 +242,7 @@ class ActorCall:
             await session.owner.approve(self.frame, approval, self._with_latest_pins, trusted)
         if held_back or is_turn:
             await self.join_mailbox()
-        if next(session.calls_made) % _YIELD_EVERY == 0:
-            await asyncio.sleep(0)
-        await checkpoint_if_cancelled()
+        await session.checkpoint()
 
     async def _take_slot(self) -> None:
         if self._tickets and (ticket := self._tickets[-1]) not in self.held:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from functools import cache
 
 import anyio
 
@@ -16,7 +17,7 @@ class Deadline:
         self._loop = loop
         self._at = now + allowed
         self._held_since: float | None = None
-        self.scope = anyio.CancelScope(deadline=self._at)
+        self.scope = _scope_class()(deadline=self._at)
 
     @property
     def held(self) -> bool:
@@ -38,6 +39,12 @@ class Deadline:
         elif not held and self._held_since is not None:
             self._at += self._loop.time() - self._held_since
             self._held_since, self.scope.deadline = None, self._at
+
+
+@cache
+def _scope_class() -> type[anyio.CancelScope]:
+    """asyncio's own. Finding it out takes anyio longer than making a scope does."""
+    return type(anyio.CancelScope())
 
 
 class Stopwatch:

@@ -11,6 +11,8 @@ from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from anyio.lowlevel import checkpoint_if_cancelled
+
 from .._app.actor import AnyContext, Approval
 from .._app.fork import Lineage
 from .._app.limits import BusLimits
@@ -36,6 +38,8 @@ if TYPE_CHECKING:
     from .call import ActorCall
 
 T = TypeVar("T")
+
+_YIELD_EVERY = 16
 
 
 @dataclass(slots=True)
@@ -133,7 +137,7 @@ class SessionState:
         self.turn_queue = Mailbox(f"session {id}", 1, bus.limits.max_queued_turns, remedy)
         self.tasks = Tasks(self.secrets)  # one for each turn and told message
         self.calls: set[ActorCall] = set()
-        self.calls_made = count(1)
+        self._checkpoints = count(1)
         self.steps: set[Frame] = set()
         self.branches: set[asyncio.Task[Any] | None] = set()
         """The tasks that have made calls or steps, since the session was last idle."""
@@ -170,6 +174,12 @@ class SessionState:
             if not self.calls:
                 self.branches.clear()
             self.owner.notify()
+
+    def checkpoint(self) -> Awaitable[None]:
+        """Raises if the task is cancelled, and now and then lets other sessions run."""
+        if next(self._checkpoints) % _YIELD_EVERY:
+            return checkpoint_if_cancelled()
+        return _yield_and_check()
 
     def note_branch(self) -> None:
         self.branches.add(asyncio.current_task(self.loop))
@@ -212,3 +222,8 @@ class SessionState:
             f"No {kind.__name__} is available. Give one to bus.provide(...), "
             "or yield one for each session from Bus(deps=...)."
         )
+
+
+async def _yield_and_check() -> None:
+    await asyncio.sleep(0)
+    await checkpoint_if_cancelled()

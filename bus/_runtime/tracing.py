@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Literal, get_args
 
 from opentelemetry import metrics, trace
@@ -43,9 +44,9 @@ class Observer:
 
     def find_global_providers(self) -> None:
         """The host may set them at any time."""
-        if not self.tracer and _listens(tracers := trace.get_tracer_provider()):
+        if not self.tracer and _listens(type(tracers := trace.get_tracer_provider())):
             self.tracer = tracers.get_tracer("weir")
-        if not self.metrics and _listens(meters := metrics.get_meter_provider()):
+        if not self.metrics and _listens(type(meters := metrics.get_meter_provider())):
             self.metrics = Metrics(meters.get_meter("weir"))
 
 
@@ -54,9 +55,10 @@ def silent_observer(tracers: trace.TracerProvider | None = None) -> Observer:
     return Observer(tracers or trace.NoOpTracerProvider(), metrics.NoOpMeterProvider(), "prompts")
 
 
-def _listens(provider: object) -> bool:
+@cache
+def _listens(provider: type) -> bool:
     """The API's own providers are placeholders."""
-    return not type(provider).__module__.startswith(("opentelemetry.tr", "opentelemetry.metrics"))
+    return not provider.__module__.startswith(("opentelemetry.tr", "opentelemetry.metrics"))
 
 
 def start_span(frame: Frame, name: str, kind: SpanKind) -> Span:
@@ -109,9 +111,9 @@ def under(parent: str) -> Iterator[None]:
 
 def annotate(frame: Frame, span: Span, attributes: Mapping[str, AttributeValue | None]) -> None:
     if span.is_recording():
-        known = {key: value for key, value in attributes.items() if value is not None}
         secrets = frame.session.secrets
-        span.set_attributes(secrets.redact(known) if secrets.values else known)
+        if known := {key: value for key, value in attributes.items() if value is not None}:
+            span.set_attributes(secrets.redact(known) if secrets.values else known)
 
 
 def mark_failed(frame: Frame, span: Span, error: BaseException) -> None:
