@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import anyio
@@ -9,6 +10,7 @@ from msgspec import Raw
 
 from .._effects.codec import Codec, hints_of
 from .._messages.failures import text_of
+from .._messages.foreign import encode
 from .._messages.secrets import Secrets
 from .._messages.text import shorten
 from .._runtime.state import SessionState
@@ -39,11 +41,12 @@ class Checkpoints:
                         await restore(thing, name, self.saved[name])
                         self._unrestored.remove(name)
 
-    def save(self) -> Iterator[Checkpoint]:
+    def save(self) -> Iterator[tuple[str, Raw]]:
         for name, thing in self._open():
             if name not in self._unrestored:
-                self.saved[name] = save(thing, name, self._session.secrets)
-                yield Checkpoint(name, self.saved[name])
+                saved = save(thing, name, self._session.secrets, self.saved.get(name))
+                self.saved[name] = saved
+                yield name, saved
 
     def _open(self) -> list[tuple[str, object]]:
         named = [(type(thing).__name__, thing) for thing in self._session.own_deps]
@@ -55,12 +58,16 @@ def is_saveable(thing: object) -> bool:
     return hasattr(thing, "save_state") and hasattr(thing, "restore_state")
 
 
-def save(thing: Any, name: str, secrets: Secrets) -> Raw:
+def save(thing: Any, name: str, secrets: Secrets, before: Raw | None = None) -> Raw:
+    """Most steps leave a state as it was `before`, and its secrets were learnt then."""
     try:
         state = thing.save_state()
     except Exception as error:
         why = f"{type(error).__name__}: {shorten(text_of(error), 160)}"
         raise ConfigError(f"The save_state of {name} raised {why}. Mend it.") from error
+    with suppress(TypeError, ValueError, RecursionError):  # the codec words these
+        if before is not None and Raw(encode(state)) == before:
+            return before
     secrets.learn(state)
     return Codec(Any, f"The state of {name}").encode(state)
 

@@ -1,12 +1,12 @@
-"""One run of a turn under a journal: it replays what is recorded, and records what is new."""
+"""A turn's calls, steps and budget under a journal: replayed if recorded, and else recorded."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import anyio
 from msgspec import Raw
+from msgspec.structs import replace
 
 from .._app.actor import Handler
 from .._app.topology import Route
@@ -19,9 +19,7 @@ from .._messages.foreign import encode
 from .._runtime.budget import Reservation
 from .._runtime.call import ActorCall
 from .._runtime.frame import Frame
-from .._runtime.recorder import Recorder
 from .._runtime.spending import reserve
-from .._runtime.state import SessionPins
 from .._runtime.tasks import Tasks
 from ..errors import (
     BudgetExceeded,
@@ -29,97 +27,35 @@ from ..errors import (
     CapExceeded,
     ConfigError,
     DeadlineExceeded,
-    Diverged,
     Overloaded,
     SchemaViolation,
-    Waiting,
     WeirError,
 )
 from .failures import StoredFailure
 from .format import (
     Applied,
     Ended,
-    Entry,
     Intent,
     Interrupted,
     Overtook,
-    Pins,
-    Placed,
-    Restarted,
     Sent,
     TurnEntry,
-    ending_of,
 )
-from .replayer import Replayer
 from .session_log import SessionLog
 from .shared import SharedCalls, is_opaque
+from .turn_run import TIME_DIGITS, TurnRun
 
 _CUTS = (DeadlineExceeded, Cancelled, Overloaded)  # these come of timing, and not of the code
 _MARGIN_S = 0.5
-_TIME_DIGITS = 4
 
 
-class TurnRecorder(Recorder):
-    durable = True
-
+class TurnRecorder(TurnRun):
     def __init__(
         self, log: SessionLog, turn: int, entries: Sequence[TurnEntry], at: float | None = None
     ) -> None:
-        """`at` is when the turn began, if that is known."""
-        self.replayer = Replayer(entries, log.turns.idle, self._cut, self._go_live)
-        self.offline = log.offline
-        self.replaying = self.offline or self.replayer.next is not None
-        self.begun = False
-        self.told = Tasks(log.session.secrets)
-        self._log, self._session, self._turn, self._length = log, log.session, turn, len(entries)
-        self._restarts = sum(isinstance(entry, Restarted) for entry in entries)
-        self._trouble: WeirError | None = None
-        """The first failure in a replay of what did not fail then."""
-        self._checkpoints = dict(self.replayer.checkpoints)
-        self._calls: dict[str, ActorCall] = {}
-        self._at, self._whole = at, bool((ending := ending_of(entries)) and ending.rank)
+        super().__init__(log, turn, entries, at)
         self._overtook = {e.path: e.waiting for e in entries if isinstance(e, Overtook)}
         self._shared = SharedCalls(self.replayer)
-        self._began_at = self._session.loop.time()
-
-    async def begin(self) -> None:
-        log = self._log
-        log.checkpoints.go_back_to(self._checkpoints.values())
-        await log.flush()
-        await log.resource_opened()
-        self.begun, self._began_at = True, self._session.loop.time()
-        log.follow_pins_with(self._record_pins)
-        if self._session.pins.merged():
-            log.note_pins()
-        self.replayer.advance()
-
-    def end(self) -> None:
-        self._record_checkpoints()
-        self._log.follow_pins_with(None)
-
-    def record(self, entry: Entry) -> None:
-        self._length += 1
-        if self._at and isinstance(entry, Placed):
-            entry.t = round(time.time() - self._at, _TIME_DIGITS)
-        self._log.append(self._turn, self._length, entry)
-
-    def abort(self, reason: WeirError) -> None:
-        for call in [*self._calls.values(), *self._session.calls]:
-            if call.frame.recorder is self:
-                call.abort(reason)
-
-    def suspend(self, reason: WeirError) -> None:
-        self.suspended = self.suspended or reason
-        self.abort(reason)
-        self.replayer.stop()
-
-    def give_up(self) -> None:
-        """The replay stands still, short of its end."""
-        if isinstance(trouble := self._trouble, ConfigError):  # mending that is the remedy
-            self.suspend(trouble)
-        else:
-            after = f", after {type(trouble).__name__}: {trouble}" if trouble else ""
-            self._diverge(self.replayer.where_it_parted() + after)
 
     def queues(self, call: ActorCall) -> bool:
         return self._shared.queues(call)
@@ -138,17 +74,6 @@ class TurnRecorder(Recorder):
         frame = frame.child("start")
         frame.within = frame.within or "step"
         return frame
-
-    def session_pins(self, frame: Frame) -> SessionPins:
-        """In a replay they are those of the time."""
-        return self.replayer.pins if self.replaying else self._session.pins
-
-    def pin(self, frame: Frame, pins: Mapping[str, Any], *, defaults: bool) -> None:
-        if not frame.within:
-            if self.replayer.find(Applied, path := frame.child("pin").path):
-                return  # and a later turn may have pinned again since
-            self.record(Applied(path=path))
-        super().pin(frame, pins, defaults=defaults)
 
     def reserve(self, frame: Frame, amounts: Mapping[str, float | None]) -> Reservation:
         path = "" if frame.within else frame.child("budget").path
@@ -223,6 +148,8 @@ class TurnRecorder(Recorder):
 
     async def step(self, step: StepRun) -> Any:
         frame, replayer = step.frame, self.replayer
+        if replayer.is_empty and not (self.offline or self.suspended):  # as most turns are new
+            return await self._perform(step)
         intent, ended = replayer.find(Intent, frame.path), replayer.find(Ended, frame.path)
         if (known := ended or intent) and known.digest != frame.digest:
             other = "with other input" if known.subject == step.subject else f"to {known.subject}"
@@ -293,11 +220,13 @@ class TurnRecorder(Recorder):
         call = frame.call
         before, began = call and call.influences, self._session.loop.time()
 
-        def ended(*result: Any, **how: Any) -> Ended:
-            added = sorted(call.influences) if call and call.influences is not before else []
-            how |= {"path": frame.path, "inner": frame.inner, "influences": added}
-            how["took"] = round(self._session.loop.time() - began, _TIME_DIGITS)
-            return Ended(step.subject, frame.digest, step.effect, *result, **how)
+        def ended() -> Ended:
+            entry = Ended(step.subject, frame.digest, step.effect, path=frame.path)
+            entry.inner, entry.irreversible = frame.inner, frame.irreversible or {}
+            entry.took = round(self._session.loop.time() - began, TIME_DIGITS)
+            if call and call.influences is not before:
+                entry.influences = sorted(call.influences)
+            return entry
 
         try:
             result = await step.perform()
@@ -305,16 +234,14 @@ class TurnRecorder(Recorder):
             if self.suspended:
                 raise
             if is_crash(error) or isinstance(error, SystemExit):
-                self.record(
-                    ended(failure=StoredFailure.of(error), irreversible=frame.irreversible or {})
-                )
+                self.record(replace(ended(), failure=StoredFailure.of(error)))
             else:
                 after = self._session.loop.time() - self._began_at
                 self.record(Interrupted(after, path=frame.path))
             raise
         else:
-            below, actor = frame.irreversible or {}, frame.sender.name if step.guarded else ""
-            self.record(ended(step.kept, irreversible=below, repeats=step.repeats, actor=actor))
+            actor = frame.sender.name if step.guarded else ""
+            self.record(replace(ended(), result=step.kept, repeats=step.repeats, actor=actor))
             return result
         finally:
             self._record_checkpoints()
@@ -341,36 +268,6 @@ class TurnRecorder(Recorder):
         if began and step.effect == "irreversible":
             step.frame.note_irreversible({step.frame.path: step.subject})
         await anyio.sleep(interrupted.after + _MARGIN_S)
-
-    async def _reach(self, entry: Sent | Intent | Ended, frame: Frame) -> None:
-        self._check_suspended()
-        await self.replayer.reach(entry, frame)
-        self._check_suspended()
-
-    async def _until_live(self, frame: Frame, what: str) -> None:
-        if self.replaying and not frame.inner:
-            await self.replayer.catch_up(frame)
-        self._check_suspended()
-        if self.offline and not self._whole:
-            self.suspend(Waiting("the record of the turn ends here."))
-            self._check_suspended()
-        if self.offline:
-            raise self._diverge(f"nothing is recorded for {what} at {frame.path}")
-
-    def _diverge(self, what: str) -> Diverged:
-        remedy = "" if self.offline else " Go back to the old code, or restart the turn."
-        error = Diverged(f"Turn {self._turn} takes another way than its journal: {what}.{remedy}")
-        self.suspend(error)
-        return error
-
-    def _check_suspended(self) -> None:
-        if self.suspended:
-            raise type(self.suspended)(*self.suspended.args)
-
-    def _let_go(self, frame: Frame) -> None:
-        self._calls.pop(frame.path, None)
-        if self.replaying and not self.suspended:
-            self.replayer.let_go(frame.path)
 
     async def _end(self, call: ActorCall, reply: object, error: WeirError | None) -> None:
         frame, ended = call.frame, self.replayer.find(Ended, call.frame.path)
@@ -399,28 +296,3 @@ class TurnRecorder(Recorder):
                 ended.irreversible = frame.irreversible or {}
                 ended.influences = sorted(call.influences)
             self.record(ended)
-
-    def _cut(self, path: str) -> None:
-        if call := self._calls.get(path):
-            call.abort(DeadlineExceeded("it was cut short here when it was recorded."))
-
-    def _go_live(self) -> None:
-        """It was replayed under the pins of its time. From here on the latest ones hold."""
-        if self.replaying and not self.offline:
-            self.replaying = False
-            self._session.pins.lay_over(self.replayer.pins)
-            if self._session.pins != self.replayer.pins:
-                self._log.note_pins()
-
-    def _record_pins(self) -> None:
-        if not self.replaying:
-            self.record(Pins(self._session.pins.fixed, self._session.pins.defaults))
-
-    def _record_checkpoints(self) -> None:
-        try:
-            for checkpoint in self._log.checkpoints.save():
-                if self._checkpoints.get(checkpoint.name) != checkpoint:
-                    self._checkpoints[checkpoint.name] = checkpoint
-                    self.record(checkpoint)
-        except ConfigError as error:
-            self._log.fail(error)

@@ -43,6 +43,7 @@ class Replayer:
                     self._ahead.append(entry)
             elif isinstance(entry, Pins):
                 self._ahead.append(entry)
+        self.is_empty = not (self._recorded or self._ahead)
 
     @property
     def next(self) -> Placed | Pins | None:

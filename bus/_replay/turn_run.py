@@ -1,0 +1,164 @@
+"""Where one run of a turn stands in its record: replaying it, adding to it, or suspended."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._runtime.call import ActorCall
+from .._runtime.frame import Frame
+from .._runtime.recorder import Recorder
+from .._runtime.state import SessionPins
+from .._runtime.tasks import Tasks
+from ..errors import (
+    ConfigError,
+    DeadlineExceeded,
+    Diverged,
+    Waiting,
+    WeirError,
+)
+from .format import (
+    Applied,
+    Checkpoint,
+    Ended,
+    Entry,
+    Intent,
+    Pins,
+    Placed,
+    Restarted,
+    Sent,
+    TurnEntry,
+    ending_of,
+)
+from .replayer import Replayer
+from .session_log import SessionLog
+
+TIME_DIGITS = 4
+
+
+class TurnRun(Recorder):
+    """It also keeps the pins and the checkpoints in step with the record."""
+
+    durable = True
+
+    def __init__(
+        self, log: SessionLog, turn: int, entries: Sequence[TurnEntry], at: float | None = None
+    ) -> None:
+        """`at` is when the turn began, if that is known."""
+        self.replayer = Replayer(entries, log.turns.idle, self._cut, self._go_live)
+        self.offline = log.offline
+        self.replaying = self.offline or self.replayer.next is not None
+        self.begun = False
+        self.told = Tasks(log.session.secrets)
+        self._log, self._session, self._turn, self._length = log, log.session, turn, len(entries)
+        self._restarts = sum(isinstance(entry, Restarted) for entry in entries)
+        self._trouble: WeirError | None = None
+        """The first failure in a replay of what did not fail then."""
+        self._checkpoints = dict(self.replayer.checkpoints)
+        self._calls: dict[str, ActorCall] = {}
+        self._at, self._whole = at, bool((ending := ending_of(entries)) and ending.rank)
+        self._began_at = self._session.loop.time()
+
+    async def begin(self) -> None:
+        log = self._log
+        log.checkpoints.go_back_to(self._checkpoints.values())
+        await log.flush()
+        await log.resource_opened()
+        self.begun, self._began_at = True, self._session.loop.time()
+        log.follow_pins_with(self._record_pins)
+        if self._session.pins.merged():
+            log.note_pins()
+        self.replayer.advance()
+
+    def end(self) -> None:
+        self._record_checkpoints()
+        self._log.follow_pins_with(None)
+
+    def record(self, entry: Entry) -> None:
+        self._length += 1
+        if self._at and isinstance(entry, Placed):
+            entry.t = round(time.time() - self._at, TIME_DIGITS)
+        self._log.append(self._turn, self._length, entry)
+
+    def abort(self, reason: WeirError) -> None:
+        for call in [*self._calls.values(), *self._session.calls]:
+            if call.frame.recorder is self:
+                call.abort(reason)
+
+    def suspend(self, reason: WeirError) -> None:
+        self.suspended = self.suspended or reason
+        self.abort(reason)
+        self.replayer.stop()
+
+    def give_up(self) -> None:
+        """The replay stands still, short of its end."""
+        if isinstance(trouble := self._trouble, ConfigError):  # mending that is the remedy
+            self.suspend(trouble)
+        else:
+            after = f", after {type(trouble).__name__}: {trouble}" if trouble else ""
+            self._diverge(self.replayer.where_it_parted() + after)
+
+    def session_pins(self, frame: Frame) -> SessionPins:
+        """In a replay they are those of the time."""
+        return self.replayer.pins if self.replaying else self._session.pins
+
+    def pin(self, frame: Frame, pins: Mapping[str, Any], *, defaults: bool) -> None:
+        if not frame.within:
+            if self.replayer.find(Applied, path := frame.child("pin").path):
+                return  # and a later turn may have pinned again since
+            self.record(Applied(path=path))
+        super().pin(frame, pins, defaults=defaults)
+
+    async def _reach(self, entry: Sent | Intent | Ended, frame: Frame) -> None:
+        self._check_suspended()
+        await self.replayer.reach(entry, frame)
+        self._check_suspended()
+
+    async def _until_live(self, frame: Frame, what: str) -> None:
+        if self.replaying and not frame.inner:
+            await self.replayer.catch_up(frame)
+        self._check_suspended()
+        if self.offline and not self._whole:
+            self.suspend(Waiting("the record of the turn ends here."))
+            self._check_suspended()
+        if self.offline:
+            raise self._diverge(f"nothing is recorded for {what} at {frame.path}")
+
+    def _diverge(self, what: str) -> Diverged:
+        remedy = "" if self.offline else " Go back to the old code, or restart the turn."
+        error = Diverged(f"Turn {self._turn} takes another way than its journal: {what}.{remedy}")
+        self.suspend(error)
+        return error
+
+    def _check_suspended(self) -> None:
+        if self.suspended:
+            raise type(self.suspended)(*self.suspended.args)
+
+    def _let_go(self, frame: Frame) -> None:
+        self._calls.pop(frame.path, None)
+        if self.replaying and not self.suspended:
+            self.replayer.let_go(frame.path)
+
+    def _cut(self, path: str) -> None:
+        if call := self._calls.get(path):
+            call.abort(DeadlineExceeded("it was cut short here when it was recorded."))
+
+    def _go_live(self) -> None:
+        """It was replayed under the pins of its time. From here on the latest ones hold."""
+        if self.replaying and not self.offline:
+            self.replaying = False
+            self._session.pins.lay_over(self.replayer.pins)
+            if self._session.pins != self.replayer.pins:
+                self._log.note_pins()
+
+    def _record_pins(self) -> None:
+        if not self.replaying:
+            self.record(Pins(self._session.pins.fixed, self._session.pins.defaults))
+
+    def _record_checkpoints(self) -> None:
+        try:
+            for name, saved in self._log.checkpoints.save():
+                if not (last := self._checkpoints.get(name)) or last.saved != saved:
+                    self._checkpoints[name] = checkpoint = Checkpoint(name, saved)
+                    self.record(checkpoint)
+        except ConfigError as error:
+            self._log.fail(error)
