@@ -22,7 +22,7 @@ from tests import servers
 from . import released
 
 TAKEOVER_S = 3
-SESSIONS, ROUNDS = 100, 5
+SESSIONS, ROUNDS = 100, 3
 
 
 def stat_of(pid: int | str) -> list[str]:
@@ -39,8 +39,9 @@ def cpu_s(pid: int) -> float:
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
-def resident_mib(pid: int) -> float:
-    return int(stat_of(pid)[21]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+def resident_mib(pid: int, *, peak: bool = False) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:" if peak else "VmRSS:")[2].split()[0]) / 1024
 
 
 class Deployment:

@@ -1,6 +1,7 @@
 """Running one session: taking its commands, and noting what comes of them, until it rests."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -51,7 +52,9 @@ from .._commands.records import (
 TRANSIENT = (JournalError, Overloaded, Closed)
 """After any other error, only a change of code can make a session go on."""
 
-_GATHER_S = 0.05
+_SOON_S, _GATHER_S = 0.005, 0.05
+"""An event after a quiet spell is noted soon enough to share the write of its step. Those that
+follow it gather, so a fast stream makes no more than 20 writes a second."""
 _EVENT_BUFFER = 100_000
 _MAX_REOPENINGS = 40  # an actor that escalates closes its session, at most once for each message
 
@@ -85,6 +88,7 @@ class SessionRunner:
         self._cancel_all = self._saw_cancel = self._begun_here = False
         self._events: list[Event] = []
         self._timer: asyncio.TimerHandle | None = None
+        self._gathers_until = -math.inf
         self._session: Session
         self._view: View
         self._turns: dict[int, Turn[Any]]  # those of `view.open`
@@ -194,7 +198,9 @@ class SessionRunner:
                 self._note()
                 self._notified.set()
             elif not self._timer:
-                self._timer = asyncio.get_running_loop().call_later(_GATHER_S, self._note)
+                loop = asyncio.get_running_loop()
+                due = max(loop.time() + _SOON_S, self._gathers_until)
+                self._timer, self._gathers_until = loop.call_at(due, self._note), due + _GATHER_S
         self._notified.set()
 
     async def _take_commands(self) -> bool:
