@@ -3,7 +3,7 @@
 import asyncio
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from http.client import responses as phrases
 
@@ -14,6 +14,7 @@ from .anthropic import Anthropic
 from .bedrock import Bedrock
 from .chat import Chat
 from .dialect import Dialect, Frames, Json, Request, encode
+from .metronome import Metronome
 from .ollama import Ollama
 from .responses import Responses
 
@@ -32,9 +33,11 @@ _BACKLOG = 8_192
 class Connection:
     """`late_s` is how far behind its pace the latest stream fell, at worst."""
 
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, metronome: Metronome
+    ) -> None:
         self.late_s = 0.0
-        self._reader, self._writer = reader, writer
+        self._reader, self._writer, self._metronome = reader, writer, metronome
 
     async def read(self) -> Request:
         async with asyncio.timeout(_MAX_WAIT_S):
@@ -83,23 +86,30 @@ class Connection:
     ) -> None:
         """The first token comes after `delay`. Tokens that are overdue are written together."""
         clock = asyncio.get_running_loop().time
-        due, interval = clock() + delay, 1 / token_rate if token_rate else 0.0
+        first, interval = clock() + delay, 1 / token_rate if token_rate else 0.0
         runs = list(frames)  # before any wait, since a dialect knows only its latest request
-        self.late_s = 0.0
-        now = await self._wait_until(due) if delay else clock()
-        self.begin(dialect)
-        ready: list[bytes] = []
-        for run in runs:
-            if isinstance(run, bytes):
-                ready.append(run)
-                continue
-            for token in run:
-                if due > now:
-                    self.write(ready)
-                    ready, now = [], await self._wait_until(due)
-                ready.append(token)
-                due += interval
-        self.write(ready, last=not dropped)
+
+        def steps() -> Iterator[float]:
+            if delay:
+                yield first
+            self.begin(dialect)
+            due, now, ready = first, max(clock(), first), list[bytes]()
+            self.late_s = now - due
+            for run in runs:
+                if isinstance(run, bytes):
+                    ready.append(run)
+                    continue
+                for token in run:
+                    if due > now:
+                        self.write(ready)
+                        yield due
+                        now, ready = clock(), []
+                        self.late_s = max(self.late_s, now - due)
+                    ready.append(token)
+                    due += interval
+            self.write(ready, last=not dropped)
+
+        await self._metronome.play(steps())
         if dropped:
             self._writer.close()
 
@@ -109,13 +119,6 @@ class Connection:
             await self._reader.read(1)
         self._writer.close()
 
-    async def _wait_until(self, due: float) -> float:
-        clock = asyncio.get_running_loop().time
-        await asyncio.sleep(due - clock())
-        now = max(clock(), due)
-        self.late_s = max(self.late_s, now - due)
-        return now
-
 
 class Server(ABC):
     """Listens on loopback from the moment that it is made. A subclass decides what to answer."""
@@ -124,6 +127,7 @@ class Server(ABC):
         self.dialects = {ending: kind() for ending, kind in _BY_PATH.items()}
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=_BACKLOG)
         self._conversations: set[asyncio.Task[None]] = set()
+        self._metronome = Metronome()
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
 
     @abstractmethod
@@ -148,7 +152,7 @@ class Server(ABC):
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         # Otherwise a token would wait for the acknowledgement of the one before it.
         writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        task = asyncio.create_task(self._converse(Connection(reader, writer)))
+        task = asyncio.create_task(self._converse(Connection(reader, writer, self._metronome)))
         self._conversations.add(task)
         task.add_done_callback(self._conversations.discard)
         task.add_done_callback(lambda _: writer.close())
