@@ -75,8 +75,10 @@ class PromptCache:
 
 
 def caches_at_marks(model: Model) -> bool:
+    if _takes_marks(model):
+        return True
     config = model.get_config()
-    return _takes_marks(model) or (isinstance(config, Mapping) and bool(config.get("cache_config")))
+    return isinstance(config, Mapping) and bool(config.get("cache_config"))
 
 
 def marked(

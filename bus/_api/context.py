@@ -296,7 +296,8 @@ class Context:
         listed = None if refusals is None else exception_classes(f"{name}: refusals", refusals)
         self._frame.session.note_branch()
         await self._frame.session.checkpoint()
-        with self.span(name, span_name, span_kind) as ctx:
+        ctx, span = self._below(name, span_name, span_kind)
+        with span:
             frame = ctx._frame
             if if_unrecorded and frame.recorder.went_without(frame):
                 return if_unrecorded()
@@ -307,8 +308,11 @@ class Context:
             )  # fmt: skip
             if step.effect:
                 frame.span.set_attribute("weir.effect", step.effect)
-            with frame.session.in_step(frame):
+            token = frame.session.step_began(frame)
+            try:
                 result: T = await frame.recorder.step(step)
+            finally:
+                frame.session.step_ended(frame, token)
         return result
 
     @contextmanager
@@ -316,10 +320,9 @@ class Context:
         self, name: str, span_name: str | None = None, span_kind: SpanKind = SpanKind.INTERNAL
     ) -> Iterator[Context]:
         """A path and a span for a part of the handler's own work, which is not recorded."""
-        self._call.check_deadline()
-        frame = self._frame.child(name := self.redact(name))
-        with tracing.in_span(frame, span_name or f"step {name}", span_kind):
-            yield Context(frame, self._ledger)
+        ctx, span = self._below(name, span_name, span_kind)
+        with span:
+            yield ctx
 
     async def question(
         self,
@@ -491,6 +494,14 @@ class Context:
         """Add to a metric, labelled with this actor. Keep the values of `labels` few."""
         if metrics := self._frame.session.bus.observer.metrics:
             metrics.count(name, amount, unit, {"weir.actor": self.actor, **(labels or {})})
+
+    def _below(
+        self, name: str, span_name: str | None, kind: SpanKind
+    ) -> tuple[Context, tracing.in_span]:
+        self._call.check_deadline()
+        frame = self._frame.child(name := self.redact(name))
+        span = tracing.in_span(frame, span_name or f"step {name}", kind)
+        return Context(frame, self._ledger), span
 
     def _pin(self, pins: Mapping[str, Any], *, defaults: bool) -> None:
         frame = self._frame.innermost()

@@ -1,6 +1,5 @@
 """Those who read a session's events, each from a bounded stream."""
 
-import asyncio
 from collections import deque
 from typing import Self
 from weakref import WeakSet
@@ -8,6 +7,7 @@ from weakref import WeakSet
 from .._app.checks import require_count
 from ..errors import Overloaded
 from ..events import Event, Missed
+from .flag import Flag
 
 MAX_READERS = 256
 
@@ -21,7 +21,7 @@ class EventStream:
         self._events: deque[Event] = deque(maxlen=buffer)
         self._missed = 0
         self._closed = False
-        self._changed = asyncio.Event()
+        self._changed = Flag()
 
     def close(self) -> None:
         """Take no more events. Those already buffered can still be read."""

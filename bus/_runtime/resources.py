@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 from .._messages.failures import capped_copy, first_cause, text_of
 from .._messages.text import shorten
 from ..errors import ActorFailed, Closed, WeirError
+from .flag import Flag
 from .tasks import Tasks
 
 T = TypeVar("T")
@@ -34,14 +35,14 @@ class ResourceHandle(Generic[T]):
         self.tasks = tasks
         self._resource = resource
         self._holder: asyncio.Task[None] | None = None
-        self._settled = asyncio.Event()
-        self._released = asyncio.Event()
+        self._settled = Flag()
+        self._released = Flag()
         self._failure: WeirError = Closed(f"{resource.name} is closed.")
 
     async def open(self) -> T:
         """Open it, or wait for whoever is doing so. After a failure, the next call retries."""
-        if self._holder is None and not self._released.is_set():
-            self._settled = asyncio.Event()
+        if self._holder is None and not self._released.is_set:
+            self._settled = Flag()
             context = Context() if self._resource.shared else None  # or it would keep one session's
             self._holder = self.tasks.spawn(self._hold(), self._resource.name, context)
         await self._settled.wait()

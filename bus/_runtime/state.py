@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import Token
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
@@ -186,16 +186,14 @@ class SessionState:
         if len(self.branches) > 2 * len(self.calls) + 1_000:
             self.branches = {task for task in self.branches if task and not task.done()}
 
-    @contextmanager
-    def in_step(self, step: Frame) -> Iterator[None]:
+    def step_began(self, step: Frame) -> Token[Frame | None]:
         self.steps.add(step)
-        token = current_step.set(step)
-        try:
-            yield
-        finally:
-            current_step.reset(token)
-            self.steps.remove(step)
-            self.owner.notify()
+        return current_step.set(step)
+
+    def step_ended(self, step: Frame, token: Token[Frame | None]) -> None:
+        current_step.reset(token)
+        self.steps.remove(step)
+        self.owner.notify()
 
     def turn_frame(
         self,

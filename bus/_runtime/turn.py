@@ -1,11 +1,11 @@
 """The handle on one request to a session."""
 
-import asyncio
 from collections.abc import Callable, Mapping
 from typing import Generic, Literal, TypeVar, cast
 
 from ..errors import CallCycle, Cancelled, Waiting, WeirError
 from ..events import Status
+from .flag import Flag
 from .frame import Frame, running_call
 from .readers import EventStream
 
@@ -29,7 +29,7 @@ class Turn(Generic[Reply]):
         self._meters = frame.meters[-1]
         self._queue = frame.session.turn_queue
         self._cancel: Callable[[WeirError], None] | None = None
-        self._ended = asyncio.Event()
+        self._ended = Flag()
 
     @property
     def spent(self) -> Mapping[str, float]:
@@ -78,4 +78,4 @@ class Turn(Generic[Reply]):
 
     def _reopen(self, events: EventStream) -> None:
         self.status, self.error, self.events = "running", None, events
-        self._ended = asyncio.Event()
+        self._ended = Flag()

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any
 
 import anyio
-from strands.models import Model
+from strands.models import Model, ModelInfo
 from strands.types.content import Messages
 from strands.types.exceptions import ContextWindowOverflowException, ModelThrottledException
 from strands.types.streaming import StreamEvent
@@ -38,8 +38,17 @@ class HttpModel(Tunable, Model):
     OVERFLOW_MESSAGES: Collection[str]
 
     def __init__(self, *args: Any, **config: Any) -> None:
+        self._info: list[tuple[Json, ModelInfo]] = []  # a list, so that copies share it
         super().__init__(*args, **config)
         self._quirks = Quirks(self.quirks())
+
+    @property
+    def model_info(self) -> ModelInfo:
+        """Strands works it out anew for each use, which would be a quarter of a call's CPU."""
+        config = {**self.config, "cache_config": None}  # which changes from call to call
+        if not self._info or self._info[0][0] != config:
+            self._info[:] = [(config, super().model_info)]
+        return self._info[0][1]
 
     @abstractmethod
     def fields(self) -> Json:

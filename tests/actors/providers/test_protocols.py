@@ -45,6 +45,13 @@ async def failure_of(service, *script):
     raise AssertionError("the call succeeded")
 
 
+async def test_what_is_known_of_a_model_follows_its_configuration():
+    async with served("anthropic", Says("ok")) as (model, _):
+        assert model.model_info.limits.context_window > 100_000
+        model.update_config(context_window_limit=5_000)
+        assert model.model_info.limits.context_window == 5_000
+
+
 @every_service
 async def test_a_turn_with_thinking_and_parallel_calls_is_accepted_back(service):
     first = Says([Thinks("Two sums."), "Adding.", ONE, TWO])
