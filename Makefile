@@ -29,9 +29,9 @@ format: .venv/.dev
 # The peers get an environment of their own, since they are no dependencies of Weir.
 bench: .venv/.created
 	$(BIN)/python -m venv .venv/bench
-	grep -E '^(anyio|msgspec|opentelemetry|strands)' constraints.txt > .venv/bench/constraints.txt
+	grep -E '^(aiohttp|anthropic|anyio|http|msgspec|openai|opentelemetry|strands)' constraints.txt > .venv/bench/constraints.txt
 	.venv/bench/bin/pip install --quiet --disable-pip-version-check \
-		-c .venv/bench/constraints.txt -r benchmarks/peers/requirements.txt .
+		-c .venv/bench/constraints.txt -r benchmarks/peers/requirements.txt '.[anthropic,openai]'
 	.venv/bench/bin/python -m benchmarks.peers $(ONLY)
 
 # Pins the newest versions that pyproject.toml allows.

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import json
+import math
 import resource
 import sys
 import time
@@ -15,11 +16,12 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExporter, SpanExportResult
 
-from .work import Clock, Job
+from .work import REPLY_CHUNKS, Clock, Job
 
 Rounds = AsyncIterator[dict[str, float]]
 
 ASKS, CROWD, CALLS = 1_000, 1_000, 11
+CHUNK_CHARS = 4
 
 
 class Discard(SpanExporter):
@@ -80,6 +82,19 @@ async def crowd(side: ModuleType) -> Rounds:
             assert clock.calls == CROWD * CALLS
             yield {"wall_s": wall, "cpu_s": cpu, "kib": (peak_kib() - before) / CROWD}
             gc.collect()
+
+
+async def reply(side: ModuleType, provider: str, at_once: int, url: str) -> Rounds:
+    async def read() -> None:
+        text = "".join([piece async for piece in pieces()])
+        assert math.ceil(len(text) / CHUNK_CHARS) == REPLY_CHUNKS
+
+    async def job() -> None:
+        await asyncio.gather(*(read() for _ in range(at_once)))
+
+    async with side.reply(provider, url) as pieces:
+        while True:
+            yield {"cpu_s": await cpu_of(job, max(10 // at_once, 1)) / at_once}
 
 
 def peak_kib() -> float:

@@ -4,11 +4,13 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
+from langchain_anthropic import ChatAnthropic
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, tool
+from langchain_openai import ChatOpenAI
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
@@ -16,7 +18,7 @@ from weir.shopsite import Shop
 from weir.shopsite._apps.parts import SITE
 from weir.shopsite._browser import Tab
 
-from .work import DONE, TASK, Clock, Job, check, next_move
+from .work import BRIEF, DONE, KEY, MODELS, TASK, Clock, Job, Pieces, check, next_move
 
 
 class Instant(BaseChatModel):
@@ -53,7 +55,7 @@ async def fill(ref: str, text: str, config: RunnableConfig) -> str:
     return config["configurable"]["tab"].fill(ref, text)
 
 
-def agent(model: Instant, instructions: str, tools: Sequence[BaseTool]) -> Any:
+def agent(model: BaseChatModel, instructions: str, tools: Sequence[BaseTool]) -> Any:
     async def think(state: MessagesState) -> Any:
         return {
             "messages": [await model.ainvoke([SystemMessage(instructions), *state["messages"]])]
@@ -89,3 +91,20 @@ async def purchase(clock: Clock) -> AsyncIterator[Job]:
         check(shop)
 
     yield job
+
+
+@asynccontextmanager
+async def reply(provider: str, url: str) -> AsyncIterator[Pieces]:
+    where = {"model": MODELS[provider], "api_key": KEY, "base_url": url}
+    if provider == "anthropic":
+        model = ChatAnthropic(**where, max_tokens=1_000)
+    else:
+        model = ChatOpenAI(**where, use_responses_api=provider == "openai", stream_usage=True)
+    graph = agent(model, BRIEF, [])
+
+    async def pieces() -> AsyncIterator[str]:
+        asked = {"messages": [HumanMessage(TASK)]}
+        async for chunk, _ in graph.astream(asked, stream_mode="messages"):
+            yield chunk.text
+
+    yield pieces

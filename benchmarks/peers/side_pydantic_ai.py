@@ -5,13 +5,17 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from pydantic_ai import Agent, ModelResponse, RequestUsage, RunContext, TextPart, ToolCallPart
+from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+from pydantic_ai.providers.anthropic import AnthropicProvider
+from pydantic_ai.providers.openai import OpenAIProvider
 
 from weir.shopsite import Shop
 from weir.shopsite._apps.parts import SITE
 from weir.shopsite._browser import Tab
 
-from .work import DONE, TASK, Clock, Job, check, next_move
+from .work import BRIEF, DONE, KEY, MODELS, TASK, Clock, Job, Pieces, check, next_move
 
 
 async def open_url(ctx: RunContext[Tab], url: str) -> str:
@@ -51,3 +55,24 @@ async def purchase(clock: Clock) -> AsyncIterator[Job]:
         check(shop)
 
     yield job
+
+
+@asynccontextmanager
+async def reply(provider: str, url: str) -> AsyncIterator[Pieces]:
+    kind, service = {
+        "compat": (OpenAIChatModel, OpenAIProvider),
+        "openai": (OpenAIResponsesModel, OpenAIProvider),
+        "anthropic": (AnthropicModel, AnthropicProvider),
+    }[provider]
+    agent = Agent(
+        kind(MODELS[provider], provider=service(api_key=KEY, base_url=url)), instructions=BRIEF
+    )
+
+    async def pieces() -> AsyncIterator[str]:
+        async with agent.run_stream(TASK) as result:
+            # Its default gathers pieces for 0.1 s, which takes it more CPU.
+            async for text in result.stream_text(delta=True, debounce_by=None):
+                yield text
+
+    async with agent:
+        yield pieces

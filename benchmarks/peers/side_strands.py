@@ -12,7 +12,7 @@ from weir.shopsite import Shop
 from weir.shopsite._apps.parts import SITE
 from weir.shopsite._browser import Tab
 
-from .work import DONE, TASK, Clock, Job, ToolCall, check, next_move
+from .work import BRIEF, DONE, KEY, MODELS, TASK, Clock, Job, Pieces, ToolCall, check, next_move
 
 
 class Instant(Model):
@@ -105,3 +105,28 @@ async def purchase(clock: Clock) -> AsyncIterator[Job]:
 async def loop(clock: Clock, turns: int) -> AsyncIterator[Job]:
     model = Instant(clock, browsing(turns))
     yield lambda: browse(model, "Browse.", Tab(Shop()))
+
+
+@asynccontextmanager
+async def reply(provider: str, url: str) -> AsyncIterator[Pieces]:
+    """It is given a client, since by default it would make a new one for each request."""
+    from anthropic import AsyncAnthropic
+    from openai import AsyncOpenAI
+    from strands.models.anthropic import AnthropicModel
+    from strands.models.openai import OpenAIModel
+    from strands.models.openai_responses import OpenAIResponsesModel
+
+    async def pieces() -> AsyncIterator[str]:
+        agent = Agent(model, system_prompt=BRIEF, callback_handler=None)
+        async for event in agent.stream_async(TASK):
+            if "data" in event:
+                yield event["data"]
+
+    sdk = AsyncAnthropic if provider == "anthropic" else AsyncOpenAI
+    async with sdk(api_key=KEY, base_url=url) as client:
+        if provider == "anthropic":
+            model = AnthropicModel(client=client, model_id=MODELS[provider], max_tokens=1_000)
+        else:
+            kind = OpenAIModel if provider == "compat" else OpenAIResponsesModel
+            model = kind(client=client, model_id=MODELS[provider])
+        yield pieces

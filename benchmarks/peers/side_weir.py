@@ -5,13 +5,14 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from weir.actors import AgentLimits, Models, Text, llm
+from weir.actors.events import Token
 from weir.bus import Actor, Boundary, Bus, Context, Message, Stateful
 from weir.shopsite import Shop, shop_bus
 from weir.shopsite._apps.parts import SITE
 from weir.shopsite._browser import BROWSER_TOOLS, open_shop
 
 from .side_strands import Instant, browsing, shopping
-from .work import DONE, GOALS, TASK, TEXT, Clock, Job, ToolCall, check
+from .work import BRIEF, DONE, GOALS, MODELS, TASK, TEXT, Clock, Job, Pieces, ToolCall, check
 
 
 class Note(Message):
@@ -65,3 +66,23 @@ async def loop(clock: Clock, turns: int) -> AsyncIterator[Job]:
     agent = llm("loop", Boundary(Text, Text), SITE, tools=BROWSER_TOOLS, limits=limits)
     async with Bus(agent, deps=open_shop).provide(Models(Instant(clock, browsing(turns)))) as bus:
         yield lambda: bus.ask(agent, Text("Browse."))
+
+
+@asynccontextmanager
+async def reply(provider: str, url: str) -> AsyncIterator[Pieces]:
+    from weir.cli._wire import open_wired  # `open_model`, without the user's keys
+
+    async def pieces() -> AsyncIterator[str]:
+        async with bus.session() as session:
+            turn = session.start(agent, Text(TASK))
+            async for event in turn.events:
+                if isinstance(event, Token):
+                    yield event.text
+            await turn.result()
+
+    agent = llm("writer", Boundary(Text, Text), BRIEF)
+    async with (
+        open_wired(provider, MODELS[provider], url) as model,
+        Bus(agent).provide(Models(model)) as bus,
+    ):
+        yield pieces

@@ -1,18 +1,24 @@
 """The work that every side does. A model's move depends only on what the model was sent."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeAlias
 
 from weir.shopsite import Shop
 
 Job: TypeAlias = Callable[[], Awaitable[object]]
+Pieces: TypeAlias = Callable[[], AsyncIterator[str]]
+"""Asks an agent once, and gives its reply as a user would see it appear."""
 ToolCall: TypeAlias = tuple[str, dict[str, Any]]
 
 TEXT = "x" * 300
 TASK = "Buy headphones under $50"
 GOALS = ("Add the headphones to the cart", "Check out")
 DONE = "Order 1001 is placed."
+BRIEF, KEY = "Answer the customer.", "none"
+MODELS = {"compat": "gpt-5.5", "openai": "gpt-5.5", "anthropic": "claude-sonnet-5-5"}
+"""The server is simulated. Real names make each side look up prices and features as it would."""
+REPLY_CHUNKS = 200
 
 _ACTIONS: dict[str, list[ToolCall]] = {
     GOALS[0]: [
