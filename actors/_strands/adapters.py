@@ -58,6 +58,11 @@ def from_strands(
     takes_model = any(p.default is p.empty for p in inspect.signature(factory).parameters.values())
 
     async def run(request: Request, ctx: Context) -> str:
+        if ctx.fork and name in ctx.fork.instructions:
+            raise ConfigError(
+                f"This fork gives {name} other instructions, but its factory builds its own agent. "
+                "Change the factory, and fork without them."
+            )
         given = [(await _only_model(None, ctx)).model] if takes_model else []
         # Building can block, as when an Agent connects to its MCP servers.
         built: Any = await anyio.to_thread.run_sync(partial(factory, *given))

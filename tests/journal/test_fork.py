@@ -2,10 +2,11 @@ from contextlib import suppress
 
 import anyio
 import pytest
+from strands import Agent
 
 from tests.journal.support import Sum, at_rest, crashing, kept, sql
 from tests.support import NOTES, TEXTS, Gate, Note
-from weir.actors import Models, Text, llm, succeeded, tool
+from weir.actors import Models, Text, from_strands, llm, succeeded, tool
 from weir.actors.testing import Call, ScriptedModel
 from weir.bus import (
     Actor,
@@ -249,6 +250,17 @@ async def test_an_equal_idempotent_call_has_the_parents_key_and_another_asks(whe
             assert (len(other.questions), len(paid)) == (1, 5)
     async with kept(where, cashier("irreversible")[0]) as bus:
         assert (await at_rest(await bus.fork("s"))).status == "waiting"
+
+
+async def test_a_strands_agent_refuses_instructions_that_could_not_reach_it(where):
+    model = ScriptedModel(then="Hello.")
+    agent = from_strands("agent", lambda: Agent(model, callback_handler=None), effect="read_only")
+    async with kept(where, agent) as bus:
+        await recorded(bus, "Go")
+        fork = await bus.fork("s", at="1/agent/strands", instructions={"agent": "Be brief."})
+        with pytest.raises(ConfigError, match="Change the factory"):
+            await fork.turns[-1].result()
+    assert len(model.prompts) == 1
 
 
 async def test_from_the_step_on_it_has_the_other_model_instructions_and_pin(where):
