@@ -143,7 +143,8 @@ async def _beside_a_fast_stream(url: str, pid: int) -> str:
     async with httpx.AsyncClient(trust_env=False, timeout=60) as client:
         events = client.get(f"{url}/sessions/{await _start(client, url, fast)}/events")
         read, delays = await asyncio.gather(events, _delays(url, url))
-    assert read.text.count("word ") == (tokens := fast.count * fast.tokens)
+    tokens = fast.count * fast.tokens
+    assert read.text.count("word ") == tokens
     each = (cpu_s(pid) - before) / tokens * 1e6
     return f"Beside up to 10,000 tokens a second, at {each:.0f} µs of CPU each: {delays}"
 

@@ -101,15 +101,11 @@ def unstorable(name: str, error: Exception) -> Unstorable:
     return Unstorable(f"The journal {name} cannot hold a value ({type(error).__name__}).")
 
 
-def _batches(rows: Sequence[Sequence[object]]) -> Iterator[list[Sequence[object]]]:
+def _batches(rows: Sequence[Sequence[object]]) -> Iterator[Sequence[Sequence[object]]]:
     """A row that has bytes has them last."""
-    batch: list[Sequence[object]] = []
-    size = 0
-    for row in rows:
-        batch.append(row)
-        size += len(data) if isinstance(data := row[-1], bytes) else 0
-        if len(batch) == PER_STATEMENT or size > BYTES_PER_STATEMENT:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    for chunk in chunks(rows):
+        size = sum([len(data) for row in chunk if type(data := row[-1]) is bytes])
+        if size > BYTES_PER_STATEMENT and (half := len(chunk) // 2):
+            yield from chain(_batches(chunk[:half]), _batches(chunk[half:]))
+        else:
+            yield chunk
