@@ -70,6 +70,8 @@ def _idle_flags(generator: Generator) -> Iterator[str]:
         yield "--think had no effect, since no task has a second turn and --approvals is not given."
     if options.jitter and not (options.latency or users.think):
         yield "--jitter had no effect, since there is no --latency or --think to vary."
+    if options.seed and not (options.jitter or options.faults):
+        yield "--seed had no effect, since there is no --jitter or --faults."
     if options.model_timeout and options.url:
         yield "--model-timeout had no effect, since the model is the server's."
 

@@ -53,7 +53,9 @@ def load(weir):
 
 
 def test_the_shop_is_played_over_the_wire_and_the_report_says_so(load):
-    report = load("--wire anthropic --sessions 3 --reply-tokens 50 --faults json=0.15 --seed 1").json
+    report = load(
+        "--wire anthropic --sessions 3 --reply-tokens 50 --faults json=0.15 --seed 1"
+    ).json
     assert (report["orders"], report["wire"], report["wire_included"]) == (
         {"right": 3},
         "anthropic",
@@ -146,7 +148,10 @@ def test_the_shopper_decides_over_the_wire_as_it_does_in_process(load, provider)
     Path("t").write_text(f"Buy a unicorn\nBuy headphones under $1\n{TWO_PURCHASES}")
     for pattern in ("router", "supervisor"):
         options = f"--pattern {pattern} --tasks t --sessions 3 --pin approve_over=1000"
-        direct, wired = load(options).json, load(f"{options} --wire {provider} --reply-tokens 99").json
+        direct, wired = (
+            load(options).json,
+            load(f"{options} --wire {provider} --reply-tokens 99").json,
+        )
         for key in ("outcomes", "orders", "model_calls", "tool_calls"):
             assert direct[key] == wired[key]
 

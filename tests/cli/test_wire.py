@@ -39,7 +39,9 @@ async def test_the_model_is_shown_what_was_sent_and_padding_keeps_its_meaning(pr
 
     async with wired(provider, rule, reply_tokens=200) as model:
         first = await call(model)
-        stream = model.stream([user("Go.", "A note."), *first.turn], [*prompts[0].tools.values()], "Do sums.")
+        stream = model.stream(
+            [user("Go.", "A note."), *first.turn], [*prompts[0].tools.values()], "Do sums."
+        )
         deltas = [event.get("contentBlockDelta", {}).get("delta", {}) async for event in stream]
     assert (first.calls[0]["input"], first.usage["outputTokens"]) == ({"a": 1}, 200)
     last = prompts[-1]
