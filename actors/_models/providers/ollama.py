@@ -118,7 +118,9 @@ class OllamaChatModel(HttpModel, OllamaModel):
         async with sending as sent:
             if not sent.is_success:
                 await sent.aread()
-                raise ResponseError(sent.text, sent.status_code)
+                error: Any = ResponseError(sent.text, sent.status_code)
+                error.response = sent  # for its Retry-After
+                raise error
             yield sent.aiter_bytes()
 
     async def _require_vision(self, request: Request) -> None:

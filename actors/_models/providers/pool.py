@@ -16,6 +16,7 @@ import aiohttp
 import httpx2
 
 _MAX_HEADER_BYTES = 2**16  # gateways set long cookies
+_PROMPT_READS, _TRICKLE_BYTES, _GATHER_S = 8, 16_384, 0.05
 # The SDKs know only httpx's errors. The first that matches is taken.
 _ERRORS: dict[type[Exception], type[httpx2.TransportError]] = {
     aiohttp.SocketTimeoutError: httpx2.ReadTimeout,
@@ -74,13 +75,22 @@ class Pool(httpx2.AsyncBaseTransport):
 
 
 class _Body(httpx2.AsyncByteStream):
+    """Waking a reader costs more than a token does, so a trickle is gathered for a moment.
+
+    The start of a stream is not held back, and nor is its end.
+    """
+
     def __init__(self, content: aiohttp.StreamReader, held: AsyncExitStack) -> None:
         self._content, self._held = content, held
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
+        ended, reads = asyncio.get_running_loop().create_future(), 0
+        self._content.on_eof(lambda: ended.set_result(None))
         with _as_httpx_errors():
             while data := await self._content.readany():
                 yield data
+                if (reads := reads + 1) > _PROMPT_READS and len(data) < _TRICKLE_BYTES:
+                    await asyncio.wait([ended], timeout=_GATHER_S)
 
     async def aclose(self) -> None:
         await self._held.aclose()

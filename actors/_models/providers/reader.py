@@ -40,7 +40,7 @@ class Reader(ABC):
         """Add to the open block, or to a new one if that is of another kind.
 
         Pieces of text that arrive together make one event. So the busier a process is, the less it
-        spends on each token, and no token waits for another.
+        spends on each token.
         """
         if self._open != kind:
             self.open(kind)

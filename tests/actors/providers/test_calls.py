@@ -96,7 +96,7 @@ async def test_there_is_one_layer_of_retries_with_jitter(provider, status, waits
     assert turn.spent == {"model_calls": 4, "tokens": 0, "dollars": 0}
 
 
-@hosted
+@everywhere
 @pytest.mark.parametrize("form", ["seconds", "milliseconds", "date"])
 async def test_retry_after_is_obeyed(provider, form, waits):
     date = format_datetime(datetime.now(UTC) + timedelta(seconds=50), usegmt=True)

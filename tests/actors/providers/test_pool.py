@@ -22,6 +22,7 @@ from tests.actors.wire import Raw, Says, wire_server
 from tests.actors.wire.services import chunk
 from weir.actors import open_model
 from weir.actors._models.failures import diagnose
+from weir.actors._models.providers import pool
 from weir.cli._wire.chat import DONE
 
 pooled = pytest.mark.parametrize("service", ["anthropic", "openai", "vllm"])
@@ -150,19 +151,22 @@ def self_signed(path):
     return path
 
 
-async def test_text_that_arrives_together_is_one_event_and_none_is_held_back():
+async def test_a_trickle_is_gathered_but_neither_its_start_nor_its_end_waits(monkeypatch):
+    monkeypatch.setattr(pool, "_PROMPT_READS", 1)
+    monkeypatch.setattr(pool, "_GATHER_S", 1_000)
     heard = threading.Semaphore(0)
 
-    def bursts():
-        for words in ("abc", "de"):
-            yield b"".join(chunk({"content": word}) for word in words)
+    def pieces():
+        for letters in ("abc", "de"):
+            yield b"".join(chunk({"content": letter}) for letter in letters)
             heard.acquire(timeout=30)
+        yield from (chunk({"content": letter}) for letter in "fghijk")
         yield chunk({}, "stop") + DONE
 
     texts = []
-    async with served("vllm", Raw(bursts())) as (model, _):
+    async with served("vllm", Raw(pieces())) as (model, _):
         async for event in model.stream([user("Go.")]):
             if "contentBlockDelta" in event:
                 texts.append(event["contentBlockDelta"]["delta"]["text"])
                 heard.release()
-    assert texts == ["abc", "de"]
+    assert texts == ["abc", "de", "fghijk"]
