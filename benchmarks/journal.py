@@ -103,5 +103,5 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         answer_rounds(Path(sys.argv[1]))
     else:
-        with tempfile.TemporaryDirectory(dir=".") as folder:  # on a disk, which /tmp may not be
+        with tempfile.TemporaryDirectory(dir=sys.prefix) as folder:  # a disk, which /tmp may not be
             main(Path(folder))

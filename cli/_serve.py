@@ -20,6 +20,7 @@ from weir.service import Service, worker
 from ._journal import open_journal, with_lasting_shop
 from ._load.provider import Provider
 from ._options import AppOptions, ConsoleOptions, ServeOptions, TraceOptions, WireOptions
+from ._process import prepare_for_many_sessions
 from ._target import Target
 from ._telemetry import observed
 from ._terminal import console, plain
@@ -92,6 +93,7 @@ def serve(
                 await service.drain()  # while requests can still fetch what it finishes
                 server.should_exit = True
 
+    prepare_for_many_sessions()
     with (
         _listen(options) as listener,
         provider.serving(target) as server,
@@ -122,6 +124,7 @@ def work(
             async with target.with_models(), working:
                 await _until_stopped(f"Working for {target.actor.name}", target.model_label, stop)
 
+    prepare_for_many_sessions()
     with provider.serving(target) as server, observed(target.bus, tracing):
         anyio.run(run, provider.given_to(target, server))
 

@@ -16,9 +16,10 @@ from weir.bus.errors import ConfigError
 from .._journal import open_journal
 from .._models import SIMULATED
 from .._options import AppOptions, TraceOptions
+from .._process import allow_many_files
 from .._target import Target
 from .._telemetry import observed
-from .._wire import WireServer, allow_many_files
+from .._wire import WireServer
 from .driver import Driver
 from .local import LocalVisit
 from .plan import LoadPlan, Share, Stage

@@ -18,7 +18,7 @@ With that profile, a request that has no tools gets exactly 200 chunks of text, 
 """
 
 from .client import open_wired
-from .process import WireServer, allow_many_files, child_process, wire_process
+from .process import WireServer, child_process, wire_process
 from .profile import FAULTS, LIMITS, Dice, Profile
 from .simulation import Figures
 
@@ -29,7 +29,6 @@ __all__ = [
     "Figures",
     "Profile",
     "WireServer",
-    "allow_many_files",
     "child_process",
     "open_wired",
     "wire_process",

@@ -13,11 +13,11 @@ import msgspec
 
 from weir.bus.errors import ConfigError
 
+from .._process import allow_many_files
 from .profile import Profile
 from .simulation import FIGURES_PATH, Figures
 
 _START_S, _ANSWER_S = 120.0, 30.0
-_MAX_FILES = 1_048_576
 
 
 @dataclass(frozen=True)
@@ -70,15 +70,3 @@ def child_process(module: str, *arguments: str) -> Iterator["subprocess.Popen[by
         process.kill()
         with suppress(OSError), process:  # which closes the pipes, and waits
             pass
-
-
-def allow_many_files() -> None:
-    """Each stream has a socket, and many systems begin with a limit of 256 or 1,024 files."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        for wanted in (_MAX_FILES, hard, 10_240):  # macOS has a ceiling below its hard limit
-            with suppress(ValueError, OSError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-                return

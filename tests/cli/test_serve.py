@@ -83,3 +83,16 @@ def test_schemathesis_finds_no_server_error(processes, app):
     assert result.returncode == 0, result.stdout
     assert "Traceback" not in server.log.read_text()
     print(result.stdout)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads another process's limit")
+def test_a_server_is_not_held_to_the_shells_limit_on_open_files(processes):
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, hard))
+    try:
+        server = processes.weir("serve", "--port", 0)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    assert resource.prlimit(server.pid, resource.RLIMIT_NOFILE)[0] >= min(hard, 10_240)

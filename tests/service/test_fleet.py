@@ -88,6 +88,16 @@ def test_200_sessions_place_one_order_each_while_a_worker_is_killed(fleet):
     assert any("TIMEOUT_TYPE_HEARTBEAT" in fleet.history(session) for (session,) in running)
 
 
+def test_a_worker_calls_its_simulated_model_over_the_wire(fleet):
+    api = fleet.api()
+    fleet.worker("--shop", "shop.db", "--wire", "anthropic", "--reply-tokens", 20)
+    weir, options = Path(sys.executable).with_name("weir"), ["--sessions", 4, "--json"]
+    load = fleet.processes.start(weir, "load", "--url", api.url, "--shop", "shop.db", *options)
+    assert load.wait(120) == 0, load.log.read_text()
+    report = json.loads("{" + load.log.read_text().partition("{")[2])
+    assert (report["orders"], report["wire_included"]) == ({"right": 4}, True)
+
+
 def test_a_worker_that_is_frozen_replaced_and_thawed_makes_no_second_payment(fleet):
     fleet.api(*DESK)
     workers = {worker.pid: worker for worker in (fleet.worker(*DESK), fleet.worker(*DESK))}
