@@ -6,8 +6,8 @@ import sys
 from weir.bus.errors import ConfigError, JournalError, NotFound
 
 from ._commands import EXIT_USAGE, app
+from ._output.terminal import LogHandler, complain
 from ._settings import load_dotenv
-from ._terminal import LogHandler, complain
 
 
 def main() -> None:

@@ -17,13 +17,13 @@ from weir.bus import BusLimits
 from weir.bus.errors import ConfigError
 from weir.service import Service, worker
 
-from ._journal import open_journal, with_lasting_shop
+from ._app.journal import open_journal, with_lasting_shop
+from ._app.target import Target
+from ._app.telemetry import observed
 from ._load.provider import Provider
 from ._options import AppOptions, ConsoleOptions, ServeOptions, TraceOptions, WireOptions
+from ._output.terminal import console, plain
 from ._process import prepare_for_many_sessions
-from ._target import Target
-from ._telemetry import observed
-from ._terminal import console, plain
 
 _DEFAULT_JOURNAL = "weir.db"
 _MAX_SESSIONS = 500

@@ -22,7 +22,7 @@ def fork(
     json: Json = False,
 ) -> None:
     """Carry on from a recorded turn or step under a new id, and show the two side by side."""
-    from .. import _fork
+    from .._session.fork import fork as run_fork
 
     with stopping_cleanly():
-        raise typer.Exit(EXITS[_fork.fork(id, request, changes, options, tracing, json).status])
+        raise typer.Exit(EXITS[run_fork(id, request, changes, options, tracing, json).status])

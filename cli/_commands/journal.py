@@ -22,7 +22,7 @@ from .._options import (
 from .base import EXIT_FAILED, EXITS, JOURNAL, app, stopping_cleanly
 
 if TYPE_CHECKING:
-    from .._resume import Say
+    from .._session.resume import Say
 
 
 @app.command(rich_help_panel=JOURNAL)
@@ -43,18 +43,18 @@ def sessions(
     ] = None,
 ) -> None:
     """List a journal's sessions, and show what waits for a person."""
-    from .. import _sessions
+    from .._session import listing
 
     if save_case is not None:
         if not id or status or prune is not None:
             raise ConfigError("--save-case saves one session. Give its ID, and no other filter.")
-        anyio.run(_sessions.save_case, journal, id, save_case, json)
+        anyio.run(listing.save_case, journal, id, save_case, json)
     elif prune is None:
-        anyio.run(_sessions.show_sessions, journal, id, status or (), limit, json)
+        anyio.run(listing.show_sessions, journal, id, status or (), limit, json)
     elif id or status:
         raise ConfigError("--prune takes every ended session of that age. Give no ID or --status.")
     else:
-        anyio.run(_sessions.prune, journal, prune, json)
+        anyio.run(listing.prune, journal, prune, json)
 
 
 @app.command(rich_help_panel=JOURNAL)
@@ -76,11 +76,11 @@ def resume(
     json: Json = False,
 ) -> None:
     """Carry on a session after a crash. Any process that still has it is fenced off."""
-    from .. import _resume
+    from .._session import resume as resuming
 
     if result is not None and not happened:
         raise ConfigError("--result is that of an effect that took place. Add --happened.")
-    say = None if happened is None else partial(_resume.settling, happened, result)
+    say = None if happened is None else partial(resuming.settling, happened, result)
     _carry_on(id, options, tracing, json, say, restart)
 
 
@@ -97,9 +97,9 @@ def approve(
     json: Json = False,
 ) -> None:
     """Agree to an approval or answer a question, and carry its session on."""
-    from .. import _resume
+    from .._session import resume as resuming
 
-    say = partial(_resume.approving, answer)
+    say = partial(resuming.approving, answer)
     _carry_on(id, options, tracing, json, say)
 
 
@@ -114,9 +114,9 @@ def deny(
     json: Json = False,
 ) -> None:
     """Refuse an approval or a question, and carry its session on."""
-    from .. import _resume
+    from .._session import resume as resuming
 
-    say = partial(_resume.denying, note)
+    say = partial(resuming.denying, note)
     _carry_on(id, options, tracing, json, say)
 
 
@@ -131,9 +131,9 @@ def replay(
     json: Json = False,
 ) -> None:
     """Run a session again from its journal, with no model or tool call. A change exits with 1."""
-    from .. import _replay
+    from .._session.replay import replay as run_replay
 
-    same = _replay.replay(id, ResumeOptions(journal, app), tracing, json)
+    same = run_replay(id, ResumeOptions(journal, app), tracing, json)
     raise typer.Exit(0 if same else EXIT_FAILED)
 
 
@@ -145,7 +145,7 @@ def _carry_on(
     say: "Say | None",
     restart: bool = False,
 ) -> None:
-    from .. import _resume
+    from .._session import resume as resuming
 
     with stopping_cleanly():
-        raise typer.Exit(EXITS[_resume.resume(id, options, tracing, json, say, restart).status])
+        raise typer.Exit(EXITS[resuming.resume(id, options, tracing, json, say, restart).status])

@@ -18,8 +18,8 @@ def graph(
     json: Json = False,
 ) -> None:
     """Print an app's actors, with the types and caps on each edge."""
-    from .._graph import show_graph
-    from .._target import Target
+    from .._app.target import Target
+    from .._inspect.graph import show_graph
 
     target = Target.choose(AppOptions(pattern, app, allow=allow))
     show_graph(target.bus, "json" if json else format)
@@ -38,7 +38,7 @@ def trace(
     json: Json = False,
 ) -> None:
     """Print a saved trace as a tree, with the cost of each role."""
-    from .._trace import show_trace
+    from .._inspect.trace import show_trace
 
     show_trace(files, html, full, json)
 
@@ -46,6 +46,6 @@ def trace(
 @app.command()
 def audit(files: TraceFiles, json: Json = False) -> None:
     """Say, from saved traces, whether the design earns its cost. Findings exit with 1."""
-    from .._trace import show_audit
+    from .._inspect.trace import show_audit
 
     raise typer.Exit(0 if show_audit(files, json) else EXIT_FAILED)

@@ -7,8 +7,8 @@ import typer
 
 from weir.bus.errors import ConfigError
 
+from .._app.journal import open_journal, with_lasting_shop
 from .._compare.options import CompareOptions
-from .._journal import open_journal, with_lasting_shop
 from .._options import (
     AppOptions,
     JournalAt,
@@ -47,8 +47,8 @@ def run(
     json: Json = False,
 ) -> None:
     """Run one task, and show what crossed each boundary."""
-    from .._run import run_task
-    from .._target import Target
+    from .._app.target import Target
+    from .._session.run import run_task
 
     target = Target.choose(with_lasting_shop(options, journal), journal=open_journal(journal))
     with stopping_cleanly():
@@ -69,9 +69,9 @@ def chat(
     json: Json = False,
 ) -> None:
     """Hold a conversation with an app, one line a turn."""
-    from .. import _chat
-    from .._resume import target_of
-    from .._target import Target
+    from .._app.target import Target
+    from .._session.chat import chat as run_chat
+    from .._session.resume import target_of
 
     if resume is None:
         target = Target.choose(with_lasting_shop(options, journal), journal=open_journal(journal))
@@ -81,7 +81,7 @@ def chat(
         given = ResumeOptions(journal, options.app, options.model, options.base_url)
         target, info = target_of(resume, given)
         resume = info.id
-    raise typer.Exit(EXITS[_chat.chat(target, resume, attach or (), journal, tracing, json)])
+    raise typer.Exit(EXITS[run_chat(target, resume, attach or (), journal, tracing, json)])
 
 
 @app.command()

@@ -16,8 +16,8 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from weir.bus.errors import ConfigError, MissingExtra
 
-from .._terminal import console, one_line, plain
-from .._terms import parse_budget
+from .._app.terms import parse_budget
+from .._output.terminal import console, one_line, plain
 from .fitting import fit
 from .options import CompareOptions
 from .purse import Purse

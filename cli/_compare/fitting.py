@@ -10,8 +10,8 @@ from weir.bus import Actor, Bus, File
 from weir.bus._internal import check_pins, check_request
 from weir.bus.errors import ConfigError
 
-from .._attach import read_files
-from .._target import Target
+from .._app.attachments import read_files
+from .._app.target import Target
 from .script import KEYS, Line
 from .sides import Side
 from .source import suggest

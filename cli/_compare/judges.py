@@ -13,7 +13,7 @@ from pydantic_ai.settings import ModelSettings
 
 from weir.bus.errors import BudgetExceeded, ConfigError
 
-from .._models import is_local
+from .._app.models import is_local
 from .cases import Cases
 from .purse import Purse, Spending
 

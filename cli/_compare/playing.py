@@ -16,8 +16,8 @@ from weir.bus.events import Event
 from weir.bus.lowlevel import clip, encode
 from weir.journal._cases import output_of
 
-from .._people import read_answer
-from .._record import Record
+from .._output.questions import read_answer
+from .._output.record import Record
 from .fitting import Sending
 from .purse import Purse, Spending
 from .results import Run, Status

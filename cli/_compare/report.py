@@ -9,7 +9,7 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from .._terminal import console, dollars, one_line, plain, print_json, table
+from .._output.terminal import console, dollars, one_line, plain, print_json, table
 from .results import Difference, Results, Run, passes
 
 _SIMULATED = "A simulated model follows fixed rules, so it measures mechanics and not accuracy."

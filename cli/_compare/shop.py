@@ -8,8 +8,8 @@ from weir.shopsite._apps import PATTERNS
 from weir.shopsite._bill import MODEL
 from weir.shopsite._trials import BASELINE, TRIALS, run_trial
 
-from .._models import SIMULATED, label_of, open_named_model, parse_models
-from .._terminal import console, one_line, plain, print_json, table
+from .._app.models import SIMULATED, label_of, open_named_model, parse_models
+from .._output.terminal import console, one_line, plain, print_json, table
 
 _MECHANICS = "The model is simulated, so this measures mechanics and not an LLM's accuracy."
 _NUMBERS = ("extra orders", "over limit", "calls", "chars", "peak", "modelled $", "seconds")

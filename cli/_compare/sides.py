@@ -9,9 +9,9 @@ from itertools import count, product, zip_longest
 from weir.bus._internal import check_budget
 from weir.bus.errors import ConfigError
 
-from .._models import SIMULATED
+from .._app.models import SIMULATED
+from .._app.target import Target
 from .._options import AppOptions
-from .._target import Target
 from .options import CompareOptions
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from .._terminal import console, plain
+from .._output.terminal import console, plain
 from .._wire import WireServer
 from .caveats import Setting
 from .crew import crew_of

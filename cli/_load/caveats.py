@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from .._models import SIMULATED, label_of, simulation_of
+from .._app.models import SIMULATED, label_of, simulation_of
 from .generator import Generator
 from .plan import LoadPlan
 

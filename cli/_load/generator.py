@@ -13,12 +13,12 @@ import anyio
 from weir.bus import BusLimits
 from weir.bus.errors import ConfigError
 
-from .._journal import open_journal
-from .._models import SIMULATED
+from .._app.journal import open_journal
+from .._app.models import SIMULATED
+from .._app.target import Target
+from .._app.telemetry import observed
 from .._options import AppOptions, TraceOptions
 from .._process import allow_many_files
-from .._target import Target
-from .._telemetry import observed
 from .._wire import WireServer
 from .driver import Driver
 from .local import LocalVisit

@@ -12,7 +12,7 @@ from weir.bus.errors import ConfigError, Waiting
 from weir.bus.events import DeadLetter
 from weir.shopsite import Shop
 
-from .._target import Target
+from .._app.target import Target
 from .faults import Unreliable
 from .tally import Tally
 from .tasks import Message

@@ -13,7 +13,7 @@ import anyio
 from weir.bus._internal import first_cause
 from weir.bus.errors import ConfigError, JournalError
 
-from .._terminal import LogHandler
+from .._output.terminal import LogHandler
 from .crew import Job, News
 from .generator import Generator, RunStage
 

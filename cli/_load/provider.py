@@ -6,10 +6,10 @@ from typing import Self
 
 from weir.bus.errors import ConfigError
 
-from .._models import SIMULATED, rule_of
+from .._app.models import SIMULATED, rule_of
+from .._app.target import Target
+from .._app.terms import parse_pairs
 from .._options import WireOptions
-from .._target import Target
-from .._terms import parse_pairs
 from .._wire import FAULTS, LIMITS, Profile, WireServer, wire_process
 from .faults import Unreliable
 

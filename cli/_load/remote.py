@@ -19,8 +19,8 @@ from weir.bus.events import Crossing, Event, Handled, Missed
 from weir.service import State
 from weir.shopsite._shop_file import FiledShop
 
-from .._models import is_on_this_machine
-from .._target import Target
+from .._app.models import is_on_this_machine
+from .._app.target import Target
 from .tally import Tally
 from .tasks import Message
 from .visit import Decision, Rest, Visit, kind_of

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from .._options import LoadOptions
-from .._terminal import console, dollars, one_line, plain, print_json, table
+from .._output.terminal import console, dollars, one_line, plain, print_json, table
 from .caveats import Setting, bottlenecks
 from .plan import LoadPlan
 from .tally import Tally

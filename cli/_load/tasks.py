@@ -12,7 +12,7 @@ from weir.bus.errors import ConfigError
 from weir.bus.lowlevel import read_text
 from weir.shopsite._orders import VARIED_TASKS
 
-from .._target import Target
+from .._app.target import Target
 
 MAX_FILE_BYTES = 20_000_000
 _CONVERSATION = '{"turns": ["Do this", "Now that"]}'

@@ -6,7 +6,7 @@ import sys
 
 import msgspec
 
-from .._models import rule_of
+from .._app.models import rule_of
 from .._process import allow_many_files
 from .profile import Profile
 from .simulation import Simulation

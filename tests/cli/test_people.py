@@ -1,5 +1,5 @@
 from weir.bus import Question
-from weir.cli._people import shown
+from weir.cli._output.questions import shown
 
 
 def lines_for(input):

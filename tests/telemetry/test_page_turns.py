@@ -13,7 +13,7 @@ from weir.actors.patterns import Outcome, Report
 from weir.actors.testing import ScriptedModel
 from weir.bus import Actor, Approval, Boundary, Bus
 from weir.bus.errors import Waiting
-from weir.cli._trace import show_trace
+from weir.cli._inspect.trace import show_trace
 from weir.journal import Journal
 from weir.telemetry import Span, Telemetry, read_traces
 from weir.telemetry._page import turns_of

@@ -16,7 +16,7 @@ from weir.actors import as_text
 from weir.bus import Question, Session, Turn
 from weir.bus._internal import DECISIONS, answer, local_user
 
-from ._terminal import console, one_line, plain
+from .terminal import console, one_line, plain
 
 ReadLine = Callable[[str], str | None]
 """Takes the prompt, and returns `None` at the end of the input."""

@@ -18,9 +18,12 @@ from weir.bus.lowlevel import Schema
 from weir.journal import Journal
 from weir.shopsite import Shop, shop_bus
 
-from ._import import import_app
-from ._journal import labels_of
-from ._models import (
+from .._options import AppOptions
+from .._output.record import Record
+from .._wire import open_wired
+from .importing import import_app
+from .journal import labels_of
+from .models import (
     SIMULATED,
     Served,
     is_local,
@@ -30,10 +33,7 @@ from ._models import (
     parse_settings,
     wired_id,
 )
-from ._options import AppOptions
-from ._record import Record
-from ._terms import parse_budget, parse_pins, parse_price
-from ._wire import open_wired
+from .terms import parse_budget, parse_pins, parse_price
 
 SHOP_TASK = "Buy headphones under $50"
 

@@ -17,13 +17,13 @@ from weir.telemetry import cost_by_role
 from weir.telemetry._rebuilt import rebuild, turn_of
 from weir.telemetry._span import all_spans
 
-from ._options import ForkOptions, ResumeOptions, TraceOptions
-from ._record import Record
-from ._report import show_report
-from ._resume import target_of
-from ._run import Following
-from ._terminal import console, dollars, one_line, plain, print_json, table
-from ._terms import parse_pairs, parse_pins
+from .._app.terms import parse_pairs, parse_pins
+from .._options import ForkOptions, ResumeOptions, TraceOptions
+from .._output.record import Record
+from .._output.report import show_report
+from .._output.terminal import console, dollars, one_line, plain, print_json, table
+from .resume import target_of
+from .run import Following
 
 _MAX_FILE_BYTES = 200_000
 _MAX_CALLS_SHOWN = 40

@@ -12,9 +12,9 @@ from weir.actors.patterns import Outcome
 from weir.bus.errors import Waiting
 from weir.bus.events import Crashed, Crossing, DeadLetter, Event
 
-from ._people import how_to_answer, shown
-from ._record import Record
-from ._terminal import VERDICT_STYLES, console, dollars, one_line, plain, table
+from .questions import how_to_answer, shown
+from .record import Record
+from .terminal import VERDICT_STYLES, console, dollars, one_line, plain, table
 
 _NO_JOURNAL = plain("To answer, run it in a terminal, or with --journal FILE.", "dim")
 

@@ -17,15 +17,15 @@ from weir.bus import File, Session, Turn, WeirError
 from weir.bus.errors import Closed, ConfigError, JournalError, Waiting
 from weir.telemetry import Telemetry
 
-from ._attach import read_files
-from ._options import TraceOptions
-from ._people import ask_in_place, how_to_answer, shown
-from ._record import Record
-from ._report import headline, progress_line
-from ._target import Target
-from ._telemetry import observed
-from ._terminal import complain, console, plain, print_json
-from ._terms import parse_pins
+from .._app.attachments import read_files
+from .._app.target import Target
+from .._app.telemetry import observed
+from .._app.terms import parse_pins
+from .._options import TraceOptions
+from .._output.questions import ask_in_place, how_to_answer, shown
+from .._output.record import Record
+from .._output.report import headline, progress_line
+from .._output.terminal import complain, console, plain, print_json
 
 _MAX_LINE_CHARS = _EVENT_BUFFER = 100_000
 _HELP = (

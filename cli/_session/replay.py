@@ -7,13 +7,13 @@ import anyio
 
 from weir.bus import Replayed
 
-from ._models import SIMULATED
-from ._options import ResumeOptions, TraceOptions
-from ._record import Record
-from ._report import show_report
-from ._resume import target_of
-from ._telemetry import observed
-from ._terminal import console, plain, print_json
+from .._app.models import SIMULATED
+from .._app.telemetry import observed
+from .._options import ResumeOptions, TraceOptions
+from .._output.record import Record
+from .._output.report import show_report
+from .._output.terminal import console, plain, print_json
+from .resume import target_of
 
 
 def replay(id: str, options: ResumeOptions, tracing: TraceOptions, as_json: bool) -> bool:

@@ -10,13 +10,13 @@ from weir.bus import Question, Session, Turn
 from weir.bus.errors import ConfigError, NotFound
 from weir.journal import Journal, SessionInfo
 
-from ._journal import existing_journal, options_of
-from ._options import ResumeOptions, TraceOptions
-from ._people import Answer, read_answer
-from ._record import Record
-from ._run import Following
-from ._sessions import find
-from ._target import Target
+from .._app.journal import existing_journal, options_of
+from .._app.target import Target
+from .._options import ResumeOptions, TraceOptions
+from .._output.questions import Answer, read_answer
+from .._output.record import Record
+from .listing import find
+from .run import Following
 
 Say = Callable[[Question], Answer]
 """Raises `ConfigError` for a question that this command cannot answer."""

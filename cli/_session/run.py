@@ -14,14 +14,14 @@ from weir.bus._internal import until_at_rest
 from weir.bus.errors import ConfigError
 from weir.bus.events import Event
 
-from ._attach import read_files
-from ._options import TraceOptions
-from ._people import ask_in_place
-from ._record import Record
-from ._report import progress_line, show_report
-from ._target import Target
-from ._telemetry import observed
-from ._terminal import complain, console, plain, print_json
+from .._app.attachments import read_files
+from .._app.target import Target
+from .._app.telemetry import observed
+from .._options import TraceOptions
+from .._output.questions import ask_in_place
+from .._output.record import Record
+from .._output.report import progress_line, show_report
+from .._output.terminal import complain, console, plain, print_json
 
 _EVENT_BUFFER = 100_000
 _MAX_LINE_BYTES = 64_000

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from weir.bus import Bus
 from weir.bus._internal import EdgeInfo, UnguardedPath, edges_of, unguarded_paths_of
 
-from ._terminal import console, one_line, plain, print_json, table
+from .._output.terminal import console, one_line, plain, print_json, table
 
 
 def show_graph(bus: Bus, format: str) -> None:

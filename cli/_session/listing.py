@@ -11,11 +11,11 @@ from weir.bus.errors import ConfigError, NotFound
 from weir.journal import Journal, SessionInfo
 from weir.journal._cases import case_of, path_of
 
-from ._compare.saving import add_case
-from ._compare.script import variables_in
-from ._journal import existing_journal
-from ._people import how_to_answer, moment, shown
-from ._terminal import console, one_line, plain, print_json, table
+from .._app.journal import existing_journal
+from .._compare.saving import add_case
+from .._compare.script import variables_in
+from .._output.questions import how_to_answer, moment, shown
+from .._output.terminal import console, one_line, plain, print_json, table
 
 _LEAST_END_CHARS = 8
 _STYLES = {"done": "green", "failed": "red", "diverged": "red"}

@@ -11,7 +11,7 @@ from weir.bus import Bus
 from weir.bus._internal import recording_of
 from weir.telemetry import Telemetry
 
-from ._options import TraceOptions
+from .._options import TraceOptions
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from weir.bus.errors import ConfigError
 from weir.journal import Journal, SessionInfo
 
-from ._options import AppOptions, ResumeOptions
+from .._options import AppOptions, ResumeOptions
 
 _LABELS = ("pattern", "app", "model", "base_url", "price")
 _LISTS = ("settings", "roles", "allow")

@@ -13,7 +13,7 @@ from weir.actors.testing import Prompt, ScriptedModel, stand_in
 from weir.bus.errors import ConfigError
 from weir.shopsite._sim import simulated_shopper
 
-from ._terms import parse_pairs
+from .terms import parse_pairs
 
 SIMULATED = {"sim": "simulated-shopper", "stand-in": "simulated-stand-in"}
 """Each simulated model's name for --model, and its id."""

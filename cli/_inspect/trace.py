@@ -17,7 +17,7 @@ from weir.telemetry._page.trouble import failure_of
 from weir.telemetry._page.turns import Turn, turns_in
 from weir.telemetry._span import CACHE_READ, CACHE_WRITE
 
-from ._terminal import VERDICT_STYLES, console, dollars, one_line, plain, print_json, table
+from .._output.terminal import VERDICT_STYLES, console, dollars, one_line, plain, print_json, table
 
 _MAX_INDENT = 24
 _MAX_SOURCES = 2

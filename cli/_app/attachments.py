@@ -6,7 +6,7 @@ from pathlib import Path
 from weir.bus import CapExceeded, File, SchemaViolation, _internal
 from weir.bus.errors import ConfigError
 
-from ._target import Target
+from .target import Target
 
 
 def read_files(paths: Sequence[str], target: Target, earlier: Sequence[File] = ()) -> list[File]:

@@ -1,0 +1,1 @@
+"""The commands that describe an app or a trace, and run nothing."""
