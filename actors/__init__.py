@@ -15,6 +15,7 @@ from ._replies import GiveUp, Text, as_text, succeeded
 from ._strands.adapters import from_strands, to_strands
 from ._tools.convert import tool
 from ._tools.signatures import Dep
+from ._tools.tool import Tool
 from ._tools.toolbox import Tools
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Price",
     "Text",
     "Throttle",
+    "Tool",
     "Tools",
     "as_text",
     "budget",

@@ -12,6 +12,7 @@ from ._app.actor import Actor, Approval, Boundary, Restart, Stateful, Topic
 from ._app.fork import Fork
 from ._app.limits import BusLimits
 from ._effects.trust import influenced
+from ._messages.artifacts import Artifacts
 from ._messages.attachments import Attachment, File
 from ._messages.message import (
     Artifact,
@@ -24,6 +25,8 @@ from ._messages.message import (
     Trusted,
 )
 from ._replay.resume import Replayed
+from ._runtime.budget import Reservation
+from ._runtime.readers import EventStream
 from ._runtime.resources import Resource
 from ._runtime.turn import Turn
 from .errors import CapExceeded, SchemaViolation, WeirError
@@ -33,6 +36,7 @@ __all__ = [
     "Actor",
     "Approval",
     "Artifact",
+    "Artifacts",
     "Attachment",
     "Boundary",
     "Bus",
@@ -40,6 +44,7 @@ __all__ = [
     "CapExceeded",
     "Clippable",
     "Context",
+    "EventStream",
     "File",
     "Fork",
     "Gathered",
@@ -48,6 +53,7 @@ __all__ = [
     "Pinned",
     "Question",
     "Replayed",
+    "Reservation",
     "Resource",
     "Restart",
     "SchemaViolation",

@@ -40,7 +40,7 @@ class Replies:
             raise ConfigError(
                 f"A model cannot choose the None of {schema.name}. Use a tagged Message for it."
             )
-        marks = schema.spills, schema.trusts
+        marks = "spill" in schema.marks, "trust" in schema.marks
         typed = [Schema(member) for member in schema.members if member is not Text]
         if len(schema.classes) == 1:
             return cls(schema.classes, {"reply": typed[0]} if typed else {}, *marks)

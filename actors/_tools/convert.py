@@ -24,7 +24,7 @@ from .signatures import code_of, is_unbound_method
 from .tool import Invocation, Tool
 from .trust import require_in_schema
 
-ToolLike: TypeAlias = "Tool | Callable[..., Any] | AgentTool | Actor[Any, Any] | Edge"
+ToolLike: TypeAlias = Tool | Callable[..., Any] | AgentTool | Actor[Any, Any] | Edge
 
 
 class ToolOptions(TypedDict, total=False):
@@ -50,7 +50,7 @@ def tool(target: ToolLike, /, **options: Unpack[ToolOptions]) -> Tool: ...
 @overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[ToolLike], Tool]: ...
 def tool(
-    target: "ToolLike | None" = None, /, **options: Unpack[ToolOptions]
+    target: ToolLike | None = None, /, **options: Unpack[ToolOptions]
 ) -> Tool | Callable[[ToolLike], Tool]:
     """Declare how a tool behaves. One that is content with the defaults needs no declaration.
 

@@ -32,7 +32,7 @@ class Prepared(NamedTuple):
     def of(cls, function: Function, data: bytes, ctx: Context, room: int = 0) -> "Prepared":
         parsed = ctx.parse(function.schema, data, f"{function.name}: the input")
         work = partial(function, parsed, room=room)
-        trusted = trusted_in(parsed) if function.schema.trusts else {}
+        trusted = trusted_in(parsed) if "trust" in function.schema.marks else {}
         names, values = reversed(parsed.__struct_fields__), reversed(parsed.__struct_defaults__)
         defaults = dict(zip(names, values, strict=False))
         return cls(msgspec.structs.asdict(parsed), function.pins, work, trusted, defaults)
@@ -146,7 +146,9 @@ class EffectPolicy:
             untrusted=self.reads_untrusted(function),
             irreversible=irreversible,
             approval=bool(self.approval),
-            trusted=bool(self.trusted or follows or (function and function.schema.trusts)),
+            trusted=bool(
+                self.trusted or follows or (function and "trust" in function.schema.marks)
+            ),
         )
 
     def reads_untrusted(self, function: Function | None) -> bool:

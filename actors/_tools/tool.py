@@ -59,12 +59,17 @@ class ToolOutcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Tool:
-    """Made by `tool`. `prepare` checks a call's arguments, and returns the work to do."""
+    """What `tool` returns, and what an agent or a plan calls.
+
+    You can read its `name`, its `description` and its JSON `schema`, and call it as the plain
+    function that it was made from. Its other attributes are Weir's own, and may change.
+    """
 
     name: str
     description: str
     schema: dict[str, Any]
     prepare: Callable[[Invocation, Context], Awaitable[Prepared]]
+    """It checks a call's arguments, and returns the work to do."""
     returns: Any = str
     pins: Mapping[str, Any] = field(default_factory=dict)
     callee: Actor[Any, Any] | Edge | None = None

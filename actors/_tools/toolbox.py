@@ -57,7 +57,7 @@ class ToolSource(ABC):
     async def _list(self, ctx: Context) -> Listing: ...
 
 
-Tools: TypeAlias = Sequence["ToolLike | ToolSource"]
+Tools: TypeAlias = Sequence[ToolLike | ToolSource]
 """What `tools=` takes: functions, results of `tool`, actors, Strands tools and servers."""
 
 

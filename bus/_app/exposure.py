@@ -115,7 +115,7 @@ def _has_guard(step: StepInfo) -> bool:
 
 
 def _guards(route: Route) -> bool:
-    return bool(route.node.actor.boundary.approval or route.request.schema.trusts)
+    return bool(route.node.actor.boundary.approval or "trust" in route.request.schema.marks)
 
 
 def _tool_name(route: Route) -> str:

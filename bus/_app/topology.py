@@ -88,7 +88,7 @@ class Topology:
         for actor in self._nodes:
             for name in actor.scopes:
                 self.declare_scope(name)
-        self.checks_trust = any(schema.trusts for schema in self._schemas.values()) or any(
+        self.checks_trust = any("trust" in each.marks for each in self._schemas.values()) or any(
             step.trusted for actor in self._nodes for step in actor.steps
         )
         self.hidden_pins = {

@@ -72,10 +72,9 @@ class Schema(Generic[T]):
         self.classes: tuple[type[Any], ...] = tuple(get_origin(m) or m for m in self.members)
         self.pins: Mapping[str, list[Any]] = self._plan.pins
         self.secret = "secret" in self._plan.marks
-        self.spills = "spill" in self._plan.marks
-        self.trusts = "trust" in marks_in(annotation)
+        self.marks = frozenset(marks_in(annotation))
         self._annotation = annotation
-        if self.trusts:
+        if "trust" in self.marks:
             check_marks(annotation)
         self.name = " | ".join([c.__name__ for c in self.classes] + ["None"] * self.nullable)
         if only_messages and len(self.classes) + self.nullable != len(options) + len(models):
@@ -90,7 +89,7 @@ class Schema(Generic[T]):
         return self._describe(with_pins=False)
 
     def _trusted_in(self, value: T) -> dict[str, Any]:
-        return trusted_in(value, self._annotation) if self.trusts else {}
+        return trusted_in(value, self._annotation) if "trust" in self.marks else {}
 
     def _describe(self, *, with_pins: bool) -> dict[str, Any]:
         parts = [(part._own, part._plan) for part in (self, *self._models)]

@@ -206,7 +206,7 @@ class ActorCall:
 
     @property
     def _may_need_a_person(self) -> bool:
-        checked = self.route.request.schema.trusts and not self._is_from_host
+        checked = "trust" in self.route.request.schema.marks and not self._is_from_host
         return checked or bool(self.actor.boundary.approval)
 
     def _mailbox(self) -> Mailbox | None:
@@ -306,7 +306,7 @@ class ActorCall:
     async def _reply(self, reply: object) -> Any:
         try:
             delivery = self.check_reply(reply)
-            if (schema := self.route.reply.schema).trusts:
+            if "trust" in (schema := self.route.reply.schema).marks:
                 await self.frame.session.owner.vet_reply(self.frame, schema, delivery.value)
         except WeirError as error:
             self._report_reply(reply, error)

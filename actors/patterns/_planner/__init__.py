@@ -90,7 +90,7 @@ def planner(
         )
     else:
         worker, position_bytes = executor, None  # its own boundary clips it
-        report_bytes += _REFERENCE_BYTES * Schema(worker.boundary.reply).spills
+        report_bytes += _REFERENCE_BYTES * ("spill" in Schema(worker.boundary.reply).marks)
     attempt_bytes = _DECISION_BYTES + 6 * max_report_chars + _ATTEMPT_BYTES
     fixed_bytes = max_request_bytes + _DECISION_BYTES + PROBLEM_BYTES + _NOTE_BYTES
     decisions: Boundary[Progress, NextStep | Done | GiveUp] = Boundary(

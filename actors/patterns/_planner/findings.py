@@ -9,7 +9,7 @@ from weir.bus.lowlevel import clip
 
 from ..._content import printable
 from ..._tools.read_artifact import store
-from .messages import Finding
+from .messages import StepFinding
 
 GOAL_BYTES = 120
 
@@ -46,11 +46,11 @@ class Findings:
         self._texts[_name(step)] = self._ctx.redact(printable(text))
         return f"{_braced(_name(step))}, {len(text)} characters"
 
-    def references(self) -> Iterator[Finding]:
+    def references(self) -> Iterator[StepFinding]:
         """They are stored again for each executor, since they give way when the store is full."""
         for step, goal in self._goals.items():
             stored = store(self._texts[_name(step)], self._ctx, evictable=True)
-            yield Finding(step, goal, stored or _NOT_STORED)
+            yield StepFinding(step, goal, stored or _NOT_STORED)
 
     def problem_with(self, summary: str, max_bytes: int) -> str | None:
         """Why the findings cannot be put in as `summary` asks."""

@@ -12,7 +12,7 @@ from ...events import StopReason
 Stop: TypeAlias = Literal["done", "failed", "error"] | StopReason
 
 
-class Finding(Message):
+class StepFinding(Message):
     """What an earlier step found. `ctx.artifacts.read(finding.text)` gives the text."""
 
     step: int
@@ -26,7 +26,7 @@ class Step(Message):
     goal: str
     position: Clippable = ""
     # Unset until there are some, so that it takes no room in a request that has none.
-    findings: tuple[Finding, ...] | UnsetType = UNSET
+    findings: tuple[StepFinding, ...] | UnsetType = UNSET
 
 
 class NextStep(Message, tag=True):
