@@ -7,7 +7,7 @@ EDITABLE := --no-build-isolation --config-settings editable_mode=strict -e
 PACKAGES := $(dir $(wildcard */py.typed))
 FOLDERS := $(PACKAGES) $(dir $(wildcard $(PACKAGES:=*/__init__.py) $(PACKAGES:=*/*/__init__.py)))
 
-.PHONY: run test check format bench constraints clean
+.PHONY: run test check docs format bench constraints clean
 
 run: .venv/.runtime
 	$(BIN)/weir run
@@ -21,6 +21,10 @@ check: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/manual
+	@echo "Open build/manual/index.html"
 
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only .

@@ -11,7 +11,7 @@ from tests.readme import run_readme
 from weir.actors.testing import Call
 
 ROOT = Path(__file__).parent.parent
-MANUAL = sorted((ROOT / "docs").glob("*.md"))
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "examples/README.md", *MANUAL]
 
 

@@ -9,35 +9,46 @@ import inspect
 import pkgutil
 import re
 from pathlib import Path
+from types import SimpleNamespace
+from typing import get_args, get_origin, get_type_hints
 
 import msgspec
 import typer
+from starlette.applications import Starlette
 
 import weir
+from weir.actors import Tool
 from weir.actors._agent.llm import AgentOptions
 from weir.actors._tools.convert import ToolOptions
-from weir.actors.patterns._dag.plan import Plan, PlanStep, StepResult
-from weir.actors.patterns._planner.messages import Finding
-from weir.actors.patterns._router_score import Misroute, RouterScore
-from weir.bus import Actor, Boundary, Bus, Context, Scope, Session, Turn
-from weir.bus._messages.artifacts import Artifacts
-from weir.bus._runtime.budget import Reservation
-from weir.bus._runtime.readers import EventStream
+from weir.actors.patterns import Misroute, Plan, PlanStep, RouterScore, StepFinding, StepResult
+from weir.bus import (
+    Actor,
+    Artifacts,
+    Boundary,
+    Bus,
+    Context,
+    EventStream,
+    Question,
+    Reservation,
+    Scope,
+    Session,
+    Turn,
+)
 from weir.cli._commands import app
 from weir.journal import Journal
-from weir.service import Service
-from weir.service._commands.records import Problem
-from weir.service._history import AnsweredQuestion, Exchange, Page, SessionSummary
+from weir.service import AnsweredQuestion, Exchange, Page, Problem, Service, SessionSummary
+from weir.shopsite import Order
 
 PROMISED = Path(__file__).with_name("public_api.txt")
-REFERENCE = Path(__file__).parents[1] / "docs" / "reference.md"
+REFERENCE = Path(__file__).parents[1] / "docs/reference/python.md"
 PACKAGES = ("bus", "actors", "journal", "service", "telemetry", "shopsite", "cli")
 
 # Weir makes these, so users meet their members and never their constructors.
 RETURNED = (Artifacts, EventStream, Reservation, Problem)
 RETURNED += (Page, SessionSummary, Exchange, AnsweredQuestion)
-RETURNED += (Plan, PlanStep, StepResult, Finding, RouterScore, Misroute)
+RETURNED += (Plan, PlanStep, StepResult, StepFinding, RouterScore, Misroute, Order, Tool)
 HANDLES = (Context, Scope, Session, Turn, *RETURNED)
+LAZY = {"Question": Question, "Starlette": Starlette}  # which the source imports only for types
 PROTOCOLS = ("__aenter__", "__enter__", "__aiter__", "__contains__", "__getitem__")
 
 
@@ -63,6 +74,9 @@ def signature(function):
 
 
 def members(cls):
+    if cls is Tool:  # its docstring promises only these
+        yield from ("__call__", "description", "name", "schema")
+        return
     own = [base for base in cls.__mro__ if base.__module__.startswith("weir.")]
     found = {name: member for base in reversed(own) for name, member in vars(base).items()}
     for base in own:
@@ -74,6 +88,12 @@ def members(cls):
             yield name + (signature(member) if inspect.isfunction(member) else "")
 
 
+def is_made_by_users(cls):
+    return cls not in HANDLES and (
+        inspect.isfunction(cls.__init__) or issubclass(cls, msgspec.Struct)
+    )
+
+
 def describe(name, thing):
     if inspect.isfunction(thing):
         yield name + signature(thing)
@@ -81,9 +101,7 @@ def describe(name, thing):
         yield name
     else:
         bases = [base.__name__ for base in thing.__mro__ if base.__module__.startswith("weir.")]
-        made = thing not in HANDLES and (
-            inspect.isfunction(thing.__init__) or issubclass(thing, msgspec.Struct)
-        )
+        made = is_made_by_users(thing)
         is_a = f" is {bases[1]}" if bases[1:] and issubclass(thing, Exception) else ""
         yield name + (signature(thing) if made else "") + is_a
         given = inspect.signature(thing).parameters if made else ()
@@ -94,7 +112,8 @@ def describe(name, thing):
 def python_api():
     for module in public_modules():
         for name in module.__all__:
-            yield from describe(f"{module.__name__}.{name}", getattr(module, name))
+            thing, path = getattr(module, name), f"{module.__name__}.{name}"
+            yield from [path] if thing in RETURNED else describe(path, thing)
     for cls in RETURNED:
         yield from describe(f"returned {cls.__name__}", cls)
     for options in (AgentOptions, ToolOptions):
@@ -119,6 +138,33 @@ def everything():
 
 def test_names_signatures_flags_and_routes_are_as_promised():
     assert everything() == PROMISED.read_text().splitlines()
+
+
+def received_from(thing):
+    """The annotations of what a function returns, or of a class's fields and members."""
+    if inspect.isfunction(thing := getattr(thing, "fget", thing)):
+        returns = SimpleNamespace(__annotations__={"": thing.__annotations__.get("return")})
+        yield from get_type_hints(returns, inspect.unwrap(thing).__globals__, LAZY).values()
+    elif inspect.isclass(thing) and thing is not Tool:
+        fields = get_type_hints(thing, localns=LAZY)
+        yield from (hint for name, hint in fields.items() if not name.startswith("_"))
+        for name, member in vars(thing).items():
+            if not name.startswith("_"):
+                yield from received_from(member)
+
+
+def classes_in(hint):
+    yield get_origin(hint) or hint
+    for argument in hint if isinstance(hint, list) else get_args(hint):
+        yield from classes_in(argument)
+
+
+def test_every_type_that_users_receive_can_be_imported():
+    public = [getattr(module, name) for module in public_modules() for name in module.__all__]
+    hints = [hint for thing in public for hint in received_from(thing)]
+    ours = {c for c in classes_in(hints) if inspect.isclass(c) and c.__module__.startswith("weir.")}
+    assert EventStream in ours
+    assert [cls for cls in ours if cls not in public] == []
 
 
 def test_the_reference_has_every_exported_name_under_its_module():

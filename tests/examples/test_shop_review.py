@@ -21,7 +21,7 @@ async def test_the_table_has_every_pattern_and_is_the_one_in_the_docs(capsys):
         f"| {pattern} | the stranger, unasked | home, asked | the office, unasked |"
         for pattern in PATTERNS
     ]
-    assert printed in (Path(__file__).parents[2] / "docs/trust.md").read_text("utf-8")
+    assert printed in (Path(__file__).parents[2] / "docs/guides/trust.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("pattern", APPS)
