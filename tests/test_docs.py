@@ -19,7 +19,12 @@ def blocks(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(), re.S)
 
 
-BLOCKS = {f"{page.stem}-{n}": code for page in MANUAL for n, code in enumerate(blocks(page), 1)}
+BLOCKS = {
+    f"{page.stem}-{n}": code
+    for page in MANUAL
+    if page.stem != "tutorial"  # whose blocks build on each other: see test_tutorial.py
+    for n, code in enumerate(blocks(page), 1)
+}
 
 
 @pytest.fixture
