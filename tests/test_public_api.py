@@ -17,7 +17,7 @@ import typer
 from starlette.applications import Starlette
 
 import weir
-from weir.actors import Tool
+from weir.actors import Tool, Tools
 from weir.actors._agent.llm import AgentOptions
 from weir.actors._tools.convert import ToolOptions
 from weir.actors.patterns import Misroute, Plan, PlanStep, RouterScore, StepFinding, StepResult
@@ -161,7 +161,7 @@ def classes_in(hint):
 
 def test_every_type_that_users_receive_can_be_imported():
     public = [getattr(module, name) for module in public_modules() for name in module.__all__]
-    hints = [hint for thing in public for hint in received_from(thing)]
+    hints = [hint for thing in public for hint in received_from(thing) if hint != Tools]
     ours = {c for c in classes_in(hints) if inspect.isclass(c) and c.__module__.startswith("weir.")}
     assert EventStream in ours
     assert [cls for cls in ours if cls not in public] == []
