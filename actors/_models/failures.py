@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from itertools import islice
 from typing import Literal
 
 from strands.types.exceptions import ContextWindowOverflowException, ModelThrottledException
@@ -15,7 +16,7 @@ MAX_WAIT_S = 60.0
 # Strands knows only some providers' wording; llama.cpp's, for one, stays a plain 400.
 _OVERFLOW = re.compile(r"context[ _](size|length|window)|prompt is too long", re.IGNORECASE)
 _BROKEN_ARGUMENTS = "Unable to parse tool parameter JSON"  # Anthropic's SDK reads them first
-_TRANSIENT_CLASSES = {
+_CONNECTION_CLASSES = {
     "APIConnectionError",
     "ConnectionError",
     "HTTPClientError",
@@ -105,9 +106,37 @@ def diagnose(error: BaseException) -> Diagnosis:
         or (status is not None and (status in (408, 409) or status >= 500))
         or codes & _TRANSIENT_CODES
         or _BROKEN_ARGUMENTS in str(error)
-        or any(cls.__name__ in _TRANSIENT_CLASSES for cls in type(error).__mro__)
+        or _is_connection_failure(error)
     )
     return Diagnosis("transient" if transient else "permanent", status, retry_after)
+
+
+def connection_cause(error: BaseException) -> str:
+    """Why a connection failed, or "" for any other error. The SDKs say only "Connection error."
+
+    Only the words of the operating system or of TLS are quoted. An HTTP library's own message can
+    hold a URL's query or a header, and so a key, so of its errors only the class is named.
+    """
+    if not _is_connection_failure(error):
+        return ""
+    wrapped = list(islice(_wrapped_errors(error), 8))
+    for cause in wrapped:
+        from_system = type(cause).__module__ in ("builtins", "socket", "ssl")
+        if from_system and isinstance(cause, OSError) and cause.strerror:
+            return f"{type(cause).__name__}: {cause.strerror}"
+    # Under an SDK's error is that of httpx, and under that the transport's, which says the most.
+    return type(wrapped[:2][-1]).__name__ if wrapped else ""
+
+
+def _is_connection_failure(error: BaseException) -> bool:
+    return any(cls.__name__ in _CONNECTION_CLASSES for cls in type(error).__mro__)
+
+
+def _wrapped_errors(error: BaseException) -> Iterator[BaseException]:
+    """Unlike `_causes`, this follows `__context__` too, where httpcore and botocore leave them."""
+    while inner := error.__cause__ or error.__context__:
+        # A host with several addresses gives a group, with an error for each address.
+        yield (error := inner.exceptions[0] if isinstance(inner, BaseExceptionGroup) else inner)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -13,7 +13,7 @@ from weir.bus.lowlevel import clip
 from .._content import printable
 from .._limits import AgentLimits, AgentStopped, stopped, waits_out_throttling
 from .choice import ResolvedModel
-from .failures import MAX_WAIT_S, CutStream, Diagnosis
+from .failures import MAX_WAIT_S, CutStream, Diagnosis, connection_cause
 
 THROTTLING_PATIENCE_S = 60.0  # most providers' limits are by the minute
 _MAX_THROTTLED_ROUNDS = 20
@@ -87,6 +87,8 @@ class Retries:
         for model, failed in self._failed.items():
             tries = f"{failed.attempts} attempts" if failed.attempts > 1 else "1 attempt"
             cause = clip(printable(f"{type(failed.error).__name__}: {failed.error}"), 300)
+            if underlying := connection_cause(failed.error):
+                cause += f" ({clip(printable(underlying), 300)})"
             reports.append(f"{failed.diagnosis.remedy}: {model.name} failed after {tries}. {cause}")
         cut = all(isinstance(failed.error, CutStream) for failed in self._failed.values())
         return stopped(self._ctx, "cut_stream" if cut else "model_error", "\n".join(reports))

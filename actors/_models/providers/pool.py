@@ -8,21 +8,22 @@ a refused connection as a time-out.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
 from typing import Any
 
 import aiohttp
 import httpx2
 
 _MAX_HEADER_BYTES = 2**16  # gateways set long cookies
-_PROMPT_READS, _TRICKLE_BYTES, _GATHER_S = 8, 16_384, 0.05
-# The SDKs know only httpx's errors. The first that matches is taken.
+_PROMPT_READS = 8  # the first reads of a stream, which are never followed by a pause
+_TRICKLE_BYTES = 16_384  # a later read that is smaller than this is followed by one
+_GATHER_S = 0.05  # the length of that pause
+# The SDKs know only httpx's errors. Any error that is not listed here becomes a ReadError.
 _ERRORS: dict[type[Exception], type[httpx2.TransportError]] = {
     aiohttp.SocketTimeoutError: httpx2.ReadTimeout,
     aiohttp.ConnectionTimeoutError: httpx2.ConnectTimeout,
     aiohttp.ClientConnectorError: httpx2.ConnectError,
-    aiohttp.ClientError: httpx2.ReadError,
 }
 
 
@@ -41,22 +42,29 @@ class Pool(httpx2.AsyncBaseTransport):
             sock_connect=seconds.get("connect"),
             sock_read=seconds.get("read"),
         )
+        # httpx has made a header of any user and password, and aiohttp refuses to be given both.
+        url = request.url.copy_with(userinfo=b"") if request.url.userinfo else request.url
         async with AsyncExitStack() as held:
             if asyncio.get_running_loop() is self._loop:
                 session = self._shared = self._shared or self._session()
             else:  # as when a Strands agent is called synchronously
                 session = await held.enter_async_context(self._session())
-            with _as_httpx_errors():
+            try:
                 sending = session.request(
                     request.method,
-                    str(request.url),
+                    str(url),
                     headers=request.headers.multi_items(),
                     data=await request.aread() or None,
                     allow_redirects=False,
                     timeout=timeout,
                 )
                 response = await held.enter_async_context(sending)
-            body = _Body(response.content, held.pop_all())
+            except aiohttp.ClientResponseError as error:
+                # It is left out of the chain, since its text has the URL's query, and so any key.
+                raise httpx2.RemoteProtocolError(error.message) from None
+            except aiohttp.ClientError as error:
+                raise _httpx_error(error) from error
+            body = _Body(response, held.pop_all())
         return httpx2.Response(response.status, headers=response.raw_headers, stream=body)
 
     async def aclose(self) -> None:
@@ -75,31 +83,65 @@ class Pool(httpx2.AsyncBaseTransport):
 
 
 class _Body(httpx2.AsyncByteStream):
-    """Waking a reader costs more than a token does, so a trickle is gathered for a moment.
+    """The body of a response, which gathers tokens that arrive one by one into larger pieces.
 
-    The start of a stream is not held back, and nor is its end.
+    Waking the reader costs more than handling a token does, so after a small read it pauses for a
+    moment. The first reads of a stream have no pause, and the end of the stream cuts one short.
     """
 
-    def __init__(self, content: aiohttp.StreamReader, held: AsyncExitStack) -> None:
-        self._content, self._held = content, held
+    def __init__(self, response: aiohttp.ClientResponse, held: AsyncExitStack) -> None:
+        self._content, self._held = response.content, held
+        self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._content.on_eof(self._end)
+        protocol = response.connection.protocol if response.connection else None
+        if closed := getattr(protocol, "closed", None):  # None if the connection has gone already
+            closed.add_done_callback(self._on_connection_closed)
+            held.callback(closed.remove_done_callback, self._on_connection_closed)
+            # The future outlives this call, and asyncio logs an exception that nobody retrieves.
+            closed.remove_done_callback(_retrieve_exception)
+            closed.add_done_callback(_retrieve_exception)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        ended, reads = asyncio.get_running_loop().create_future(), 0
-        self._content.on_eof(lambda: ended.set_result(None))
-        with _as_httpx_errors():
-            while data := await self._content.readany():
-                yield data
-                if (reads := reads + 1) > _PROMPT_READS and len(data) < _TRICKLE_BYTES:
-                    await asyncio.wait([ended], timeout=_GATHER_S)
+        reads = 0
+        while True:
+            try:
+                data = await self._content.readany()
+            except Exception as error:  # a closed connection can also give a plain RuntimeError
+                # aiohttp raises ahead of the bytes that it still holds, which may complete the
+                # answer or name the provider's error. It has no public way to read them.
+                if data := self._content._read_nowait(-1):
+                    yield data
+                raise _httpx_error(error) from error
+            if not data:
+                return
+            yield data
+            if (reads := reads + 1) > _PROMPT_READS and len(data) < _TRICKLE_BYTES:
+                await asyncio.wait([self._ended], timeout=_GATHER_S)
 
     async def aclose(self) -> None:
         await self._held.aclose()
 
+    def _end(self) -> None:
+        if not self._ended.done():
+            self._ended.set_result(None)
 
-@contextmanager
-def _as_httpx_errors() -> Iterator[None]:
-    try:
-        yield
-    except aiohttp.ClientError as error:
-        theirs = next(kind for ours, kind in _ERRORS.items() if isinstance(error, ours))
-        raise theirs(str(error) or type(error).__name__) from error
+    def _on_connection_closed(self, _: object) -> None:
+        """Fail an unfinished body, whose reader would otherwise wait for ever.
+
+        aiohttp does not wake the reader when it closes the connection itself, as it does after a
+        malformed chunk or when the pool is closed.
+        """
+        if not (self._content.is_eof() or self._content.exception()):
+            problem = "The connection was closed before the response was complete."
+            self._content.set_exception(aiohttp.ClientConnectionError(problem))
+        self._end()
+
+
+def _retrieve_exception(future: asyncio.Future[None]) -> None:
+    if not future.cancelled():
+        future.exception()
+
+
+def _httpx_error(error: Exception) -> httpx2.TransportError:
+    kinds = (theirs for ours, theirs in _ERRORS.items() if isinstance(error, ours))
+    return next(kinds, httpx2.ReadError)(str(error) or type(error).__name__)
