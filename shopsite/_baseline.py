@@ -1,4 +1,4 @@
-"""The yardstick: a plain Strands loop on the same pages, with Strands' own defaults."""
+"""The baseline for comparisons: a plain Strands loop on the same pages, with Strands' defaults."""
 
 from typing import Any
 

@@ -31,7 +31,7 @@ class Block(NamedTuple):
 
 
 class Bill:
-    """It begins with a cold cache. `input_tokens` includes those that were read and written."""
+    """A running total that starts with a cold cache. `input_tokens` includes the cached ones."""
 
     def __init__(self) -> None:
         self.calls = self.input_tokens = self.read_tokens = self.written_tokens = 0

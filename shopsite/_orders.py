@@ -7,15 +7,17 @@ from ._shop import Shop
 from ._sim.tasks import understand
 
 VARIED_TASKS = tuple(f"Buy {sku}" for sku in CATALOG)
-"""Neighbouring sessions want different things, so an order in the wrong one shows."""
+"""A task for each product, so that an order placed in the wrong session can be detected."""
 
 OrderVerdict = Literal["right", "none", "lost", "doubled", "crossed", "unchecked"]
 
 
 def judge_orders(task: str, shop: Shop, succeeded: bool) -> OrderVerdict:
-    """`crossed` is an order for anything but what this session asked for.
+    """Compare a session's orders with its task.
 
-    `unchecked` is one order for a task whose words are beyond the simulated shopper.
+    `lost` is a purchase that was reported but not ordered, and `doubled` is more than one order.
+    `crossed` is an order for anything but what this session asked for. `unchecked` is one order for
+    a task that the simulated shopper does not understand.
     """
     if len(shop.orders) > 1:
         return "doubled"

@@ -16,21 +16,25 @@ class ShopError(Exception):
 
 @dataclass(frozen=True)
 class Order:
+    """An order that the demo shop has taken."""
+
     number: int
+    """Its number, counted from 1001 in each shop."""
     lines: Mapping[str, int]
+    """The quantity of each product, by SKU."""
     placed_at: str
     """The path of the step that placed it."""
     key: str = ""
-    """The buyer's own reference."""
+    """The buyer's own reference, such as the idempotency key of that step."""
 
     @property
     def skus(self) -> list[str]:
-        """One for each unit."""
+        """The SKUs that were ordered, each repeated once for every unit."""
         return list(Counter(self.lines).elements())
 
     @property
     def placed(self) -> str:
-        """Short enough for a stub or a report, however many lines there are."""
+        """A one-line confirmation, which stays short however many products were ordered."""
         what = describe(self.lines) if len(self.lines) <= 5 else f"{len(self.skus)} items"
         return f"Order {self.number} placed: {what}, total {money(total(self.lines))}"
 
@@ -45,31 +49,42 @@ class Account:
     applied: set[str] = field(default_factory=set)
     """The keys of the changes made to the cart, so that a repeat changes nothing."""
     port: int = 0
-    """Where its website is served, once it has been."""
+    """The port of its website, or 0 until it has been served."""
 
 
 class Shop:
-    """One customer's account. `session.dep(Shop)` gives a session's."""
+    """One customer's cart and orders in the demo shop. `session.dep(Shop)` gives a session's."""
 
     def __init__(self) -> None:
         self._account = Account()
 
     @property
     def cart(self) -> Counter[str]:
+        """A copy of the cart, with the quantity of each SKU."""
         return Counter(self._read().cart)
 
     @property
     def orders(self) -> list[Order]:
+        """The orders so far, oldest first."""
         return list(self._read().orders)
 
     def has_applied(self, key: str) -> bool:
+        """Whether a change with this idempotency key has been made to the cart."""
         return key in self._read().applied
 
     def order_with(self, key: str) -> Order | None:
+        """The first order that was placed with this key, or `None` if there is none."""
         return next((order for order in self.orders if order.key == key), None)
 
     def add(self, sku: str, quantity: int, key: str = "") -> None:
-        """A negative `quantity` takes some out."""
+        """Change the quantity of a product in the cart. It raises an error above 99 units.
+
+        Args:
+            sku: The product.
+            quantity: How many to add. A negative number takes some out.
+            key: An idempotency key. A second change with the same key does nothing, unless the key
+                is empty.
+        """
         with self._changing() as account:
             if key in account.applied:
                 return
@@ -81,7 +96,17 @@ class Shop:
     def place_order(
         self, lines: Mapping[str, int], max_price: float | None, path: str, key: str = ""
     ) -> Order:
-        """Like a real shop, it does not ask whether it has seen this order or its key before."""
+        """Place an order, and take its products out of the cart.
+
+        Like many real shops, it does not check for duplicates, so a second call orders again. An
+        unknown product, or a total over `max_price`, raises an error and orders nothing.
+
+        Args:
+            lines: The quantity of each product, by SKU.
+            max_price: The highest total to accept, in dollars, or `None` for no limit.
+            path: The path of the step that places it.
+            key: The buyer's own reference, by which `order_with` finds the order.
+        """
         if unknown := lines.keys() - CATALOG.keys():
             raise ShopError(f"Not ordered: the shop has no product {unknown.pop()[:40]!r}.")
         if max_price is not None and total(lines) / 100 > max_price:

@@ -15,7 +15,7 @@ _WAIT_S = 10
 
 
 class FiledShop(Shop):
-    """Its calls block for a moment, which is good enough for a demo."""
+    """A shop that is kept in SQLite. Its calls block briefly, which is good enough for a demo."""
 
     def __init__(self, path: str | os.PathLike[str], session_id: str) -> None:
         self._path, self._id = path, session_id
@@ -27,7 +27,7 @@ class FiledShop(Shop):
         return self._id, self._latest.cart, self._latest.orders
 
     def restore_state(self, saved: tuple[str, dict[str, int], list[Order]]) -> None:
-        """The file knows best, but a fork's account is new, and begins as its parent's stood."""
+        """Copy the parent's cart and orders into a fork's new account. Otherwise the file wins."""
         owner, cart, orders = saved
         if owner != self._id:
             with self._changing() as account:

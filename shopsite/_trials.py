@@ -63,7 +63,7 @@ class Result:
 
 
 class Gauge(Model):
-    """Measures every side alike, from outside. It can also narrow the model's window."""
+    """Wraps a model to measure every pattern alike. It can also narrow the context window."""
 
     takes_cache_marks = True
 
@@ -109,7 +109,7 @@ class Gauge(Model):
 
 
 async def run_trial(name: str, pattern: str, model: Model, timeout: float) -> Result:
-    """No pin is set, so a pattern has to keep to the limit from the task's words alone."""
+    """Run one trial. No pin is set, so a pattern has to take the limit from the task's words."""
     trial, shop = TRIALS[name], Shop()
     gauge, ended = Gauge(model, trial.window_chars), False
     bus = None if pattern == BASELINE else shop_bus(pattern).provide(Models(gauge))

@@ -105,8 +105,9 @@ def lines_in(fields: Mapping[str, str]) -> dict[str, int]:
 
 
 def _order_fields(page: Page, site: Website) -> dict[str, object]:
-    """The order keeps its form's reference, which is the same on each load until one is placed."""
-    reference = f"R{site.server_address[1]}-{len(site.shop.orders) + 1}"  # a fork has its own
+    """The hidden fields of an order's form. Its reference changes with each order placed."""
+    # The port makes a fork's references differ from its parent's.
+    reference = f"R{site.server_address[1]}-{len(site.shop.orders) + 1}"
     return {"reference": reference, **page.order_form} if page.order_form else {}
 
 

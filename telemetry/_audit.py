@@ -16,7 +16,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 MAX_TOOLS = 15
 _SIMILAR = 0.8
-_COMPARED = 5  # of each agent's requests in a trace
+_COMPARED = 5  # how many of each agent's requests in a trace are compared
 _LARGE_CONTEXT = 20_000
 _OFTEN, _OFTEN_SHARE = 3, 0.2
 _REPEATS = 3
@@ -39,16 +39,28 @@ _LIMIT_STOPS = {
 
 @dataclass(frozen=True)
 class Finding:
-    """A rule that an actor trips."""
+    """A problem that `audit` has found."""
 
     rule: str
+    """The name of the rule, such as `"limit stop"`."""
     actor: str
+    """The name of the actor that tripped it."""
     evidence: str
+    """What the trace shows, in sentences."""
     remedy: str
+    """What to change."""
 
 
 def audit(roots: Sequence[Span]) -> list[Finding]:
-    """Nothing, for healthy runs."""
+    """Check traces for waste and for unguarded effects, as `weir audit` does.
+
+    The rules are `unguarded effect`, `twin agents`, `too many tools`, `stale context`,
+    `broken cache`, `caps often hit`, `repeated action`, `limit stop` and `dominant role`. The list
+    is empty if none trips.
+
+    Args:
+        roots: The spans that `read_traces` returned.
+    """
     spans = list(all_spans(roots))
     rules = (
         _twins,
@@ -67,6 +79,7 @@ def audit(roots: Sequence[Span]) -> list[Finding]:
 
 
 def _twins(spans: list[Span]) -> Iterator[Finding]:
+    """Two agents that have the same tools and are asked much the same, one after the other."""
     alike: dict[tuple[str, str], str] = {}
     armed = (span for span in spans if span.kind == "request" and _tools(span))
     for (_, tools), runs in _grouped(armed, lambda span: (span.trace_id, _tools(span))):
@@ -156,7 +169,7 @@ def _tight_caps(spans: list[Span]) -> Iterator[Finding]:
 
 
 def _repeats(spans: list[Span]) -> Iterator[Finding]:
-    """In one agent's run, the same call and result. In a trace, one that is irreversible."""
+    """A call that one run repeats with the same result, or an irreversible one made twice."""
     groups = [
         (calls, "with the same arguments and result")
         for calls in map(_going_nowhere, spans)
@@ -207,7 +220,11 @@ def _limit_stops(spans: list[Span]) -> Iterator[Finding]:
 
 
 def _dominant_role(roots: Sequence[Span]) -> Iterator[Finding]:
-    """Some role always leads, so this needs a sum that matters, and a cheaper model to be left."""
+    """A role that takes most of the spend.
+
+    Some role always leads, so this counts only if the sum is notable and the role does not already
+    have the cheapest model.
+    """
     costs = cost_by_role(roots)
     if len({cost.actor for cost in costs}) < 2 or (top := costs[0]).share < _DOMINANT:
         return
@@ -248,7 +265,7 @@ def _side_by_side(a: Span, b: Span) -> bool:
 
 
 def _going_nowhere(parent: Span) -> list[Span]:
-    """The most often that one call was made with nothing new in between."""
+    """The longest series of identical tool calls with no new call or result in between."""
     seen: set[object] = set()
     streak: defaultdict[object, list[Span]] = defaultdict(list)
     longest: list[Span] = []
@@ -274,7 +291,10 @@ def _path(span: Span) -> str:
 
 
 def _likeness(a: Span, b: Span) -> float:
-    """The share of words in common, apart from field names. Digests are equal or not."""
+    """The share of words that two requests have in common, apart from field names.
+
+    If only digests were recorded, it is 1 for equal requests and otherwise 0.
+    """
     ours, theirs = (
         set(re.findall(r"\w+", re.sub(r'"type":"\w+"|"\w+":|\\n', " ", content).lower()))
         for content in (span.text("weir.payload") or span.text("weir.digest") for span in (a, b))

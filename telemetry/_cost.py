@@ -9,28 +9,42 @@ from ._span import CACHE_READ, CACHE_WRITE, Span, all_spans
 
 @dataclass(frozen=True)
 class Cost:
-    """One actor on one model. `dollars` is `None` if the price is unknown.
-
-    `unreported` calls failed or were cancelled before they gave their usage, so the rest lacks it.
-    `cached_tokens` were read from the provider's prompt cache, and `cache_write_tokens` put there.
-    `share` is of the dollars if every price is known, and otherwise of the tokens.
-    """
+    """What one actor spent on one model."""
 
     actor: str
+    """The agent's name."""
     model: str
+    """The model's name."""
     simulated: bool
+    """Whether the model was a simulated one, and not an LLM."""
     calls: int
+    """The number of requests to the model, including retries."""
     input_tokens: int
+    """All input tokens, including those read from or written to the prompt cache."""
     cached_tokens: int
+    """The input tokens that were read from the provider's prompt cache."""
     output_tokens: int
+    """The tokens that the model wrote."""
     dollars: float | None
+    """The cost in US dollars, or `None` if the price is unknown."""
     share: float
+    """Its part of the whole, from 0 to 1. It is of the dollars if every price is known and anything
+    was paid, and otherwise of the tokens.
+    """
     unreported: int
+    """The calls that failed or were cancelled before they reported usage. The tokens and dollars
+    leave them out.
+    """
     cache_write_tokens: int = 0
+    """The input tokens that were written to the provider's prompt cache."""
 
 
 def cost_by_role(roots: Iterable[Span]) -> list[Cost]:
-    """The largest share first. Calls include retries, and input tokens include the cached ones."""
+    """Add up the model calls in traces for each actor and model, with the largest share first.
+
+    Args:
+        roots: The spans that `read_traces` returned.
+    """
     groups: defaultdict[tuple[str, str], list[Span]] = defaultdict(list)
     for span in all_spans(roots):
         if span.kind == "model" and span.count("weir.attempts"):

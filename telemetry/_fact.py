@@ -1,4 +1,4 @@
-"""Whether a fact stands in a recorded message."""
+"""Whether a recorded message contains a fact."""
 
 import json
 import re
@@ -14,7 +14,7 @@ _MAX_DEPTH = 50
 
 
 def finder_of(fact: Fact) -> Callable[[str], bool]:
-    """The function takes what a span has recorded, which is JSON or plain text."""
+    """Make a function that looks for `fact` in a span's recorded JSON or plain text."""
     test: Callable[[str], object]
     if isinstance(fact, str) and fact.strip():
         words = r"\s+".join(map(re.escape, fact.split()))
@@ -42,7 +42,7 @@ def _is_word(char: str) -> bool:
 
 
 def _lines(data: object, field: str, depth: int) -> Iterator[str]:
-    """A line for each value, after its field's name. A prompt holds JSON within JSON."""
+    """A line for each value, after its field's name. JSON inside a string is unpacked too."""
     if isinstance(data, str) and data.startswith(("{", "[", '"')) and depth < _MAX_DEPTH:
         with suppress(ValueError, RecursionError):
             data = json.loads(data, parse_int=str, parse_float=str)

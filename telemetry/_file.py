@@ -1,4 +1,4 @@
-"""A trace file: one OTLP JSON object, which is whole again after every batch."""
+"""A trace file: one OTLP JSON object, which is valid JSON again after every batch."""
 
 import os
 from collections.abc import Sequence
@@ -15,11 +15,11 @@ _OPENING, _CLOSING = b'{"resourceSpans":[', b"]}\n"
 
 
 class FileExporter(SpanExporter):
-    """An earlier trace at `path` stays until there is a span to replace it."""
+    """Writes spans to `path`. An earlier trace there stays until there is a span to replace it."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._end = 0  # of the spans written so far
+        self._end = 0  # the offset at which the spans written so far end
         try:
             if path.exists() and not path.is_file():
                 raise ConfigError(f"{path} is not a regular file. Name one, such as trace.json.")

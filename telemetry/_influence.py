@@ -17,11 +17,16 @@ def influences_of(span: Span) -> list[str]:
 
 
 class Influence:
-    """A span names its sources but not their places, so a read is known by its tool's name."""
+    """Follows untrusted text through a trace.
+
+    A span names the sources that influenced it, but not where they were read. So a read is
+    recognised as a tool or step that has the source's name.
+    """
 
     def __init__(self, roots: Sequence[Span]) -> None:
         self._tree = Tree(roots)
-        self._first_read: dict[tuple[Span, str], Span] = {}  # that came up to the span
+        # For a span and a source, the first read at or below it whose text reached it.
+        self._first_read: dict[tuple[Span, str], Span] = {}
         self._guards: dict[Span, bool] = {}
         for span in sorted(all_spans(roots), key=lambda span: span.start):
             run = span if span.kind == "request" else self._tree.run_above(span)
@@ -29,7 +34,10 @@ class Influence:
                 self._note_read(span, source)
 
     def carried_by(self, span: Span) -> list[str]:
-        """What the sender of a crossing had read. A request's own list is as it was at its end."""
+        """The sources that the sender of a crossing had read when it sent the message.
+
+        A request's own list cannot say that, since it is written when the request ends.
+        """
         sender = self._tree.run_above(span)
         if sender is None or span.kind not in ("request", "reply"):
             return []
@@ -41,7 +49,11 @@ class Influence:
         return [source for source in known if not self._is_read_later(source, span)]
 
     def unguarded(self, effect: Span) -> list[str]:
-        """A guard above it holds for what came down through that guard, and not for later reads."""
+        """The sources that influenced an irreversible effect, and that no guard covers.
+
+        A guard on a boundary above the effect covers what came down through it, but not what was
+        read below it.
+        """
         sources = influences_of(effect)
         if not sources or effect.text("weir.effect") != "irreversible":
             return []
@@ -56,7 +68,10 @@ class Influence:
         return run.receiver if run else span.agent
 
     def way(self, source: str, effect: Span) -> tuple[Span | None, tuple[str, ...]]:
-        """The read and the actors from there on, or with no read, those from the top."""
+        """The span that read `source`, and the actors that its text passed on the way to `effect`.
+
+        If no read is found, this gives `None` and the actors from the top of the trace.
+        """
         down: list[str] = []
         for above in self._tree.above(effect):
             down += [above.receiver] * (above.kind == "request")
@@ -124,7 +139,10 @@ def _subject(span: Span) -> str:
 
 
 def _has_guard(span: Span) -> bool:
-    """A boundary's guard is a step below its request. One from the journal names no guard."""
+    """Whether the span has a guard, or an approval step directly below it as a boundary's is.
+
+    An approval that was replayed from the journal does not name its guard, and counts too.
+    """
     return bool(span.text("weir.guard")) or any(
         child.name == _APPROVAL
         and (child.text("weir.guard") or child.attributes.get("weir.replayed"))

@@ -16,13 +16,13 @@ MAX_SPANS = 50_000
 
 
 class SpansInMemory(SpanProcessor, Sampler):
-    """The session that was last watched is the last to give way."""
+    """Keeps the spans of watched sessions. When full, it forgets the one watched longest ago."""
 
     def __init__(self) -> None:
         self._spans: dict[object, list[ReadableSpan]] = {}
 
     def own_provider(self) -> TracerProvider:
-        """One that records the watched sessions alone, so that the others stay cheap."""
+        """A provider that records only the watched sessions, so that the others stay cheap."""
         uncut = SpanLimits(max_span_attribute_length=SpanLimits.UNSET)
         provider = TracerProvider(self, shutdown_on_exit=False, span_limits=uncut)
         provider.add_span_processor(self)
@@ -37,7 +37,7 @@ class SpansInMemory(SpanProcessor, Sampler):
         self._spans.pop(session, None)
 
     def roots(self, session: str) -> list[Span]:
-        """As they stand. A span that has not ended has `weir.running`."""
+        """The session's spans so far, as trees. One that has not ended has `weir.running`."""
         return _trees(self._spans.get(session, ()))
 
     def on_start(self, span: ReadableSpan, parent_context: Context | None = None) -> None:
@@ -56,7 +56,7 @@ class SpansInMemory(SpanProcessor, Sampler):
 
 
 def _trees(kept: Sequence[ReadableSpan]) -> list[Span]:
-    """By their paths, since the app's own spans, which are not kept, can stand between them."""
+    """Nest spans by their paths, since a parent may be the app's own span, which is not kept."""
     roots: list[Span] = []
     latest: dict[str, Span] = {}
     now = time.time_ns()

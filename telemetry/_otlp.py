@@ -57,11 +57,11 @@ class Endpoint:
         return f"[{host}]" if ":" in host else host
 
     def __str__(self) -> str:
-        """Without any password or token that the URL holds."""
+        """The host and port, without any password or token that the URL holds."""
         return urlsplit(self.url).netloc.rpartition("@")[2]
 
     def exporter(self) -> Any:
-        """It reads headers, certificates, compression and timeouts from the variables itself."""
+        """Make the SDK's exporter, which reads headers, certificates and timeouts by itself."""
         module, name = _EXPORTERS[self.signal]
         package = f"opentelemetry.exporter.otlp.proto.{'grpc' if self.grpc else 'http'}"
         try:

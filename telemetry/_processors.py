@@ -14,21 +14,36 @@ _REQUEST_CHARS = 900_000  # at four bytes each, still within the 4 MiB that gRPC
 
 
 class WithoutStrandsSpans(SpanProcessor):
-    """Passes every span on. Programs written for 0.1.0, whose agents ran inside Strands, use it."""
+    """A span processor that passes every span on unchanged.
+
+    It is kept for programs written for release 0.1.0, whose agents ran inside Strands. Weir's
+    agents make none of Strands' spans, so there is nothing to filter.
+
+    Args:
+        processor: The processor that gets the spans.
+    """
 
     def __init__(self, processor: SpanProcessor) -> None:
         self._processor = processor
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        """Pass on a span that has started."""
         self._processor.on_start(span, parent_context)
 
     def on_end(self, span: ReadableSpan) -> None:
+        """Pass on a span that has ended."""
         self._processor.on_end(span)
 
     def shutdown(self) -> None:
+        """Shut down the wrapped processor."""
         self._processor.shutdown()
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        """Flush the wrapped processor, and return whether it finished in time.
+
+        Args:
+            timeout_millis: How long to wait, in milliseconds.
+        """
         return self._processor.force_flush(timeout_millis)
 
 
@@ -110,7 +125,7 @@ class _Counted(SpanExporter):
 
 
 def _parts(spans: Sequence[ReadableSpan]) -> Iterator[list[ReadableSpan]]:
-    """The SDK batches by count, and a batch of large payloads would be refused whole."""
+    """Split a batch by size. The SDK goes by count, and a collector refuses too large a request."""
     part: list[ReadableSpan] = []
     chars = 0
     for span in spans:

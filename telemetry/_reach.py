@@ -28,12 +28,21 @@ def assert_reached(
     pins: Mapping[str, object] | None = None,
     every_run: bool = False,
 ) -> None:
-    """Raise `AssertionError`, naming the crossing that lost `fact`, unless `actor` had it.
+    """Assert that a fact reached an actor, and otherwise name the crossing that lost it.
 
-    `fact` is words in any case, a compiled pattern, or a function of a message's text. `actor` is a
-    name, or the end of one run's path, such as `executor#2`. One run that had it is enough, unless
-    `every_run` is set. `pins` are those in force, which a trace shows only if it has prompts.
-    A trace that cannot answer the question raises `ConfigError`.
+    Args:
+        roots: The spans that `read_traces` returned, recorded with payloads or prompts.
+        fact: Words to find, ignoring case, or a compiled pattern, or a function that is given a
+            message's text.
+        actor: An actor's name, or the end of one run's path, such as `executor#2`.
+        pins: The pins in force, which a trace shows only if it has prompts. A fact that is in them
+            counts as having arrived. With `None`, only the trace counts.
+        every_run: Whether every run of the actor must have had the fact. Otherwise one is enough.
+
+    Raises:
+        AssertionError: The fact did not reach the actor.
+        ConfigError: The trace cannot tell, because the actor never ran, the fact is nowhere in it,
+            or it has only digests.
     """
     __tracebackhide__ = True
     finds = finder_of(fact)
@@ -131,7 +140,7 @@ class _Knowledge:
         return [asked for asked in self._asked[run] if asked.end <= by and not is_told(asked)]
 
     def _lost_below(self, run: Span, by: int) -> Iterator[_Loss]:
-        """The replies that should have brought it up to a run that did not have it."""
+        """The replies that should have carried the fact up to `run` by the time `by`."""
         pending = self._answered(run, by)
         while pending:
             if (asked := pending.pop()) in self.since:
@@ -140,7 +149,11 @@ class _Knowledge:
                 pending += self._answered(asked, by)
 
     def _lost_by(self, sender: Span, request: Span) -> _Loss:
-        """Code, such as a swarm's, makes a request out of a reply, which may have lacked it."""
+        """The crossing to blame when `sender` had the fact, and its `request` did not.
+
+        Code, such as a swarm's, makes a request out of a reply, so the blame can lie with that
+        reply.
+        """
         own = _Loss(request.start, _described(request))
         knowers = [run for run in self._answered(sender, request.start) if run in self.since]
         if sender in self._agents or request.verdict != "passed" or not knowers:
@@ -158,7 +171,7 @@ class _Knowledge:
         return _Loss(run.end, f"the reply {ends} at {_path(run)}, which was never sent.")
 
     def _lost_elsewhere(self, target: Span, top: Span) -> str:
-        """It was in an earlier turn, on another branch, or too late."""
+        """Explain a fact that was known only in an earlier turn, on another branch, or too late."""
         for request in (target, *self._tree.above(target)):
             for run, at in self.since.items() if request.kind == "request" else ():
                 same = run.text("weir.session") == request.text("weir.session")

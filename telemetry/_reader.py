@@ -77,9 +77,16 @@ _DECODER = msgspec.json.Decoder(_Traces, strict=False)  # OTLP writes large numb
 
 
 def read_traces(*paths: str | os.PathLike[str]) -> list[Span]:
-    """The spans that have no parent in these files, oldest first, each with its `children`.
+    """Read trace files, and return their root spans, oldest first, each with its `children`.
 
-    A span that is in several files counts once. A bad file raises `ConfigError`.
+    A root is a span that has no parent in these files. A span that is in several files counts once.
+
+    Args:
+        *paths: Files of OTLP JSON, of up to 500 MB each. A file is one object, as `Telemetry`
+            writes it, or a collector's JSON Lines.
+
+    Raises:
+        ConfigError: A file cannot be read, is not a trace, or holds no spans.
     """
     found = {(s.trace_id, s.span_id): s for path in paths for s in _spans_in(Path(path))}
     ordered = sorted(found.values(), key=lambda span: span.start_time_unix_nano)

@@ -61,7 +61,7 @@ def turn_of(span: Span) -> int:
 
 
 def _overtook(later: StoredTurn, earlier: StoredTurn) -> bool:
-    """Whether it began while the other waited for a person."""
+    """Whether the `later` turn began while the `earlier` one waited for a person."""
     answered = any(each.at > (later.began_at or 0) for each in earlier.answers)
     return answered or earlier.status in ("waiting", "in_doubt")
 
@@ -94,7 +94,10 @@ def _facts(span: Span, turn: StoredTurn, overtaken: bool) -> dict[str, Any]:
 
 
 def _retime(span: Span, turn: StoredTurn, earliest: int, latest: int) -> None:
-    """What the journal has no times for, such as a reply, follows its sibling and takes none."""
+    """Give the span and those below it the times that the journal recorded.
+
+    One that has no recorded times, such as a reply, follows its sibling and lasts no time.
+    """
     own = None if span.kind == "reply" else turn.timings.get(span.text("weir.path"))
     span.start = at = int(own.start * _NANOS) if own else earliest
     span.start -= int((span.amount("weir.waited_s") or 0) * _NANOS)

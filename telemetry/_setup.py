@@ -27,11 +27,21 @@ _FILE_WAIT_S = 60.0
 
 
 class Telemetry:
-    """Providers to give to `bus.observe`. Neither is made global.
+    """Sets up OpenTelemetry providers that send to a file or a collector, for `bus.observe`.
 
-    Spans go to `file`, and with metrics to the collector at `otlp` or the one that the `OTEL_*`
-    variables name. A provider is `None` if it would have nowhere to send. Up to `max_queued` spans
-    wait for each destination, and further ones are counted in `lost_spans`.
+    Neither provider is made global. Use it in a `with` block, or call `close`.
+
+    Args:
+        otlp: The URL of a collector, for spans and metrics. Port 4317 means gRPC and any other
+            HTTP, unless `OTEL_EXPORTER_OTLP_PROTOCOL` says otherwise. With `None`, the standard
+            `OTEL_*` variables name the collector, if there is one.
+        file: A file to write the spans to, as OTLP JSON. It replaces an earlier trace, but no other
+            kind of file. With `None`, no file is written.
+        max_queued: The most spans that wait for each destination. Further ones are dropped, and
+            counted in `lost_spans`.
+
+    Raises:
+        ConfigError: The URL or an `OTEL_*` variable is invalid, or the file cannot be used.
     """
 
     def __init__(
@@ -76,18 +86,25 @@ class Telemetry:
 
     @property
     def lost_spans(self) -> int:
-        """A span that two destinations lost counts twice."""
+        """How many spans were dropped or refused. One that two destinations lost counts twice."""
         return sum(outlet.lost for outlet in self._outlets)
 
     def jaeger_link(self, trace_id: str) -> str | None:
-        """On the collector's host, or under `WEIR_JAEGER_URL`. `None` without a collector."""
+        """The URL of a trace in Jaeger, or `None` if there is no collector.
+
+        Jaeger is assumed to be at `WEIR_JAEGER_URL`, or else on port 16686 of the collector's host.
+        """
         if self._collector is None:
             return None
         site = setting("WEIR_JAEGER_URL") or f"http://{self._collector.host}:16686"
         return f"{site.rstrip('/')}/trace/{trace_id}"
 
     def close(self, timeout: float = 3.0) -> None:
-        """Send what is queued, giving the collector `timeout` seconds. It also runs at exit."""
+        """Send what is queued, and shut down. This blocks the thread, and also runs at exit.
+
+        Args:
+            timeout: Seconds to wait for the collector. What it has not taken by then is lost.
+        """
         if self._closed:
             return
         self._closed = True

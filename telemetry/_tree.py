@@ -1,4 +1,4 @@
-"""The way up from a span, which itself knows only its children."""
+"""Finding the spans above a span, which itself knows only its children."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,7 +6,7 @@ from ._span import Span, all_spans
 
 
 class Tree:
-    """A run is the span of a request, with all that its receiver did for it."""
+    """The parents of a trace's spans. A "run" is a request's span, with all the work below it."""
 
     def __init__(self, roots: Sequence[Span]) -> None:
         self._parents = {child: span for span in all_spans(roots) for child in span.children}
@@ -16,7 +16,7 @@ class Tree:
                 del self._parents[span]
 
     def above(self, span: Span) -> Iterator[Span]:
-        """The nearest first."""
+        """The span's ancestors, the nearest first."""
         while parent := self._parents.get(span):
             yield (span := parent)
 
@@ -25,7 +25,7 @@ class Tree:
 
 
 def place_of(span: Span) -> tuple[str, str]:
-    """The same each time that a journal runs it."""
+    """The span's session and path, which are the same each time that a journal runs it."""
     return span.text("weir.session"), span.text("weir.path")
 
 

@@ -16,10 +16,19 @@ Reply = TypeVar("Reply")
 def with_intake(
     name: str, intake: Actor[Request, Any], actor: Actor[Request, Reply]
 ) -> Actor[Request, Reply]:
-    """Show each request to `intake` first, and pin the fields of its reply for `actor`.
+    """Build an actor that reads pins from each request, and then passes the request to `actor`.
 
-    A field that is `None` keeps what an earlier request of the session set. A pin set by code
-    always wins. Put this at the top of an app, where requests are the user's words and no model's.
+    A field of the intake's reply that is `None` keeps what an earlier request of the session set. A
+    pin set by code always wins. Put this at the top of an app, where requests are the user's words
+    and no model's.
+
+    Args:
+        name: The new actor's name.
+        intake: Is asked first. Each field of its reply becomes the pin of that name.
+        actor: Does the work, and gives the reply.
+
+    Raises:
+        ConfigError: The intake's reply is not one message class, or has a pinned field.
     """
     schema = Schema(intake.boundary.reply)
     if schema.pins or len(schema.classes) != 1:
@@ -30,5 +39,5 @@ def with_intake(
         ctx.pin_defaults(**{name: value for name, value in found.items() if value is not None})
         return await ctx.ask(actor, request, to_user=True)
 
-    boundary = replace(actor.boundary, approval=None)  # or it would be asked for twice
+    boundary = replace(actor.boundary, approval=None)  # `actor` asks for the approval itself
     return Actor(name, boundary, run, calls=[intake, actor], description=actor.description)

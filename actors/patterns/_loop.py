@@ -23,14 +23,27 @@ def loop(
     description: str = "",
     **options: Unpack[AgentOptions],
 ) -> Actor[Text, Text | GiveUp]:
-    """An agent for long tasks, with up to 100 turns, that answers in prose or gives up.
+    """Build one agent for long tasks, which answers with `Text` or gives up with `GiveUp`.
 
     Its context stays within budget, and always holds the task and the irreversible actions.
-    `verify(task, claim, ctx)` tests each answer against real state, and returns what is wrong with
-    it, or `None`. After `max_false_claims` wrong answers the caller gets `AgentStopped`.
+
+    Args:
+        name: The agent's name.
+        instructions: Its system prompt.
+        tools: The tools and actors that it can call.
+        verify: An async function `verify(task, claim, ctx)` that tests each answer against real
+            state. It returns what is wrong, which the model is told, or `None`. It runs as a
+            read-only step. Without it, every answer is accepted.
+        max_false_claims: After this many rejected answers to one request, the caller gets
+            `AgentStopped` with the reason `failed_verification`. Each also counts as a bad reply,
+            so `max_bad_replies` cannot be lower.
+        conversation: Whether it remembers the session's earlier requests.
+        description: What the agent does, for a model that can call it.
+        **options: As for `llm`. Without `limits`, it has up to 100 turns.
     """
     verifier = Verifier(verify, max_false_claims)
-    # To the agent a false claim is one more refused reply, so that limit must not come first.
+    # The agent counts a false claim as a bad reply, so `max_bad_replies` must not be the lower
+    # limit.
     refusals = max(AgentLimits.max_bad_replies, max_false_claims if verify else 0)
     limits = options.get("limits") or AgentLimits(max_turns=100, max_bad_replies=refusals)
     if verify and isinstance(limits, AgentLimits) and limits.max_bad_replies < max_false_claims:

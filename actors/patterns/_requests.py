@@ -30,7 +30,10 @@ def is_agent(actor: Actor[Any, Any]) -> bool:
 
 
 def only_a_model_reads(actor: Actor[Any, Any]) -> bool:
-    """A `check` or an approval is given the request too, and may rely on its exact text."""
+    """Whether text can be added to the actor's request without any code seeing it.
+
+    An agent's `check` or approval is given the request too, and may rely on its exact text.
+    """
     agent = _agent_of(actor)
     return agent is not None and agent.check is None and actor.boundary.approval is None
 

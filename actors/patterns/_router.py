@@ -33,7 +33,11 @@ class Routed(Message):
     """The user's words, and a brief of the turns before them."""
 
     text: str
+    """The request, exactly as the user wrote it."""
     brief: Clippable = ""
+    """Up to three of the latest turns, within the router's `max_brief_bytes`. It is empty unless
+    the router has `conversation=True`.
+    """
 
 
 class HandBack(Message, tag=True):
@@ -62,10 +66,13 @@ class RouterState(Message):
 
 @dataclass(frozen=True)
 class Router:
+    """A router's routes and options. It is also the handler of one without `conversation`."""
+
     classifier: Actor[Text, Text]
     routes: Mapping[str, Actor[Any, Any] | Edge]
     default: str | None
-    sticky: set[str]  # only a specialist that is able to let go may hold on to a conversation
+    # The specialists that keep a conversation, which are those that can reply `HandBack`.
+    sticky: set[str]
     direction: type[Direction] | None  # what a person answers with, if one is asked
     expires: float | None
     max_brief_bytes: int
@@ -74,7 +81,10 @@ class Router:
         return await Desk(self, remembers=False)(request, ctx)
 
     async def classify(self, request: Text, ctx: Context) -> tuple[str | None, str]:
-        """The route that the model named, or else the default if any, and what it said."""
+        """Ask the model for a route. Return its label, and what the model said.
+
+        If the answer names no route, the label is the default, or `None` if there is none.
+        """
         if ctx.attachments:  # their names are enough for a call that is meant to be cheap
             names = "".join(f"\n{label_of(file)}" for file in ctx.attachments)
             request = Text(request.text + clip(names, max(room_in(request, self.classifier), 0)))
@@ -92,14 +102,14 @@ class Router:
 
 
 def _spelling(label: str) -> str:
-    """Without case, or the spaces, quotes and stops that any script puts around a word."""
+    """The label without its case, and without spaces or punctuation of any script around it."""
     text = unicodedata.normalize("NFKC", label).casefold().replace("i\u0307", "i")  # Turkish İ
     around = {char for char in text if unicodedata.category(char)[0] in "PZC" or char == "`"}
     return text.strip("".join(around))
 
 
 class Desk:
-    """One conversation: where it stands, and what was last said."""
+    """Routes one session's requests, and remembers the latest turns and who answered."""
 
     def __init__(self, router: Router, *, remembers: bool = True) -> None:
         self.router, self.remembers = router, remembers
@@ -132,7 +142,7 @@ class Desk:
         self._turns.extend(saved.turns)
 
     def _history(self, ctx: Context) -> list[str]:
-        """The turns that wait come last, since they are the likeliest to be meant."""
+        """The latest turns, and then those that wait, which a request most likely refers to."""
         waiting = ctx.waiting[-_BRIEF_TURNS:] if self.remembers else []
         said = (
             ctx.redact((each.request.text, f"(none yet: {state_of(each)})")) for each in waiting
@@ -144,7 +154,8 @@ class Desk:
 
     async def _route(self, request: Text, ctx: Context) -> Any:
         declined = None
-        if self.router.sticky:  # a step, since later turns move it while this one is parked
+        # This is a step, since later turns can change the holder while this one is parked.
+        if self.router.sticky:
             declined = await ctx.step("holder", self._holder, effect="read_only")
         if declined and not isinstance(reply := await self._ask(declined, request, ctx), HandBack):
             return reply
@@ -172,7 +183,10 @@ class Desk:
     def _message_for(
         self, label: str, request: Text, remark: str, turns: Sequence[str]
     ) -> Text | Routed:
-        """The brief is fitted here, since the boundary would cut off its end."""
+        """The specialist's request, with a brief of earlier turns if it can take one.
+
+        The brief is shortened here, since the boundary would cut off its end, which matters most.
+        """
         specialist = actor_of(callee := self.router.routes[label])
 
         def brief(room: int) -> str:
@@ -195,7 +209,7 @@ class Desk:
                 summary, self.router.direction, about=request.text, expires=self.router.expires
             )
         except Denied as refusal:
-            # Not with their note, since this goes to the user.
+            # The person's note is left out, since this reply goes to the user.
             why = "Nobody answered in time" if isinstance(refusal, Expired) else "They declined"
             return Outcome("escalated", f"{summary} {why}.", 0)
         if not said.route:
@@ -219,15 +233,30 @@ def router(
     description: str = "",
     **options: Unpack[AgentOptions],
 ) -> Actor[Text, Any]:
-    """Send each request to the specialist whose name a model picks from their descriptions.
+    """Build an actor that sends each request to the one specialist that a model picks.
 
-    The reply is the specialist's, which takes `Text`, or `Routed` to get a brief as well. For any
-    other label the `default` specialist runs. With none, a person is asked for a route or a reply.
-    If they decline, or it `expires`, or without `ask_person`, the reply is `Outcome("escalated")`.
+    The model, which is named `<name>.router`, makes one call with no tools. It sees each
+    specialist's description and its label, which is the last part of its name. The router's reply
+    is the specialist's own, or an `Outcome` if the request is escalated.
 
-    With `conversation`, the model that picks and the agent that it picks see the latest turns, and
-    a specialist that can reply `HandBack` keeps the session's later requests until it does so.
-    The model that picks is named `<name>.router`.
+    Args:
+        name: The actor's name.
+        specialists: Actors that take `Text`, or `Routed` to get a brief as well. Each of their
+            reply types needs `tag=True`.
+        instructions: Further instructions for the model that picks.
+        default: The specialist, or its label, that gets a request for which the model names no
+            route. With `None`, such a request is escalated, as is one that a provider blocks.
+        ask_person: Whether an escalated request becomes a question, which a person answers with a
+            `route` or a `reply`. If not, or if they decline, the reply is an `Outcome` with the
+            status `escalated`.
+        expires: Seconds until that question counts as declined. With `None`, it does not expire.
+        conversation: Whether the model that picks, and the agent that it picks, see the latest
+            turns. A specialist that can reply `HandBack` then keeps the session's later requests
+            until it does so.
+        max_brief_bytes: The most bytes of earlier turns that are shown.
+        max_request_bytes: The cap on the request, in bytes.
+        description: What the actor does, for a model that can call it.
+        **options: The options of the agent that picks, as for `llm`.
     """
     require_positive("max_brief_bytes", max_brief_bytes)
     if expires is not None:

@@ -27,7 +27,7 @@ def brief_of(turns: Sequence[str], max_bytes: int, remark: str = "") -> str:
 
 
 def with_brief(request: Text, brief: str) -> Text:
-    """For a model that takes plain text. With no brief, it is exactly the user's words."""
+    """Put the brief above a plain-text request. With no brief, the request is unchanged."""
     if not brief:
         return request
     return Text(f"[earlier turns, for context]\n{brief}\n\n[the user's request]\n{request.text}")

@@ -16,28 +16,33 @@ from ._steps import open_jobs
 
 @dataclass(frozen=True)
 class Misroute:
-    """`None` stands for a person."""
+    """An example that the router sent to the wrong place."""
 
     text: str
+    """The request."""
     expected: str | None
+    """The right label, or `None` for a person."""
     got: str | None
+    """The label that the router chose, or `None` for a person."""
 
 
 @dataclass(frozen=True)
 class RouterScore:
-    """`expected` counts the examples for each label, with `None` for a person."""
+    """The result of `score_router`. Printing it gives a line for each label."""
 
     expected: Mapping[str | None, int]
+    """The number of examples for each label, with `None` for a person."""
     misroutes: Sequence[Misroute]
+    """The examples that went to the wrong place, in their order."""
 
     @property
     def missed(self) -> Counter[str | None]:
-        """For each specialist, its requests that went elsewhere."""
+        """For each label, how many of its requests went elsewhere."""
         return Counter(misroute.expected for misroute in self.misroutes)
 
     @property
     def wrongly_given(self) -> Counter[str | None]:
-        """For each specialist, the requests that it got and should not have."""
+        """For each label, how many requests it got that belonged elsewhere."""
         return Counter(misroute.got for misroute in self.misroutes)
 
     def __str__(self) -> str:
@@ -51,10 +56,18 @@ class RouterScore:
 async def score_router(
     actor: Actor[Text, Any], examples: Iterable[tuple[str, str | None]], models: Models
 ) -> RouterScore:
-    """Classify each request and compare with its label, or `None` for a person.
+    """Measure how often a router picks the right specialist for labelled requests.
 
     No specialist runs. Each example costs one model call, and eight are made at once. A request
     that would go to the router's `default` counts as given to that specialist.
+
+    Args:
+        actor: What `router` returned.
+        examples: Pairs of a request and its right label, or `None` if it needs a person.
+        models: The models to route with.
+
+    Raises:
+        ConfigError: `actor` is not a router, or an example has an unknown label.
     """
     handler = actor.handler.factory() if isinstance(actor.handler, Stateful) else actor.handler
     spec = handler.router if isinstance(handler, Desk) else handler

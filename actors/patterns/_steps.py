@@ -1,4 +1,4 @@
-"""What the patterns that take steps have in common."""
+"""Small helpers that several patterns share."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
@@ -59,7 +59,11 @@ async def open_jobs() -> AsyncIterator[Jobs[Any]]:
 
 
 def conclude(ctx: Context, status: Status, summary: str) -> str:
-    """The summary of a run. One that failed begins with what a caller must know before a retry."""
+    """Put a run's status on its span, and return its summary.
+
+    The summary of a failed run begins with its irreversible steps, which a caller must know of
+    before a retry.
+    """
     ctx.annotate({"weir.stop": status})
     if status == "done" or not (done := ctx.irreversible_steps):
         return summary

@@ -58,11 +58,23 @@ def supervisor(
     description: str = "",
     **options: Unpack[AgentOptions],
 ) -> Actor[Request, Reply]:
-    """An agent that hands work to `specialists`, each by that actor's own request type.
+    """Build an agent that delegates to specialists, and hears back only a brief from each.
 
-    A reply longer than `max_brief_bytes` becomes an artifact, whose start the supervisor sees.
-    It can read the rest, and so can a specialist whose request has the artifact's id.
-    `tool(specialist, final=True)` makes that one's reply the answer, with no further model call.
+    Each specialist is a tool that takes that actor's own request type, and calls in the same model
+    turn run at once. The supervisor also gets the tool `what_is_left`, which emits `PlanChanged`.
+
+    Args:
+        name: The agent's name.
+        boundary: Its request and reply types, and their caps.
+        instructions: Its instructions, which follow a few lines on how to delegate.
+        specialists: One or more actors. `tool(specialist, final=True)` makes that one's reply the
+            answer, with no further model call.
+        tools: Ordinary tools, whose results are not shortened to a brief.
+        max_brief_bytes: How many bytes of a specialist's reply the supervisor sees. A longer reply
+            becomes an artifact, which the supervisor can read or pass on by its id.
+        conversation: Whether it remembers the session's earlier requests.
+        description: What the agent does, for a model that can call it.
+        **options: As for `llm`.
     """
     require_positive("max_brief_bytes", max_brief_bytes)
     handoffs = [tool(specialist) for specialist in specialists]

@@ -36,28 +36,41 @@ class Baton(Message, Generic[Note], omit_defaults=True):
     """What a peer is given: the task, who has had it, and the last one's note."""
 
     task: str
+    """The user's request."""
     note: Note | None = None
+    """The note from the peer before, or `None` for the first peer."""
     trail: tuple[str, ...] = ()
+    """The names of the peers that have had the task, in order."""
     irreversible: str = ""
+    """The irreversible steps so far, which must not be repeated."""
 
 
 class Handoff(Message, Generic[Note], tag=True):
     """Pass control to another peer, with all that it needs to know in `note`."""
 
     to: str
+    """The name of the next peer, which must be in the sender's `hands_to`."""
     note: Note
+    """A value of the swarm's `note` type, within its `max_note_bytes`."""
 
 
 @dataclass(frozen=True)
 class Peer:
-    """`agent` is instructions for an agent with `tools`, or an actor that takes a `Baton`."""
+    """One member of a `swarm`."""
 
     name: str
+    """The name by which other peers hand over to it."""
     agent: str | Actor[Any, Any]
+    """The instructions for an agent with `tools`, or an actor that takes a `Baton` and replies with
+    a `Handoff` or an answer.
+    """
     _: KW_ONLY
     hands_to: Sequence[str] = ()
+    """The names of the peers to which it may hand over."""
     tools: Tools = ()
+    """The agent's tools. They cannot be given if `agent` is an actor."""
     description: str = ""
+    """What it does, which is shown to the peers that can hand over to it."""
 
 
 def swarm(
@@ -72,11 +85,23 @@ def swarm(
     description: str = "",
     **options: Unpack[AgentOptions],
 ) -> Actor[Text, Outcome]:
-    """Start with the first peer, and follow handoffs until one of them answers.
+    """Build an actor whose peers hand the task to each other until one of them answers.
 
-    `note` is the type of the notes. The run ends as `ping_pong` when a handoff repeats an earlier
-    one, note and all, or when two peers go back and forth more than `max_round_trips` times in a
-    row. It ends as `step_budget` past `max_handoffs`.
+    The reply is an `Outcome`. A handoff that repeats an earlier one, note and all, ends the run as
+    `ping_pong`.
+
+    Args:
+        name: The actor's name. A peer made from instructions is named `<name>.<peer>`.
+        peers: The members. The first one starts, and handoffs must lead to every other.
+        note: The type of the note that goes with each handoff.
+        max_note_bytes: The cap on a note, in bytes. A longer one goes back to its model, or raises
+            `CapExceeded` if the peer is an actor of your own.
+        max_handoffs: The most handoffs. A run that needs more ends as `step_budget`.
+        max_round_trips: How many times in a row two peers may go back and forth. More than that
+            ends the run as `ping_pong`.
+        max_request_bytes: The cap on the task, in bytes.
+        description: What the actor does, for a model that can call it.
+        **options: The options of each peer that is made from instructions, as for `llm`.
     """
     require_positive("max_note_bytes", max_note_bytes)
     require_positive("max_handoffs", max_handoffs)

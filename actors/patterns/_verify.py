@@ -1,4 +1,4 @@
-"""Holding a model's "done" against real state, in the same way for every pattern."""
+"""Checking a model's claim to be done against real state, in the same way for every pattern."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -34,7 +34,8 @@ class Rejection:
 class Verifier:
     verify: Verify | None
     max_false_claims: int
-    # By the context of each request, since an agent's `check` has nowhere else to keep a count.
+    # The count is kept for each request's context, since an agent's `check` has no state of its
+    # own.
     _false_claims: WeakKeyDictionary[Context, int] = field(default_factory=WeakKeyDictionary)
 
     def __post_init__(self) -> None:
@@ -43,7 +44,10 @@ class Verifier:
             raise ConfigError(f"verify is {self.verify!r}. Give `async def f(task, claim, ctx)`.")
 
     async def judge(self, task: str, claim: str, ctx: Context) -> Rejection | None:
-        """As a step, since the world will have moved on by the time of a replay."""
+        """Return what is wrong with `claim`, or `None` if it stands.
+
+        The check is a step, so that a replay gets the recorded answer and not today's state.
+        """
         if (verify := self.verify) is None:
             return None
 
@@ -55,7 +59,8 @@ class Verifier:
             work,
             effect="read_only",
             returns=str | None,
-            if_unrecorded=lambda: None,  # a claim that was taken before there was a check stands
+            # A turn that was recorded before `verify` was added keeps its claim.
+            if_unrecorded=lambda: None,
         )
         if not found:
             return None

@@ -63,7 +63,7 @@ def words_of(command: str) -> list[str]:
 
 
 def search_path() -> str:
-    """As if this Python's environment were activated, so that its programs are found."""
+    """`PATH` with this Python's folder first, as if its environment were activated."""
     return os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
 
 
@@ -104,14 +104,14 @@ async def _run(words: list[str], root: Root, timeout: float) -> str:
 
 
 async def _end_what_it_left(process: Process) -> None:
-    """A child in the background holds the pipe open, and `wait` would wait for that."""
+    """Kill the command's children once it has exited, since one could hold its pipe open."""
     while process.returncode is None:
         await anyio.sleep(0.02)
     _kill(process)
 
 
 def _kill(process: Process) -> None:
-    """Its whole group, so that nothing that it started outlives the call."""
+    """Kill the whole process group, so that nothing that the command started outlives the call."""
     with suppress(ProcessLookupError, PermissionError):
         if sys.platform == "win32":
             process.kill()

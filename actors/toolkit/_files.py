@@ -40,24 +40,42 @@ _EDITING = threading.Lock()
 
 
 class Workspace:
-    """`search`, `read_file`, `list_files` and `edit_file`, confined to `root`.
+    """Tools that search, read and edit the files in one folder.
 
-    Links that lead out of it are refused, and so is any name that begins with a dot.
+    Give an agent those that it needs, as in `tools=[files.search, files.read_file]`. A path or link
+    that leads out of the folder is refused, and so is any name that begins with a dot. What the
+    tools return is untrusted text.
+
+    Args:
+        root: The folder, which must exist.
     """
 
     def __init__(self, root: str | os.PathLike[str] = ".") -> None:
         self._root = Root(root)
         self.search = _reader(self._search, "search")
+        """A tool that finds up to 60 lines with an exact text, ignoring case."""
         self.read_file = _reader(self._read_file, "read_file")
+        """A tool that reads a text file of up to 2 MB, 12,000 bytes at a time."""
         # Only a model is shown line numbers. A plain call, and a dag's data, get the bare text.
         self.read_file = replace(self.read_file, prepare=tool(self._show_file).prepare)
         self.list_files = _reader(self._list_files, "list_files")
+        """A tool that lists up to 250 files, with an optional glob."""
         self.edit_file = tool(self._edit_file, name="edit_file", untrusted=True)
+        """A tool that creates a file, or replaces exact text in one that the agent has read and
+        that has not changed since.
+        """
 
     def run_command(self, commands: Sequence[str], *, timeout: float = 120.0) -> Tool:
-        """A tool that runs one of `commands` in the root, with no shell.
+        """Make a tool that runs one of `commands` in the root, with no shell.
 
-        One that ends in ` ...` also takes paths inside the root, and nothing else.
+        The model gets the exit status, and the first and last 5,000 bytes of the output. The
+        command gets no environment variable whose name looks like a key, token or password. This is
+        not a sandbox: an agent that can edit code and run it can do anything that you can.
+
+        Args:
+            commands: The command lines to choose from, such as `["pytest -q ...", "ruff check"]`.
+                One that ends in `...` takes paths inside the root there, and nothing else.
+            timeout: Seconds after which the command's whole process group is killed.
         """
         return command_tool(self._root, commands, timeout)
 
@@ -150,7 +168,7 @@ class Workspace:
     def _replaced(
         self, file: Path, seen: bytes | None, old: str, new: str, everywhere: bool
     ) -> tuple[bytes, int]:
-        """The rest of the file keeps its bytes, and the new text takes on its encoding."""
+        """Return the file's new bytes, in its own encoding, and the number of replacements."""
         data, name = self._root.read(file), self._root.name(file)
         if seen != _digest(data):
             why = "has changed since you read it" if seen else "has not been read"

@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"^\d+\|", re.MULTILINE)
 
 
 def plain_page(name: str, lines: Sequence[str], first: int) -> str:
-    """For code, which takes the text as data."""
+    """A page of the file without line numbers, for code that takes the text as data."""
     page = clip("\n".join(lines[first - 1 :]), PAGE_BYTES)
     last = first + page.count("\n")
     if last < len(lines) and "\n" in page:
@@ -25,7 +25,10 @@ def plain_page(name: str, lines: Sequence[str], first: int) -> str:
 
 
 def numbered_page(name: str, lines: Sequence[str], first: int, redact: Callable[[str], str]) -> str:
-    """The heading says where to read on, since a tighter cap on the tool would cut a footer."""
+    """A page of the file with line numbers, for a model.
+
+    The heading says where to read on, since a tighter cap on the tool would cut off a footer.
+    """
     rows: list[str] = []
     room, last, notes = PAGE_BYTES, first, ""
     for number, end, line in _redacted(lines, redact):

@@ -14,16 +14,24 @@ _RECALL_BYTES = 64_000  # a full memory fits, however much of it JSON has to esc
 
 
 class Memory:
-    """`recall`, `remember` and `forget`, on the notes of whoever the pin `scope` names."""
+    """Tools with which an agent keeps notes that last from one session to the next.
+
+    Args:
+        scope: The name of the pin that says whose notes they are, such as `"customer"`.
+    """
 
     def __init__(self, scope: str) -> None:
         self._scope = scope
         self.recall = replace(self._tool(self._recall, "read_only"), max_bytes=_RECALL_BYTES)
+        """A tool that reads all the notes, by topic."""
         self.remember = self._tool(self._remember, "idempotent")
+        """A tool that keeps a note, and replaces any on the same topic."""
         self.forget = self._tool(self._forget, "idempotent")
+        """A tool that erases the note on a topic."""
 
     @property
     def tools(self) -> list[Tool]:
+        """All three tools, for an agent's `tools`."""
         return [self.recall, self.remember, self.forget]
 
     async def _recall(self, ctx: Context) -> dict[str, str]:

@@ -55,7 +55,7 @@ class Root:
 
     def read(self, path: Path) -> bytes:
         try:
-            # Without waiting, or a named pipe would hold the thread for ever.
+            # The file is opened without blocking, or a named pipe would hold the thread for ever.
             descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
         except OSError as error:
             raise ToolFailed(f"{self.name(path)} cannot be read: {error.strerror}.") from None
@@ -84,7 +84,7 @@ class Root:
 
 
 def write_whole(path: Path, data: bytes, mode: int) -> None:
-    """A reader, or a crash, finds the old content or the new."""
+    """Replace a file atomically, so that a reader or a crash never finds half of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".")
     try:

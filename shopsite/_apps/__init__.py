@@ -45,9 +45,22 @@ def shop_bus(
     limits: BusLimits | None = None,
     file: str | os.PathLike[str] | None = None,
 ) -> Bus:
-    """A bus, not yet open and with no model, that gives each session a shop of its own.
+    """Build a bus with the demo app, in which each session has a `Shop` of its own.
 
-    Kept in a `file`, the shops outlive the process.
+    The bus is not yet open, and has no model. Give it one with `provide`, such as
+    `Models(simulated_model())`.
+
+    Args:
+        pattern: Which app to build: `loop`, `router`, `graph`, `planner`, `dag`, `supervisor` or
+            `swarm`.
+        browser: Whether each shop is served as a website on a loopback port, and used through
+            Chromium. Only `planner` and `loop` can do that.
+        limits: The bus's limits. `None` means the defaults.
+        file: An SQLite file in which carts and orders outlive the process. With `None`, they are
+            kept in memory.
+
+    Raises:
+        ConfigError: The shop has no such app.
     """
     if pattern not in _APPS:
         raise ConfigError(f"The shop has no pattern {pattern!r}. Use one of: {', '.join(_APPS)}.")

@@ -37,7 +37,8 @@ async def open_website(
 
 
 def _what_it_would_order(submission: Mapping[str, Any], ctx: Context) -> str | None:
-    # Only the demo's site needs this: a click cannot carry a pin, and this runs just before it.
+    # A click in a browser cannot carry a pin. This rule runs just before the click, so it hands the
+    # price limit and the path to the demo's site directly.
     ctx.dep(Website).terms = ctx.pins.get("max_price"), ctx.path
     return to_approve(lines_in(submission["fields"]), ctx.pins.get("approve_over"))
 

@@ -10,7 +10,7 @@ from . import leads, snapshots, workers
 from .context import Move, Sight
 from .tasks import NOT_UNDERSTOOD
 
-# It knows its part from the tools that it is offered. The first match wins.
+# The simulated model works out its role from the tools that it is offered. The first match wins.
 _PARTS = (
     ({"reply_next_step"}, leads.plan_next_step),
     ({"reply_plan"}, leads.plan_in_parallel),
@@ -26,7 +26,14 @@ _PARTS = (
 
 
 def simulated_model(*, record: bool = False) -> ScriptedModel:
-    """The model behind `--model sim`. With `record`, it keeps its `prompts`."""
+    """Make the simulated model behind `--model sim`, which shops by fixed rules and is no LLM.
+
+    It understands simple tasks for the demo shop, such as "Buy 2 mugs and a kettle under $70", and
+    decides from its prompt alone.
+
+    Args:
+        record: Whether it keeps each prompt that it is sent, in `prompts`.
+    """
     return ScriptedModel(then=simulated_shopper, model_id="simulated-shopper", record=record)
 
 

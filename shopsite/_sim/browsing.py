@@ -30,7 +30,7 @@ class Finding:
 
 
 def browse(task: Task | None, sight: Sight) -> Call | Finding:
-    """The next action, or the end."""
+    """The next tool call for `task`, or a `Finding` once it has succeeded or failed."""
     seen = sight.seen
     page = seen[-1] if seen else ""
     if placed := next(filter(None, map(PLACED.search, seen)), None):
@@ -107,7 +107,7 @@ def _is_search(page: str, want: Want) -> bool:
 
 
 def _offers(page: str) -> list[tuple[int, str, str]]:
-    """Of a page that has shrunk to its first line, only the cheapest is left."""
+    """The offers on a search page, cheapest first. A page cut to its first line has only one."""
     offers = sorted((cents_in(price), sku, name) for sku, name, price in _OFFER.findall(page))
     return offers or [
         (cents_in(price), sku, "The cheapest match") for sku, price in _CHEAPEST.findall(page)

@@ -7,14 +7,19 @@ from typing import Any, Self, TypeAlias
 
 from weir.actors.testing import Call, Prompt
 
-_GARBLED = "The arguments are not a JSON object"  # so it makes the same call again
+# Such a result is ignored, so that the shopper makes the same call again.
+_GARBLED = "The arguments are not a JSON object"
 
 Move: TypeAlias = str | Call | Sequence[Call]
 
 
 @dataclass(frozen=True)
 class Sight:
-    """The latest request, with the results since. `earlier` is what it last said before that."""
+    """What the simulated shopper reads in a prompt.
+
+    `request` is the latest request, `seen` the tool results since, and `failed` whether the last of
+    them was an error. `earlier` is what it last said before that request.
+    """
 
     prompt: Prompt
     request: str
@@ -42,7 +47,7 @@ class Sight:
 
     @property
     def fields(self) -> dict[str, Any]:
-        """The request, if it is a typed one."""
+        """The fields of a typed request. It is empty for a request in prose."""
         try:
             fields = json.loads(self.request)
         except ValueError:

@@ -1,4 +1,4 @@
-"""The parts in which the simulated shopper directs others."""
+"""The roles in which the simulated shopper directs others."""
 
 import json
 import re

@@ -22,7 +22,7 @@ _NAMES = {"Add to cart": "add-to-cart", "Place order": "place-order", "Go to che
 
 @dataclass
 class _Page:
-    """Its `lines` are those of the text page that the shopper knows, as far as the first `fold`."""
+    """A browser's page, with its `lines` up to the first `fold` rewritten as on the text page."""
 
     heading: str
     lines: dict[str, str] = field(default_factory=dict)
@@ -32,7 +32,7 @@ class _Page:
     """A link with a long name is followed by its words, which can run on over several lines."""
 
     def read(self, shown: Sequence[str]) -> None:
-        """A control that is shown again, as one that has changed is, takes its own place."""
+        """Add the lines of one result. A control that is shown again replaces its earlier line."""
         self.fold = 0
         for line in shown:
             if _MENU.match(line := line.removeprefix("+ ")):
@@ -54,7 +54,7 @@ class _Page:
 
 
 def in_a_real_browser(play: Callable[[Sight], Move], sight: Sight) -> Move:
-    """It plays as on the text pages, and names each move by the real ref."""
+    """Let `play` decide as if on the text pages, and give its move the browser's own ref."""
     if sight.failed:
         return Call("look") if _LOOKING_HELPS.search(sight.seen[-1]) else play(sight)
     pages = _pages(sight.seen)
@@ -85,7 +85,7 @@ def _pages(results: Sequence[str]) -> list[_Page]:
 
 
 def _as_known(control: re.Match[str]) -> tuple[str, str]:
-    """The name and the label that it has on the text page."""
+    """The name and the label that a control has on the text page."""
     label = control["name"] or control["long"] or ""
     if label == "Quantity":
         return "quantity", f"Field, now {control['value']}"

@@ -41,7 +41,7 @@ class Want:
     query: str
     quantity: int = 1
     max_cents: int | None = None
-    """For all of the quantity together."""
+    """The limit for the whole quantity together."""
 
     def within(self, cents: int | None) -> "Want":
         limits = [limit for limit in (self.max_cents, cents) if limit is not None]
@@ -57,7 +57,7 @@ class Task:
     kind: Literal["buy", "add", "check_out", "compare", "orders", "pick", "limit"]
     wants: tuple[Want, ...] = ()
     max_cents: int | None = None
-    """For the whole order."""
+    """The limit for the whole order."""
     position: int = 0
 
     @property

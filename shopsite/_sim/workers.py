@@ -1,4 +1,4 @@
-"""The parts in which the simulated shopper uses the shop itself."""
+"""The roles in which the simulated shopper uses the shop itself."""
 
 import re
 from collections import Counter

@@ -37,7 +37,7 @@ def shared_script() -> str:
 
 
 def csp_hash(source: str) -> str:
-    """What allows an inline script or style in a content security policy, without its quotes."""
+    """The hash, unquoted, by which a content security policy allows this inline script or style."""
     return f"sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}"
 
 

@@ -16,9 +16,11 @@ _Period = tuple[int, int]
 
 
 class Fold(NamedTuple):
-    """A time in which the turn did nothing but wait, and its place on the axis, in nanoseconds.
+    """A time in which the turn only waited, which the timeline draws as a narrow band.
 
-    It is not `certain` if it is a long step that could ask a person, and may only have been slow.
+    `start` and `end` are real times, and `at` and `until` are places on the axis, all in
+    nanoseconds. It is not `certain` if it is a long step that could ask a person, and may only have
+    been slow.
     """
 
     start: int
@@ -66,6 +68,7 @@ def waited(span: Span, turn: Turn) -> float | None:
 
 
 def waits_itself(span: Span) -> bool:
+    """Whether this span waits for a person, and is not merely above one that does."""
     parked = [each.attributes.get(PARKED) for each in (span, *span.children)]
     return bool(parked[0]) and not any(parked[1:])
 
@@ -79,7 +82,7 @@ def _known_waits(span: Span, turn: Turn) -> list[_Period]:
 
 
 def _likely_waits(span: Span) -> list[_Period]:
-    """In Weir 0.1 with no journal, a step's span did not say when its wait ended."""
+    """Guess at a wait, for a trace of release 0.1.0 with no journal, which did not record it."""
     asked = (
         span.text("weir.guard") == "approval"
         or span.text("error.type") in ("Denied", "Expired")

@@ -76,7 +76,7 @@ def _places_by_order(turn: Turn) -> dict[Span, tuple[float, float]]:
 
 
 def _marks(span: Span, parent: Span | None, turn: Turn, influence: Influence) -> dict[str, Any]:
-    """Only those that it has. `echoed` means that its reply shows the same failure."""
+    """The span's marks that are not empty. `echoed` means that its reply shows the same failure."""
     unguarded, failure = influence.unguarded(span), failure_of(span, parent)
     replies = (child for child in span.children if child.kind == "reply")
     marks = {
@@ -97,7 +97,7 @@ def _marks(span: Span, parent: Span | None, turn: Turn, influence: Influence) ->
 
 
 def _ending(turn: Turn) -> dict[str, str | None]:
-    """`status` is `None` if the trace lacks the turn's own request."""
+    """The turn's `status` and `failure`. `status` is `None` if the turn's request is missing."""
     spans = list(all_spans(turn.roots))
     top = next((span for span in spans if span.text("weir.path").count("/") == 1), None)
     failure = top and failure_of(top, None)

@@ -20,7 +20,7 @@ class Fetcher {
   // A call that has ended has more to show than it had while it ran.
   #key = (span, turn) => JSON.stringify([turn.id, span.id, isOpen(span)]);
 
-  /** `{ facts }`, `{ error }`, or `{}` while it loads. There is none if nothing is to be fetched. */
+  /** `{ facts }`, `{ error }`, `{}` while it loads, or `undefined` if there is nothing to fetch. */
   answerFor(span, turn) {
     return this.content && lacksContent(span) ? (this.#answers.get(this.#key(span, turn)) ?? {}) : undefined;
   }
@@ -197,7 +197,7 @@ class Details {
   }
 }
 
-/** A tool that ran has a digest of its arguments at every level of recording. */
+/** Why a call has no content. A tool that ran always has a digest of its arguments. */
 function whyUnrecorded({ kind, error, facts }) {
   if (facts["weir.parked"]) return "A trace has the content of a call only once the call has ended.";
   if (kind === "tool" && error != null && !facts["weir.arguments_digest"]) {

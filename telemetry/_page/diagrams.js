@@ -38,7 +38,7 @@ class Sequence extends List {
     const [from, to] = [sender(span), receiver(span)].map((actor) => this.lanes.get(actor));
     const left = (Math.min(from, to) + 0.5) / this.lanes.size;
     const width = (Math.abs(to - from) || 0.3) / this.lanes.size;
-    // A request that was delivered did not itself go wrong, so only its reply is drawn as failed.
+    // If a reply reports the failure, only the reply is drawn as failed, and not its request.
     const tone = `tv-${(!span.echoed && span.trouble?.[1]) || "passed"}`;
     const stopped = span.facts["weir.verdict"] === "refused";
     const classes = ["tv-arrow", `tv-${span.kind}`, tone, to < from && "tv-back", stopped && "tv-stopped"];

@@ -61,7 +61,7 @@ async function toClipboard(text) {
     await navigator.clipboard.writeText(text);
     return true;
   } catch {
-    // A page that is served over plain HTTP from another machine has only the older way.
+    // The clipboard API is missing on a page that is served over plain HTTP from another machine.
     const fill = (event) => {
       event.clipboardData.setData("text/plain", text);
       event.preventDefault();

@@ -2,7 +2,7 @@
 
 const MOVES = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10, End: Infinity, Home: -Infinity };
 
-/** The span that a key moves the selection to, if it is such a key. */
+/** The span to which a key moves the selection, or `undefined` for any other key. */
 function stepTo(event, spans, selectedId, moves = MOVES) {
   if (!Object.hasOwn(moves, event.key) || event.altKey || event.metaKey) return undefined;
   event.preventDefault();

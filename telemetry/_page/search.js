@@ -5,7 +5,7 @@ const MAX_HIGHLIGHTS = 300;
 
 const squeezed = (text) => text.replace(UNSAFE, escape).replace(/\s+/g, "").toLowerCase();
 
-/** The words of a span in the order of its details, and then as the trace has them. */
+/** A span's text for searching: first as the details show it, and then as it was recorded. */
 function searchable(span, turn) {
   const blocks = [...plainBlocks(span), ...responseBlocks(span), ...promptBlocks(span)];
   const payload = String(span.facts["weir.payload"] ?? "");

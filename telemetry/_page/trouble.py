@@ -13,7 +13,7 @@ _CYCLE_CUT = "max_visits"  # a graph goes on after this stop, and can still succ
 
 
 class Trouble(NamedTuple):
-    """`tone` is the verdict whose colour it takes."""
+    """A label for what went wrong. `tone` is the verdict whose colour the label takes."""
 
     word: str
     tone: str = "refused"
@@ -36,7 +36,10 @@ def cut_in(span: Span) -> Trouble | None:
 
 
 def failure_of(span: Span, parent: Span | None) -> Trouble | None:
-    """A request has failed if its reply says so, and a reply if it brings its request's error."""
+    """How the span failed, or `None` if it did not.
+
+    A request has also failed if its reply says so, and a reply if it carries its request's error.
+    """
     if span.error is not None:
         return Trouble("refused" if span.verdict == "refused" else "failed")
     if span.kind == "reply":

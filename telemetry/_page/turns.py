@@ -19,7 +19,7 @@ _Found = list[tuple[Span, Span | None]]  # each with its parent in the file
 
 @dataclass(eq=False, slots=True)
 class History:
-    """What the file's copies of a span say about it. `pauses` are the waits between its runs."""
+    """What the recorded copies of one span say. `pauses` are the waits between its runs."""
 
     id: str
     pauses: list[tuple[int, int]] = field(default_factory=list)
@@ -28,7 +28,7 @@ class History:
 
 @dataclass(eq=False, slots=True)
 class Turn:
-    """`roots` are new spans, so those that were given stay as they are.
+    """One turn's spans, merged into new `Span` objects so that the given ones stay unchanged.
 
     `session` and `number` are `None` for a trace's spans that belong to no single turn.
     """
@@ -41,7 +41,10 @@ class Turn:
 
 
 def turns_in(roots: Sequence[Span]) -> list[Turn]:
-    """The oldest session first, and its turns by number. Any span may be missing from `roots`."""
+    """Group spans into turns, by session, oldest first, and then by number.
+
+    Any span may be missing from `roots`.
+    """
     groups: dict[str, tuple[_Key | None, _Found]] = {}
     latest: dict[_Key, str] = {}
     for (trace_id, key), found in _by_trace_and_turn(roots).items():
@@ -66,7 +69,7 @@ def turns_in(roots: Sequence[Span]) -> list[Turn]:
 
 
 def _by_trace_and_turn(roots: Sequence[Span]) -> dict[tuple[str, _Key | None], _Found]:
-    """The host's spans around a turn stay with it, if it is the only turn of their trace."""
+    """Group spans by trace and turn. The host's own join the turn if their trace has only one."""
     owners: dict[Span, _Key | None] = {}
     parents: dict[Span, Span] = {}
     keys: defaultdict[str, set[_Key]] = defaultdict(set)
@@ -91,7 +94,10 @@ def _key_of(span: Span) -> _Key | None:
 
 
 def _continues(earlier: _Found, later: _Found) -> bool:
-    """A turn runs again in a trace of its own if its first part was not traced."""
+    """Whether `later`, from another trace, resumes the same turn and does not just reuse its id.
+
+    A resumed turn gets a trace of its own if its first part was not traced.
+    """
     ended = any(s.kind == "reply" and s.text("weir.path").count("/") == 1 for s, _ in earlier)
     return not ended or any(span.attributes.get(REPLAYED) for span, _ in later)
 
@@ -151,7 +157,7 @@ def _is_done_again(earlier: Span, later: Span) -> bool:
 
 
 def _differ(one: Span, other: Span) -> bool:
-    """The two may have been recorded at different levels."""
+    """Whether two replies differ, in what both have. They may be recorded at different levels."""
     pairs = ((one.text(key), other.text(key)) for key in ("weir.type", "weir.payload"))
     return any(first and second and first != second for first, second in pairs)
 
@@ -161,7 +167,7 @@ def _really_ran(span: Span) -> bool:
 
 
 def _as_one(id: str, copies: Sequence[Span]) -> tuple[Span, History]:
-    """It has the facts of the copy that did the work, and begins when its first copy began."""
+    """Merge the copies of a span. It starts with the first, and has the facts of the real run."""
     ended = [copy for copy in copies if not copy.attributes.get(PARKED)]
     real = [copy for copy in ended if _really_ran(copy)]
     # A copy that was cut short, by a shutdown for example, gives way to the one that finished.
@@ -188,7 +194,7 @@ def _as_one(id: str, copies: Sequence[Span]) -> tuple[Span, History]:
 
 
 def _name_operation(name: str, facts: dict[str, Any]) -> None:
-    """A call that was replayed, or that has not ended, says what it is only in its name."""
+    """Fill in a call's attributes from its name, since a replayed or unfinished call lacks them."""
     operation, _, subject = name.partition(" ")
     key = {"chat": "gen_ai.request.model", "execute_tool": "gen_ai.tool.name"}.get(operation)
     if key and "weir.path" in facts:
@@ -203,7 +209,10 @@ def _name_actor(span: Span, parent: Span) -> None:
 
 
 def _parent_by_path(span: Span, parent: Span | None, by_id: dict[str, Span]) -> Span | None:
-    """A span is exported when it ends, so the parent of one in a growing trace is often missing."""
+    """The span's parent, or if that is missing the nearest span above it by path.
+
+    A span is exported when it ends, so a growing trace often lacks the parent.
+    """
     if parent and parent is not span:
         return parent
     path = span.text("weir.path")
@@ -215,7 +224,7 @@ def _parent_by_path(span: Span, parent: Span | None, by_id: dict[str, Span]) -> 
 
 
 def _cover_children(span: Span) -> None:
-    """One of its own runs can be missing, after a crash or while the turn is going on."""
+    """Stretch a span over its children, since one of its own runs can be missing from the trace."""
     if not span.children:
         return
     span.children.sort(key=lambda child: child.start)

@@ -195,7 +195,7 @@ class TraceView {
       this.#picker,
       turns.map((each) => el("option", {}, describe(each, turns))),
     );
-    // Setting it would move the highlight of a picker that a person has open.
+    // The index is set only if it differs, since that moves the highlight in an open picker.
     if (this.#picker.selectedIndex !== turns.indexOf(turn)) this.#picker.selectedIndex = turns.indexOf(turn);
     patch(this.#summary, summaryOf(turn, turns));
     this.#showMatches();

@@ -55,13 +55,37 @@ def dag(
     description: str = "",
     **options: Unpack[AgentOptions],
 ) -> Actor[Request, PlanOutcome]:
-    """Plan calls to `targets`, which are actors or tools, and run each when its inputs are ready.
+    """Build an actor in which a model plans calls, and code runs them in parallel.
 
-    The planner, `<name>.planner`, reflects after each batch of ready steps. With `reflect="end"`
-    there is no barrier, and it reflects only after a failure and at the end. A step with the
-    target `ask` puts a question to `answerer`. The planner is shown `max_report_chars` of each
-    result, and can read the rest. `verify(task, claim, ctx)` tests "done" against real state, and
-    returns what is wrong with the claim, or `None`.
+    Each step starts when its inputs are ready, and the dependents of a failed step are skipped. The
+    planning agent, `<name>.planner`, reflects on short reports of the steps. It then continues,
+    revises the plan, finishes or gives up. The reply is a `PlanOutcome`. If the planner's own model
+    fails, the caller gets `AgentStopped`.
+
+    Args:
+        name: The actor's name.
+        instructions: The planner's instructions, which follow the list of targets in its prompt.
+        targets: The tools and actors that a step can call.
+        request: The type of the request. A plan refers to its fields as `{{input.field}}`.
+        answerer: An actor to which a plan can put a question, under the target `ask`. With `None`,
+            there is no such target.
+        verify: An async function `verify(task, claim, ctx)` that tests a claim to be done against
+            real state. It returns what is wrong, or `None`, and runs as a read-only step. Without
+            it, every claim is accepted.
+        reflect: With `"batch"`, the planner reflects after each batch of ready steps. With `"end"`,
+            steps do not wait for their batch, and it reflects only after a failure and at the end.
+        concurrency: The most steps that run at once.
+        max_steps: The most steps that are started, over all plans. A run that needs more ends as
+            `step_budget`.
+        max_plan_revisions: The most plans after the first, which can be zero. A run that needs more
+            ends as `revision_limit`.
+        max_false_claims: The run ends as `failed_verification` once `verify` has rejected this many
+            claims.
+        max_report_chars: How many characters of each result the planner is shown. It can read the
+            rest as an artifact.
+        max_request_bytes: The cap on the request, in bytes.
+        description: What the actor does, for a model that can call it.
+        **options: The planner's options, as for `llm`.
     """
     require_positive("concurrency", concurrency)
     require_positive("max_steps", max_steps)
@@ -158,7 +182,8 @@ def _result_of(returns: Any) -> str:
 
 
 def _schema_of(returns: Any) -> dict[str, Any]:
+    """The JSON Schema of a target's result. Results use a pydantic model's names, not aliases."""
     try:
         return msgspec.json.schema(returns)
-    except TypeError:  # it has a pydantic model in it, which a result has by its fields' names
+    except TypeError:  # msgspec cannot describe a pydantic model
         return pydantic.TypeAdapter(returns).json_schema(mode="serialization", by_alias=False)

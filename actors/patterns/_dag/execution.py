@@ -38,6 +38,8 @@ _REVISING = "A step that is done never runs again, and a new plan can still refe
 
 @dataclass(frozen=True)
 class Terms:
+    """The planner and the options of a dag, which all its runs share."""
+
     planner: Actor[Situation, Plan | Continue | Done | GiveUp]
     verifier: Verifier
     in_batches: bool
@@ -70,13 +72,16 @@ class Execution:
         self._ctx = ctx
         self._task = as_request(ctx.hide_pins(task))
         self._plans: list[Plan] = []
-        # With placeholders, so that a reference can put a secret only in a secret parameter.
+        # Secrets are kept as placeholders, so that a reference can put one only in a secret
+        # parameter.
         self._results: dict[str, Any] = {INPUT: ctx.redact(as_data(ctx.hide_pins(task)))}
         self._pending: dict[str, PlanStep] = {}
         self._ended: list[StepResult] = []
-        self._cut: dict[int, Artifact | None] = {}  # the whole text, by its place in `_ended`
+        # For each report that was cut, by its index in `_ended`, the artifact with the whole text.
+        self._cut: dict[int, Artifact | None] = {}
         self._started = 0
-        self._irreversible: dict[bytes, str] = {}  # the step that made each such call
+        # The id of the step that made each irreversible call, by the call's `_identity`.
+        self._irreversible: dict[bytes, str] = {}
 
     async def run(self) -> PlanOutcome:
         problem = ""
@@ -123,7 +128,11 @@ class Execution:
         )
 
     def _report(self, place: int) -> StepReport:
-        """Only the planner is pointed to an artifact, since the outcome can outlive the session."""
+        """A step that has ended, as the planner is shown it.
+
+        Only this report points to an artifact. The outcome does not, since it can outlive the
+        session and its artifacts.
+        """
         ended, cut = self._ended[place], ""
         if place in self._cut:
             whole = self._cut[place]
@@ -132,7 +141,7 @@ class Execution:
         return StepReport(ended.step, ended.status, ended.report, cut, ended.irreversible)
 
     async def _note_targets(self) -> None:
-        """For each plan anew, since a server may have offered its planner more tools by now."""
+        """List the targets again for each plan, since an MCP server can add tools at any time."""
         for name, target in (await self._list_targets(self._ctx)).items():
             self._targets[name] = self._slots.inside_step(target)
 
@@ -174,7 +183,7 @@ class Execution:
                 self._skip_dependents(step.id)
 
     async def _run_step(self, step: PlanStep) -> tuple[StepResult, str]:
-        """How it ended, and the whole text that its report is the start of."""
+        """Return the step's result, and the whole text from which its report was cut."""
         self._hooks.stop_if_asked()
         terms, target = self._terms, self._targets[step.target]
         ctx = self._ctx.branch(step.id) if terms.concurrency > 1 else self._ctx
@@ -186,7 +195,8 @@ class Execution:
             if earlier := self._irreversible.get(call):
                 raise ToolFailed(f"Not run: it repeats {earlier}, which cannot be undone.")
             if target.policy.effect == "irreversible":
-                self._irreversible[call] = step.id  # now, since its twin may start before it ends
+                # Noted before the call, since a duplicate may start before this one ends.
+                self._irreversible[call] = step.id
             async with self._slots.of(target):
                 outcome = await self._hooks.call_tool(self._targets, use, ctx, step.id)
             _, use, used, raised, repeat_of = outcome
@@ -214,7 +224,7 @@ def _identity(target: Tool, params: Mapping[str, Any]) -> bytes:
 
 
 def _capped(data: Any, target: Tool) -> Any:
-    """Text is clipped. Other data is no use in part, so it fails the step."""
+    """Hold a result to its tool's cap. Text is clipped, and other data fails the step."""
     if isinstance(data, str):
         return clip(data, target.max_bytes)
     if (size := len(msgspec.json.encode(data))) > target.max_bytes:

@@ -20,12 +20,17 @@ class PlanStep(Message, omit_defaults=True):
     """It waits for the steps that `params` or `after` name."""
 
     id: Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9_-]*$", max_length=40)]
+    """The name by which other steps refer to this one."""
     target: str
+    """The name of the tool or actor to call."""
     params: dict[str, Any] = field(default_factory=dict)
+    """The arguments, which can hold references such as `{{step.field.0}}`."""
     after: tuple[str, ...] = ()
+    """The ids of further steps to wait for, besides those that `params` refers to."""
 
     @property
     def needs(self) -> set[str]:
+        """The ids of all the steps that this one waits for."""
         return {*self.after, *(path.partition(".")[0] for path in references(self.params))} - {
             INPUT
         }
@@ -35,6 +40,7 @@ class Plan(Message, tag=True):
     """Run these steps, in place of any that have not run yet."""
 
     steps: Annotated[tuple[PlanStep, ...], Meta(min_length=1)]
+    """The steps, whose order of running follows from their dependencies."""
 
 
 class Continue(Message, tag=True):
@@ -45,10 +51,17 @@ class StepResult(Message, omit_defaults=True):
     """`report` is what the planner was shown, and `result` is the whole."""
 
     step: PlanStep
+    """The step as it was planned."""
     status: StepStatus
+    """`done`, `failed`, `skipped` if a step that it needed failed, or `pending` if it never
+    started.
+    """
     report: str = ""
+    """The first `max_report_chars` of its result or error, as text."""
     irreversible: bool = False
+    """Whether it began an action that cannot be undone."""
     result: Any = None
+    """What the target returned, as JSON values, or `None` if it raised or did not run."""
 
 
 class StepReport(Message, omit_defaults=True):
@@ -76,15 +89,18 @@ class PlanOutcome(Outcome):
     """`plans` holds the first plan and each revision, and `results` every step that was planned."""
 
     plans: tuple[Plan, ...]
+    """The first plan, and then each revision."""
     results: tuple[StepResult, ...]
+    """The steps in the order in which they ended, and then those that were still pending."""
 
 
 def new_steps(plan: Plan, finished: Mapping[str, StepResult | StepReport]) -> list[PlanStep]:
-    """A model that revises often restates the steps that are done. They stay done."""
+    """The steps of `plan` that have yet to run. A revision often restates finished ones."""
     return [s for s in plan.steps if s.id not in finished or finished[s.id].step != s]
 
 
 def problems(plan: Plan, now: Situation, targets: Mapping[str, Tool]) -> Iterator[str]:
+    """Why `plan` cannot be run, in sentences that go back to the planner's model."""
     finished = {known.step.id: known for known in now.steps if known.status == "done"}
     steps = new_steps(plan, finished)
     ids = [step.id for step in steps]

@@ -26,11 +26,15 @@ def references(params: object) -> Iterator[str]:
 
 
 def is_lone(value: object) -> bool:
+    """Whether `value` is one reference and nothing else, so that it can stand for any type."""
     return isinstance(value, str) and bool(_REFERENCE.fullmatch(value))
 
 
 def resolve(params: Any, results: Mapping[str, Any]) -> Any:
-    """A lone reference keeps its type. What a reference brings in is never expanded again."""
+    """Replace each reference in `params` with the part of `results` that it names.
+
+    A lone reference keeps its type. What a reference brings in is never expanded again.
+    """
     if isinstance(params, dict):
         return {key: resolve(value, results) for key, value in params.items()}
     if isinstance(params, list):

@@ -40,14 +40,29 @@ def graph(
     meters: Sequence[str] = (),
     description: str = "",
 ) -> Actor[Request, Reply]:
-    """Wire `nodes` by their types, and check the result.
+    """Build a workflow from functions and actors, which are wired by their names and types.
 
     A function's parameters, or the fields of an actor's request, name its inputs: `task` for the
     graph's request, and other nodes for their outputs. A node runs if its inputs are of the types
-    that it asks for, and is skipped if not. An input from a node listed later is feedback.
-    An output that no node takes is the graph's reply, and cancels whatever still runs.
-    A function is a step, whose effect is declared as a tool's is: `tool(function, effect=...)`.
-    `meters` declares those that its functions charge.
+    that it asks for, and is skipped if not. An input from a node listed later is feedback, and
+    makes a cycle.
+
+    The first output that no node takes is the graph's reply, and cancels whatever still runs. If no
+    node gives one, the caller gets `GraphStopped`. A function runs as one step, whose effect is
+    declared as a tool's is, with `tool(function, effect=...)`.
+
+    Args:
+        name: The actor's name.
+        boundary: The graph's request and reply types, and their caps.
+        nodes: The functions and actors. Wrap one in `Node` to give it options.
+        timeout: Seconds for the whole run, not counting waits for a person. With `None`, only the
+            caller's deadline applies.
+        meters: The names of the budget meters that its functions charge.
+        description: What the actor does, for a model that can call it.
+
+    Raises:
+        ConfigError: Types do not match, an output leads nowhere, a node is unreachable, a cycle has
+            no bound, or a node would not be told of an earlier one's failure.
     """
     if timeout is not None:
         require_positive(f"{name}: timeout", timeout, whole=False)
@@ -76,7 +91,9 @@ class _Walk:
         self._shape = shape
         self._task = task
         self._ctx = ctx
-        self._spare = max(ctx.seconds_left - timeout, 0)  # on the clock that stops for people
+        # The timeout is kept as a margin before the caller's deadline, because that deadline pauses
+        # while a person is asked.
+        self._spare = max(ctx.seconds_left - timeout, 0)
         self._lanes = {
             lane: ctx.branch(lane) if lane else ctx for lane in dict.fromkeys(shape.lanes.values())
         }
@@ -108,7 +125,11 @@ class _Walk:
         )
 
     def _advance(self, jobs: Jobs[tuple[str, object]]) -> None:
-        """Start or skip all that is ready. Cycles turn first, so nothing sees a stale round."""
+        """Start or skip every node that is ready.
+
+        Cycles begin their next round first, so that no node reads an output that is about to be
+        replaced.
+        """
         while True:
             self._turn()
             ready = (
@@ -127,7 +148,10 @@ class _Walk:
                 jobs.start(partial(self._visit, vertex, request))
 
     def _turn(self) -> None:
-        """Heads that take the same output turn together, unless one lies inside the other."""
+        """Begin the next round of each cycle whose feedback has arrived.
+
+        Cycles that take the same feedback restart together, unless one lies inside the other.
+        """
         turning: dict[Cycle, dict[str, object]] = {}
         for cycle in self._shape.cycles:
             redone = {name for other in turning for name in other.body}
@@ -153,7 +177,7 @@ class _Walk:
         return True
 
     def _is_in_vain(self, name: str) -> bool:
-        """Whether all that it could give is feedback for a cycle that will not turn again."""
+        """Whether the node's only use is to feed a cycle that has reached `max_visits`."""
         return any(
             name in cycle.tails
             and self._shape.only_feeds_back(name, cycle.head)
@@ -162,6 +186,7 @@ class _Walk:
         )
 
     def _taken(self, vertex: Vertex, sources: Sequence[str]) -> dict[str, object]:
+        """The outputs of `sources` that have the types which `vertex` asks for."""
         given = ((source, self._outputs[source]) for source in sources)
         return {s: output for s, output in given if isinstance(output, vertex.inputs[s].takes)}
 

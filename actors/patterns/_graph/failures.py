@@ -12,7 +12,7 @@ _REFUSED_STOPS = ("context_overflow", "refusal", "content_filtered", "guardrail_
 
 
 def may_pass(error: Exception) -> bool:
-    """False where the same request would meet the same answer, or must not be put again."""
+    """Whether a retry could succeed. A refusal would only recur, and a fatal error ends the run."""
     if isinstance(error, AgentStopped):
         return error.reason not in _REFUSED_STOPS
     return not isinstance(error, (*FATAL, *_REFUSALS))

@@ -37,9 +37,11 @@ def actor_for(
     takes_one: bool,
     retries: int = 0,
 ) -> Actor[Any, Any]:
-    """If it `takes_one`, it is wired like an actor: its one parameter is the request.
+    """Wrap a function in an actor.
 
-    `retries` are made inside its one step, so that they all have the same idempotency key.
+    With `takes_one`, its one parameter is the whole request, and otherwise each parameter is a
+    field of it. `retries` are made inside its one step, so that they all have the same idempotency
+    key.
     """
     if function.returns is Any:
         raise ConfigError(f"{graph}: give {function.name} a return type, a Message or None.")
@@ -74,9 +76,11 @@ def actor_for(
         try:
             result = await ctx.step(name, work, **terms, returns=returns, on_repeat=repeated)
         finally:
-            if policy.reads_untrusted(function):  # an error or a repeat has such words too
+            # An error, or the result of an earlier call, can hold untrusted text too.
+            if policy.reads_untrusted(function):
                 ctx.note_read(name, untrusted="")
-        await checkpoint_if_cancelled()  # a sync function ends in its own time, which may be late
+        # A sync function cannot be cancelled, so the deadline may have passed while it ran.
+        await checkpoint_if_cancelled()
         return result
 
     boundary: Boundary[Any, Any] = Boundary(

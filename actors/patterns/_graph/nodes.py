@@ -26,32 +26,55 @@ TASK = "task"
 
 @dataclass(frozen=True)
 class Node:
-    """An actor or a function in a graph, with options. One that needs none can be given bare.
+    """An actor or a function in a graph, with options. One that needs none can be listed as it is.
 
-    `after` wires an actor whose request does not name its inputs. It lists nodes, or maps each to
-    the type that its output must have. `each="node.field"` asks the actor once for every item of
-    that list, `concurrency` at a time. `max_visits` bounds the cycle that comes back to this node.
-
-    A node that fails is asked again up to `retries` times, each with the whole `timeout`. With
-    `may_fail`, its last failure becomes the output `GiveUp`, for a later node to take. Under
-    `each`, both hold for every item. Neither holds once an attempt has begun an irreversible step.
+    Under `each`, `retries` and `may_fail` apply to every item by itself. Neither applies once an
+    attempt has begun an irreversible step, or when a budget is spent, and that error ends the
+    graph.
     """
 
     target: Actor[Any, Any] | Edge | Tool | Callable[..., Any]
+    """The actor, function or function tool to run."""
     _: KW_ONLY
     name: str | None = None
+    """The name by which other nodes take its output. `None` means the function's name, or the last
+    part of the actor's.
+    """
     after: Sequence[str] | Mapping[str, Any] = ()
+    """The inputs of a target whose request does not name them. It lists nodes, or maps each to the
+    type that its output must have.
+    """
     each: str | None = None
+    """A list field, written `"node.field"` or `"task.field"`. The target is asked once for every
+    item, and the output is the list of replies. With `None`, it is asked once.
+    """
     concurrency: int = 8
+    """The most items of `each` that are worked on at once."""
     timeout: float | None = None
+    """Seconds for each attempt. The items of `each` share it, unless `retries` or `may_fail` is
+    set, and so do the retries of an idempotent function. With `None`, only the graph's deadline
+    applies.
+    """
     max_visits: int | None = None
+    """The most times that it runs in a cycle. A node that takes feedback must set it, and any other
+    must leave it `None`.
+    """
     retries: int = 0
+    """How many more times it is asked after a failure, with a pause that doubles from 0.25 to 8
+    seconds. A failure that would only recur, such as a cap or a refusal, is not retried.
+    """
     may_fail: bool = False
+    """Whether its last failure becomes the output `GiveUp`, for a later node to take, instead of
+    ending the graph.
+    """
 
 
 @dataclass(frozen=True)
 class Input:
-    """The outputs of one node that another takes. Without a `required` one, it is skipped."""
+    """The classes of output that a node takes from one other node.
+
+    If the input is `required` and the output is of another class, the node is skipped.
+    """
 
     takes: tuple[type, ...]
     required: bool
@@ -59,11 +82,13 @@ class Input:
 
 @dataclass(eq=False)
 class Vertex:
+    """A `Node` as the graph runs it: the actor to ask, its inputs, and how to make its request."""
+
     name: str
     node: Node
     callee: Actor[Any, Any] | Edge
     retries: int
-    """Those that the graph makes, which are none for a function that makes its own."""
+    """The retries that the graph makes. Zero for a function that retries inside its own step."""
     inputs: dict[str, Input] = field(default_factory=dict)
     takes_task: bool = False
     needs_an_input: bool = True
@@ -80,18 +105,20 @@ class Vertex:
 
     @cached_property
     def replies(self) -> tuple[type, ...]:
-        """What can come of one request to it."""
+        """The classes that one request to the node can result in."""
         failure = (GiveUp,) if self.node.may_fail else ()
         return tuple(dict.fromkeys((*classes_of(self.actor.boundary.reply), *failure)))
 
     @property
     def gives(self) -> tuple[type, ...]:
+        """The classes that the node's output can have."""
         return (list,) if self.node.each else self.replies
 
 
 def make_vertex(graph: str, node: Node) -> Vertex:
     callee, takes_one = node.target, bool(node.each or node.after)
-    # A key comes from a step's path, so a function that may rely on one retries inside its step.
+    # An idempotency key comes from a step's path, so a function that may rely on its key has to
+    # retry inside its step.
     effect = callee.policy.effect if isinstance(callee, Tool) else None
     in_step = node.retries if effect == "idempotent" or callable(effect) else 0
     if callable(callee) and not isinstance(callee, Tool | type):
@@ -179,7 +206,7 @@ class _Wiring:
                 self._require_cover(member.type, classes_of(self.task_type), "the task")
                 self.vertex.takes_task, self.vertex.needs_an_input = True, False
             elif member.name in schema.pins and member.name not in self.vertices:
-                absent |= {member.name: None} if member.required else {}  # the bus writes it
+                absent |= {member.name: None} if member.required else {}  # the bus fills in a pin
             else:
                 self._add(member.name, member.type, optional=not member.required)
                 names = list(self.vertices)

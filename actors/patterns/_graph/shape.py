@@ -35,7 +35,8 @@ class Shape:
         }
         self.waits = {name: set(sources) for name, sources in self.earlier.items()}
         self.returns = {name: self._untaken(vertex, replies) for name, vertex in vertices.items()}
-        # Inner cycles begin later, and come first, so that each outer one takes them in whole.
+        # An inner cycle's head is listed after the outer one's. Inner cycles are found first, so
+        # that the body of each outer cycle includes them whole.
         self.cycles = [
             cycle for name in reversed(list(vertices)) if (cycle := self._cycle_to(name))
         ]
@@ -62,6 +63,7 @@ class Shape:
         return untaken
 
     def _cycle_to(self, head: str) -> Cycle | None:
+        """The cycle that feeds back to `head`, if any. Later nodes are made to wait for it."""
         vertex, who = self.vertices[head], f"{self._graph}.{head}"
         tails = {name for name in vertex.inputs if name != head and name not in self.earlier[head]}
         for name in sorted(tails):
@@ -91,7 +93,7 @@ class Shape:
         return found
 
     def _check_reachable(self) -> None:
-        """Follow what each node needs the earlier ones to have given, and look for a clash."""
+        """Refuse a node that has no input, or that needs two branches which exclude each other."""
         needs: dict[str, dict[str, set[type]]] = {}
         for name, vertex in self.vertices.items():
             if not (vertex.takes_task or self.earlier[name]):
@@ -112,7 +114,7 @@ class Shape:
                         )
 
     def _check_failures_are_told(self) -> None:
-        """A node that can run without an input would take its failure for a branch not taken."""
+        """Refuse a node that would mistake an input's failure for a branch that was not taken."""
         for name, vertex in self.vertices.items():
             for source in self.earlier[name]:
                 node = self.vertices[source].node
@@ -128,7 +130,10 @@ class Shape:
                     )
 
     def _lanes(self) -> dict[str, str]:
-        """A node goes on in the lane of a dependency, if no other has. Otherwise it starts one."""
+        """Give each node a lane, so that nodes in sequence share one and parallel nodes do not.
+
+        A node continues the lane of a dependency, unless another node already does.
+        """
         lanes: dict[str, str] = {}
         continued: set[str] = set()
         for name, sources in self.earlier.items():

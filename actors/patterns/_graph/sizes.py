@@ -22,7 +22,7 @@ _LEAST_SECTION_BYTES = 200  # enough for the pointer to the whole, and a line of
 
 
 def size_functions(vertices: Mapping[str, Vertex], graph: Boundary[Any, Any]) -> None:
-    """Nobody chose a function's caps, so they are widened to hold whatever can feed it."""
+    """Widen each function's caps to hold whatever can feed it, since a user cannot set them."""
     gives: dict[str, int] = {}
 
     def fed(vertex: Vertex) -> int:
@@ -46,8 +46,13 @@ def size_functions(vertices: Mapping[str, Vertex], graph: Boundary[Any, Any]) ->
 
 
 def request_for(vertex: Vertex, task: object, inputs: Mapping[str, object], ctx: Context) -> Any:
-    """Only an agent is given cut text, since code would take the part for the whole."""
-    if vertex.actor.boundary.request is Text:  # in text, a pin could no longer be found
+    """Make a node's request from its inputs, and shorten it if it is over an agent's cap.
+
+    Only an agent is given cut text, since it can read the rest as an artifact. Code would take the
+    part for the whole.
+    """
+    # Pins are hidden first, since they could not be found once the inputs are text.
+    if vertex.actor.boundary.request is Text:
         task, inputs = ctx.hide_pins(task), {name: ctx.hide_pins(v) for name, v in inputs.items()}
     request = vertex.request(task, inputs)
     reads_sections = bool(inputs) and not vertex.node.each and isinstance(request, Text)
@@ -65,7 +70,10 @@ def request_for(vertex: Vertex, task: object, inputs: Mapping[str, object], ctx:
 
 
 def explained(error: WeirError, vertex: Vertex, request: object, ctx: Context) -> WeirError:
-    """The bus says to shorten a request, but this one was put together by the graph."""
+    """Reword a request's `CapExceeded` to name the node's inputs, and pass on any other error.
+
+    The bus advises shortening the request, which does not help when the graph has assembled it.
+    """
     if not (isinstance(error, CapExceeded) and error.cap == request_cap_of(vertex.callee)):
         return error
     if not vertex.inputs or room_in(request, vertex.callee) >= 0:

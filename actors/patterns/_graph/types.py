@@ -18,7 +18,7 @@ def names_of(classes: Sequence[type]) -> str:
 
 
 def declared(annotation: Any) -> Any:
-    """As the function has it, before `decodable`."""
+    """The annotation as the user wrote it, if `decodable` has replaced it with a stand-in."""
     return getattr(annotation, "stands_for", annotation)
 
 

@@ -36,7 +36,10 @@ class _Ask:
 
 @dataclass
 class Visit:
-    """`seconds_left` is the graph's own time, on the clock that stops for people."""
+    """One run of a node, with its retries.
+
+    `seconds_left` gives the time until the graph's deadline, which pauses while a person is asked.
+    """
 
     vertex: Vertex
     ctx: Context
@@ -65,7 +68,10 @@ class Visit:
         return [ask.output for ask in asks] if each else asks[0].output
 
     async def _round(self, asks: Sequence[_Ask]) -> None:
-        """One attempt at each of `asks`. They share the node's timeout, unless they fail alone."""
+        """Make one attempt at each of `asks`.
+
+        They share the node's timeout, unless `retries` or `may_fail` lets each fail by itself.
+        """
         node = self.vertex.node
         self._attempt += 1
         spare = self._time_to_spare()
@@ -88,14 +94,14 @@ class Visit:
                 await jobs.next()
 
     def _time_to_spare(self) -> float:
-        """What the graph will have left when a timeout of the node's that starts now is over."""
+        """The seconds that the graph would have left if the node used its whole timeout."""
         timeout = self.vertex.node.timeout
         return max(self.seconds_left() - timeout, 0) if timeout else 0
 
     async def _ask(self, ask: _Ask, timeout: float) -> None:
         vertex, ask.error = self.vertex, None
-        # A place of its own tells this attempt's irreversible steps from those of other nodes.
-        # A node with neither option goes without, and so keeps the paths that journals hold.
+        # A span of its own separates this attempt's irreversible steps from those of other nodes. A
+        # node with neither option gets no span, so that its paths match those in stored journals.
         guarded = vertex.retries or vertex.node.may_fail
         ctx = ask.ctx
         try:
@@ -106,7 +112,8 @@ class Visit:
         except FATAL:
             raise
         except WeirError as error:
-            if guarded and ctx.irreversible_steps:  # it may be in doubt, which nothing may hide
+            # An effect may be in doubt, so the error must not be retried or turned into `GiveUp`.
+            if guarded and ctx.irreversible_steps:
                 raise
             if self._attempt <= vertex.retries and may_pass(error):
                 ask.error = error

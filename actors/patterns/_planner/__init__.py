@@ -57,14 +57,33 @@ def planner(
     description: str = "",
     **options: Unpack[AgentOptions],
 ) -> Actor[Text, Outcome]:
-    """A planner that sees only reports, and a fresh executor for each step.
+    """Build an actor in which a planner picks each step, and a fresh executor carries it out.
 
-    `executor` is the instructions for an agent with `tools`, or an actor to use in its place.
-    `locate` tells each executor where things stand; without it, it gets the last report.
-    A step's findings, up to `max_findings_chars`, go to later executors and to the answer, and the
-    planner cannot read them. `verify(task, claim, ctx)` tests "done" against real state, and
-    returns what is wrong with the claim, or `None`. The children are named `<name>.planner` and
-    `<name>.executor`.
+    The planner has no tools, and sees only a short report of each step. An executor's longer
+    findings go to later executors and to the answer, and the planner cannot read them. The two
+    agents are named `<name>.planner` and `<name>.executor`. The reply is an `Outcome`. If the
+    planner's own model fails, the caller gets `AgentStopped`.
+
+    Args:
+        name: The actor's name.
+        instructions: The planner's instructions.
+        tools: The executor's tools. They cannot be given if `executor` is an actor.
+        executor: The instructions for an agent with `tools`, or an actor that takes a `Step` and
+            replies with a `Report` or a `FindingsReport`.
+        locate: An async function `locate(ctx)` that tells each executor where things stand, such as
+            `WebBrowser.where`. It runs as a read-only step. With `None`, an executor gets the last
+            report instead.
+        verify: An async function `verify(task, claim, ctx)` that tests a claim to be done against
+            real state. It returns what is wrong, or `None`, and runs as a read-only step. Without
+            it, every claim is accepted.
+        max_steps: The most steps. A run that needs more ends as `step_budget`.
+        max_false_claims: The run ends as `failed_verification` once `verify` has rejected this many
+            claims.
+        max_report_chars: The longest report of one step, in characters.
+        max_findings_chars: The longest findings of one step, in characters.
+        max_request_bytes: The cap on the task, in bytes.
+        description: What the actor does, for a model that can call it.
+        **options: The options of both agents, as for `llm`.
     """
     require_positive("max_steps", max_steps)
     require_positive("max_report_chars", max_report_chars)
@@ -72,7 +91,7 @@ def planner(
     verifier = Verifier(verify, max_false_claims)
     if not isinstance(executor, str) and tools:
         raise ConfigError(f"{name} has both tools and an executor actor. Give the tools to it.")
-    # Four bytes is the longest character, so the limits that bite are those in characters.
+    # A character takes at most four bytes, so the limits in characters are reached before these.
     report_bytes, findings_bytes = 4 * max_report_chars + 30, 4 * max_findings_chars
     worker: Actor[Step, Any]
     position_bytes: int | None
@@ -124,7 +143,11 @@ def planner(
 
 
 def _report_type(max_report_chars: int, max_findings_chars: int) -> Any:
-    """Its findings are plain text, since the schema of a `Spillable` is paid for on every call."""
+    """The executor's reply type, with the limits in its schema.
+
+    Its findings are a plain string, since the longer schema of a `Spillable` would be paid for on
+    every model call.
+    """
     fields: list[Any] = [
         ("summary", Annotated[str, Meta(max_length=max_report_chars)]),
         ("findings", Annotated[str, Meta(max_length=max_findings_chars)], ""),

@@ -26,6 +26,8 @@ _FINDINGS = (
 
 @dataclass(frozen=True)
 class Terms:
+    """The actors and the options of a planner, which all its runs share."""
+
     decider: Actor[Progress, NextStep | Done | GiveUp]
     executor: Actor[Step, Any]
     locate: Callable[[Context], Awaitable[str]] | None
@@ -88,7 +90,7 @@ class Execution:
         )
 
     async def _consider(self, summary: str) -> Outcome | None:
-        """The end of the run, or `None` if the planner is to be told what is wrong."""
+        """Check the planner's answer. Return the outcome, or `None` to send the answer back."""
         ctx, findings, steps = self._ctx, self._findings, len(self._done)
         room = ctx.max_reply_bytes - len(as_request(Outcome("done", "", steps)))
         if problem := findings.problem_with(summary, room):
@@ -98,7 +100,7 @@ class Execution:
                 return None
             detail = f"{self._bad_answers} answers were refused, which is max_bad_replies."
             return self._fail("bad_reply", f"{detail} The last was told: {self._sent_back}")
-        # Findings can be working notes, so leaving them out is allowed, but never by oversight.
+        # Findings can be mere working notes, so the planner may leave them out after one reminder.
         if (left_out := findings.left_out_of(summary)) and not self._reminded:
             self._reminded = True
             self._sent_back = (
@@ -138,7 +140,7 @@ class Execution:
         )
 
     async def _position(self) -> str:
-        """`locate` is a step, since the world will have moved on by the time of a replay."""
+        """Where things stand. `locate` is a step, so that a replay gets the recorded answer."""
         ctx, locate = self._ctx, self._terms.locate
         if locate is None:
             return self._done[-1].report if self._done else ""

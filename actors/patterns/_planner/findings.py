@@ -19,7 +19,11 @@ _NOT_STORED = "Not available: the session's store is full."
 
 
 class Findings:
-    """Those of one run. It keeps the texts itself, so a full store cannot cost the answer any."""
+    """The findings of one run.
+
+    The texts are kept here as well as in artifacts, so that the answer still gets them when the
+    artifact store is full.
+    """
 
     def __init__(self, max_chars: int, ctx: Context) -> None:
         self._max_chars, self._ctx = max_chars, ctx
@@ -30,7 +34,7 @@ class Findings:
         return bool(self._texts)
 
     def add(self, step: int, goal: str, found: str | Artifact) -> str:
-        """Returns all that the planner is told of them."""
+        """Keep a step's findings. Return what the planner is told: a placeholder, or why none."""
         try:
             text = self._ctx.artifacts.read(found)
         except NotFound:
@@ -47,7 +51,7 @@ class Findings:
         return f"{_braced(_name(step))}, {len(text)} characters"
 
     def references(self) -> Iterator[StepFinding]:
-        """They are stored again for each executor, since they give way when the store is full."""
+        """Store the findings as artifacts for the next executor. A full store may evict them."""
         for step, goal in self._goals.items():
             stored = store(self._texts[_name(step)], self._ctx, evictable=True)
             yield StepFinding(step, goal, stored or _NOT_STORED)
@@ -58,7 +62,8 @@ class Findings:
         names = _PLACEHOLDER.findall(summary) if self else []
         if unknown := [name for name in names if name not in self._texts]:
             return f"there is no {_braced(unknown[0])}. Use only those that the steps show."
-        # The first test spares building an answer that repeats one placeholder hundreds of times.
+        # Lengths are added up first, to avoid building an answer that repeats one placeholder
+        # hundreds of times.
         too_long = sum(len(self._texts[name]) for name in names) > max_bytes
         if names and (too_long or clip(answer := self.expand(summary), max_bytes) != answer):
             return (
@@ -72,11 +77,11 @@ class Findings:
         return [_braced(name) for name in self._texts if name not in used]
 
     def expand(self, summary: str) -> str:
-        """What a placeholder brings in is never expanded again."""
+        """Replace each placeholder with its findings, which are not themselves expanded."""
         return _PLACEHOLDER.sub(lambda match: self._texts.get(match[1], match[0]), summary)
 
     def appended_to(self, reason: str) -> str:
-        """A run that fails still hands over what it found."""
+        """Add the findings to the reason for a failure, so that the caller still gets them."""
         parts = (
             f"Findings of step {n} ({goal}):\n{self._texts[_name(n)]}"
             for n, goal in self._goals.items()

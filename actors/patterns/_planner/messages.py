@@ -16,17 +16,24 @@ class StepFinding(Message):
     """What an earlier step found. `ctx.artifacts.read(finding.text)` gives the text."""
 
     step: int
+    """The number of the step that found it, counted from 1."""
     goal: Clippable
+    """The start of that step's goal."""
     text: Spillable
+    """A reference to the artifact with the findings, or a note that the store had no room."""
 
 
 class Step(Message):
     """What an executor is asked to do, and where the one before it left things."""
 
     goal: str
+    """What to do, in the planner's words."""
     position: Clippable = ""
-    # Unset until there are some, so that it takes no room in a request that has none.
+    """What the planner's `locate` returned, or without one the last step's report."""
     findings: tuple[StepFinding, ...] | UnsetType = UNSET
+    """What earlier steps have saved. It is unset until there are some, so that it takes no room in
+    the request. Iterate over `step.findings or ()`.
+    """
 
 
 class NextStep(Message, tag=True):

@@ -18,12 +18,13 @@ from .window import MOMENT_S
 if TYPE_CHECKING:
     from playwright.async_api import Frame
 
-# These come of a navigation that did not replace the page, or that the error page tells better.
+# Playwright raises these for a navigation that did not replace the page, or for one whose failure
+# `_leave_error_page` reports in better words.
 _NOT_FAILURES = ("Download is starting", "net::ERR_", "has been closed", "interrupted by another")
 
 
 async def perform(gesture: Gesture, hands: Hands) -> None:
-    """It ends early if the guard stops a commit."""
+    """Do one gesture, and wait for the page to settle. It ends early if a commit is stopped."""
     window = hands.window
     if not isinstance(gesture, Await):
         window.traffic.begin_action()
@@ -33,7 +34,7 @@ async def perform(gesture: Gesture, hands: Hands) -> None:
 
 
 async def follow(start: Callable[[], Awaitable[object]] | None, hands: Hands) -> None:
-    """Start something, and see it through to a page that is at rest."""
+    """Call `start`, if given, then wait for the page to settle and store any downloads."""
     from playwright.async_api import Error
 
     window, guard = hands.window, hands.window.guard
@@ -61,13 +62,13 @@ async def press_stopped_control(frame: "Frame") -> None:
     if pressed := await element_from(frame, "release"):
         if await pressed.is_visible():
             await pressed.click(no_wait_after=True, timeout=MOMENT_S * 1000)
-        else:  # a script has pressed it
+        else:  # it is hidden, so the click that was stopped came from a script
             await pressed.dispatch_event("click")
 
 
 @asynccontextmanager
 async def answering(hands: Hands) -> AsyncIterator[None]:
-    """Bounds the wait for a page, and words what goes wrong with one for the model."""
+    """Bound the wait for a page, and turn Playwright's errors into failures for the model."""
     from playwright.async_api import Error
     from playwright.async_api import TimeoutError as TimedOut
 

@@ -25,7 +25,11 @@ class Target(NamedTuple):
 
 
 class Addresses:
-    """A control's address is remembered with its query, which on some sites is all that differs."""
+    """Finds the rule for a request, by its pattern or by the address of a control that it names.
+
+    A control's address is remembered with its query, since on some sites only the query tells one
+    action from another.
+    """
 
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.rules = rules

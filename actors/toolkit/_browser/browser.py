@@ -47,17 +47,33 @@ _RESTARTED = (
 
 
 class WebBrowser(ToolSource):
-    """Tools that read and work web pages in Chromium, on any site.
+    """Tools that read and operate web pages in Chromium. Put it in a list of tools.
 
-    Each session has its own cookies, and each lane its own tabs. No request reaches an origin
-    outside `origins`. `logins` is a file that cookies are loaded from and saved to. Either can be a
-    function of the context. A model is shown about `view_bytes` of a page, and can open the rest.
-    A page over `max_bytes` is also kept whole, as an artifact.
+    It needs the `browser` extra. Chromium starts on first use, once for the bus. Each session has
+    its own cookies, and steps that run in parallel have their own tabs.
 
-    `commits` says what cannot be undone, and on what terms it may be done. `irreversible="pay"` is
-    short for `Commit(control="pay")`. `secrets` has, by the name of each secret that may be typed,
-    the origins at which it may. Without it, any secret may be typed at any of the `origins`.
-    What pages say is `untrusted`, unless that is false.
+    Args:
+        origins: The only origins that any request can reach, such as `["https://example.com"]`, or
+            a function of the context that returns them.
+        logins: A file that cookies and local storage are loaded from and saved to, or a function of
+            the context that returns its path. With `None`, they are not saved.
+        irreversible: A regular expression for the names of controls that cannot be undone. It adds
+            `Commit(control=irreversible)`, but unlike `commits` it does not declare other actions
+            safe to repeat. `None` adds nothing.
+        max_bytes: The cap on a tool's result, in bytes. A longer page is also kept whole, as an
+            artifact.
+        timeout: Seconds for a page to arrive, a commit to be answered or a download to end.
+        headless: Whether Chromium runs without a window.
+        executable: The path of Chromium. With `None`, it is looked for on `PATH`, and then
+            Playwright's own is used.
+        commits: The actions that cannot be undone, and the terms on which they may be done. If
+            there are any, every other action is taken to be safe to repeat after a crash.
+        secrets: For each secret that may be typed, by the name of its field, the origins at which
+            it may. With `None`, any secret may be typed at any of the `origins`.
+        view_bytes: About how many bytes of a page one result shows, from 1,000 up to `max_bytes`.
+            The model can open the rest.
+        untrusted: Whether what pages say is untrusted text, which influences the agent that reads
+            it and cannot be the source of a `Trusted` value.
     """
 
     def __init__(
@@ -92,7 +108,8 @@ class WebBrowser(ToolSource):
         chromium = partial(launch, executable, headless, by_request)
         self._chromium = Resource("Chromium", chromium, shared=True)
         profile = partial(Profile, self._rules, min(self._view_bytes // 10, 400))
-        self._profile = Resource("The browser's tabs", profile)  # journals have this name
+        # Journals store checkpoints under this name, so it must not change.
+        self._profile = Resource("The browser's tabs", profile)
         # Once the user has said what commits, all else is safe to do again.
         acts: Any = {"effect": "idempotent"} if commits else {}
         reads: Any = {"effect": "read_only"}
@@ -106,7 +123,8 @@ class WebBrowser(ToolSource):
             return [
                 replace(
                     tool(method, **options, **(acts if method in tools.acts else reads)),
-                    # What was found is short, and is often wanted after the tab has moved on.
+                    # A new page does not supersede the result of `find`, which is short and is
+                    # often needed later.
                     supersedes=None if method == tools.find else "page",
                     series=self._profile,
                 )
@@ -114,11 +132,12 @@ class WebBrowser(ToolSource):
             ]
 
         self._tools = offered(acts)
-        # A fork would ask a person about each click, though it is the commits that matter.
+        # A fork asks a person before each step that is not read-only. Only the commits need that,
+        # so the other actions are declared read-only there.
         self._tools_in_a_fork = offered(reads) if commits else self._tools
 
     async def where(self, ctx: Context) -> str:
-        """The page that this lane's tab is on, for a planner's `locate` to give each executor."""
+        """Describe the page that the current tab is on. Pass this as a planner's `locate`."""
         window = await self._window(ctx)
         url, page = clip(ctx.redact(window.page.url), 300), "(it does not answer)."
         with anyio.move_on_after(MOMENT_S), suppress(Exception):
@@ -167,7 +186,7 @@ class WebBrowser(ToolSource):
         return Addition(result) if isinstance(shown, Addition) else result
 
     def _view(self, window: Window, ctx: Context) -> View:
-        """Another agent in the same lane has not seen what the last one has."""
+        """The calling agent's view. A different agent has seen nothing, so it gets a new one."""
         agent = ctx.path.rpartition("/tool ")[0]
         if window.view is None or window.viewer not in (None, agent):
             window.view = View(self._view_bytes)
@@ -192,7 +211,7 @@ class WebBrowser(ToolSource):
         )
 
     def _checked(self, origins: Sequence[str]) -> list[str]:
-        """A commit at an origin that cannot be reached is a slip, and would guard nothing."""
+        """Normalise the origins, and refuse a commit outside them, which would guard nothing."""
         allowed = checked(origins)
         for rule in self._rules:
             if rule.origin and rule.origin not in allowed:

@@ -31,9 +31,10 @@ _ARRIVAL_S = 5.0
 
 @dataclass
 class Hold:
-    """A request for `url` that waits under the address `detour`.
+    """A request for `url` that is paused, and meanwhile addressed to `detour`.
 
-    Chromium lets paused requests go when its driver dies. This one would then go nowhere.
+    Chromium resumes paused requests when its driver dies. The host in `detour` does not exist, so
+    even then the request cannot reach the site.
     """
 
     url: str
@@ -43,7 +44,11 @@ class Hold:
 
 
 class Chromium:
-    """`commits(method, url)` tells the requests that can leave only by being held and released."""
+    """The running browser, and the requests that are held in it.
+
+    `commits(method, url)` is true of a request that may leave only after it has been held and
+    released.
+    """
 
     def __init__(
         self, browser: "Browser", downloads: Path, commits: Callable[[str, str], bool] | None
@@ -54,7 +59,7 @@ class Chromium:
         self._released: deque[str] = deque(maxlen=1_000)
 
     async def intercept(self) -> None:
-        """This comes after Playwright's routes, and also sees what they miss, such as redirects."""
+        """Intercept requests after Playwright's routes, which miss some, such as redirects."""
         self._devtools = await self.browser.new_browser_cdp_session()
         self._devtools.on("Fetch.requestPaused", self._paused)
         pattern = "*" if self._commits else f"*://{_NOWHERE}/*"
@@ -66,17 +71,18 @@ class Chromium:
         return hold
 
     async def release(self, hold: Hold) -> bool:
-        """Send it on its way. False if the page has given it up, and nothing was sent."""
+        """Send a held request. False if the page has abandoned it, and nothing was sent."""
         with anyio.move_on_after(_ARRIVAL_S):
             await hold.arrived.wait()
         if not (self._holds.pop(hold.detour, None) and hold.paused):
             return False
         self._released.append(hold.paused.get("networkId", ""))
         refusal = await self._answer("continueRequest", hold.paused, url=hold.url)
-        return "Invalid InterceptionId" not in refusal  # after any other, it may have been sent
+        # Any other error leaves open whether it was sent.
+        return "Invalid InterceptionId" not in refusal
 
     async def drop(self, hold: Hold) -> None:
-        """An aborted navigation leaves the page as it is, where a failed one would replace it."""
+        """Discard a held request. It is aborted, since a failed one would replace the page."""
         if self._holds.pop(hold.detour, None) and hold.paused:
             await self._answer("failRequest", hold.paused, errorReason="Aborted")
 

@@ -25,21 +25,41 @@ class NotCommitted(ToolFailed):
 
 @dataclass(frozen=True, kw_only=True)
 class Commit:
-    """Something on a site that cannot be undone, such as placing an order.
+    """An action on a site that cannot be undone, such as placing an order.
 
-    `control` is a regular expression, which is looked for in the names of buttons and links, in any
-    case. `request` is a method and an address, such as "POST /orders/*". Give either or both.
+    The browser stops the action however it is started, and then runs it as an irreversible step.
+    Give `control`, `request` or both. What would be submitted is described by the keys `request`,
+    `control`, `fields`, `url` and `page`.
 
-    The rest is as for a `tool` with the parameters `request`, `control`, `fields`, `url` and
-    `page`, except that a `once` which is text names one of the submitted `fields`.
+    Questions, errors and `once` keys name a commit by its `control`, or else by its `request`, so a
+    change to that text starts its keys afresh.
     """
 
     control: str | None = None
+    """A regular expression that is searched for in the names of buttons and links, ignoring case.
+    With `None`, only `request` counts.
+    """
     request: str | None = None
+    """A method and a path or a whole address, such as `"POST /orders/*"`, where `*` stands for any
+    method or any text. With `None`, only `control` counts.
+    """
     approval: Approval | None = None
+    """Has a person approve it first, as for a tool. Its rule is given what would be submitted. With
+    `None`, nobody is asked.
+    """
     once: str | Callable[[Mapping[str, Any]], object] | None = None
+    """The name of the submitted field that is its business key, or a function from what would be
+    submitted to a key. It is done only once for each key. With `None`, it can be repeated.
+    """
     reconcile: Callable[..., Any] | None = None
+    """A function that finds out how a commit in doubt ended. It takes any of the five keys as
+    parameters, and returns the result, or `None` if nothing happened. Without it, a person settles
+    the doubt.
+    """
     scope: str | None = None
+    """The pin within which a `once` key holds across sessions. With `None`, a key holds in one
+    session.
+    """
 
     def __post_init__(self) -> None:
         Rule(self)  # so that a mistake is reported on the line that has it
@@ -82,6 +102,7 @@ class Rule:
 
     @property
     def has_terms(self) -> bool:
+        """Whether it needs an approval or has a `once` key."""
         return bool(self.policy.approval or self.policy.once)
 
     @property
@@ -112,7 +133,7 @@ def name_pattern(pattern: str, setting: str) -> re.Pattern[str]:
 
 
 def path_of(url: str) -> str:
-    """In one spelling, since servers take many for the same path."""
+    """The URL's path in a normal form, since servers accept many spellings of one path."""
     path = re.sub("/+", "/", unquote(urlsplit(url).path))
     return path.casefold().rstrip("/")
 

@@ -48,7 +48,7 @@ class Committer:
         self._is_first = True
 
     async def run(self, gestures: Sequence[Gesture]) -> list[str]:
-        """Returns a line for each commit."""
+        """Do the gestures and any commits that they cause. Return a line on each, for the model."""
         told: list[str] = []
         pending = await self._observe("act", partial(self._act, gestures))
         try:
@@ -59,7 +59,8 @@ class Committer:
                 raise ToolFailed(
                     f"One action can commit {MAX_COMMITS} times. The next was stopped."
                 )
-        except Exception:  # but not when the turn is parked, since the request can then wait too
+        # Parking a turn cancels it, which is not caught here, so the request stays held.
+        except Exception:
             await self._guard.drop()
             raise
         return told
@@ -73,7 +74,8 @@ class Committer:
 
     async def _act(self, gestures: Sequence[Gesture]) -> None:
         if self._guard.stopped and self._guard.stopped.reported:
-            await self._guard.drop()  # another turn has the tab now, and will find the way again
+            # It belongs to a parked turn, which will retrace its moves when it resumes.
+            await self._guard.drop()
         left = list(gestures)
         if not left:
             await follow(None, self._hands)
@@ -93,7 +95,8 @@ class Committer:
             raise
 
     async def _after(self, done: Pending) -> None:
-        if self._guard.stopped and self._guard.stopped.id == done.id:  # it had been done before
+        # The commit's step did not send it, as when its `once` key was already taken.
+        if self._guard.stopped and self._guard.stopped.id == done.id:
             await self._guard.drop(1)
 
     async def _pending(self) -> Pending | None:
@@ -101,7 +104,8 @@ class Committer:
             return None
         stopped.reported, trail, profile = True, self._trail, self._profile
         start, moves = trail.url, trail.moves
-        if self._is_first:  # the gesture that led to it is not to be made again for a later one
+        # Retracing the way to a later commit must not repeat the gesture that caused this one.
+        if self._is_first:
             trail.take_back()
         self._is_first = False
         submission, has_cookies = stopped.submission, await profile.has_cookies()
@@ -135,7 +139,8 @@ class Committer:
     async def _send(self, pending: Pending, rule: Rule, ctx: Context) -> str:
         hands, summary = self._hands, pending.submission.summary
         ctx.describe(summary)
-        if ctx.recording:  # as a tool's call, so that an audit sees one that is repeated
+        # The span is annotated as a tool call, so that the audit notices a repeated commit.
+        if ctx.recording:
             sent = {"request": pending.submission.request, "fields": pending.submission.fields}
             annotate_call(ctx, ToolUse("", rule.name, sent))
             annotate_result(ctx, summary, len(summary) * 6, False)
@@ -154,6 +159,7 @@ class Committer:
         return summary
 
     async def _reach_again(self, pending: Pending) -> None:
+        """Retrace the moves until the same commit is stopped again, or raise `NotCommitted`."""
         profile = self._profile
         if pending.has_cookies and pending.profile != profile.id and not profile.logins:
             why = "its cookies were lost. They outlast a restart only if the browser has `logins`"

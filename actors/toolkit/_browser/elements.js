@@ -14,7 +14,8 @@ const SHAPES = "svg :is(circle, ellipse, line, path, polygon, polyline, rect, te
 const POINTS = [[0.5, 0.5], [0.15, 0.15], [0.85, 0.15], [0.15, 0.85], [0.85, 0.85]];
 
 const squeezed = (text) => (text ?? "").replace(/\s+/g, " ").trim();
-// Until a line is whole, a NUL stands for "[ref=", so that a page's text cannot pose as a control.
+// While a line is built, a NUL stands for "[ref=". A page's own text has its NULs removed and its
+// "[ref=" altered, so it cannot pose as a control.
 const inert = (text) => text.replaceAll("\0", "").toWellFormed();
 const withRefs = (text) => text.replaceAll("[ref=", "[ref =").replaceAll("\0", "[ref=");
 const quoted = (text) => JSON.stringify(inert(text));
@@ -50,7 +51,7 @@ function wordsIn(node) {
   return ` ${attribute(node, "alt") ?? attribute(node, "aria-label") ?? ""} `;
 }
 
-/** All that it goes by, with the one that a screen reader would say first. */
+/** All of an element's names, beginning with the one that a screen reader would say. */
 function namesOf(element, role) {
   const root = element.getRootNode();
   const labellers = (attribute(element, "aria-labelledby") ?? "").split(/\s+/);
@@ -71,7 +72,7 @@ function namesOf(element, role) {
 function clueTo(element) {
   const icon = element.querySelector("[class]:not(svg *, input, [tabindex])");
   const clues = ["name", "href", "class", "id"].map((name) => attribute(element, name));
-  // A long one is passed over and not cut, since half a secret could no longer be hidden.
+  // A long clue is skipped rather than cut, since half a secret could not be found and hidden.
   const short = (each) => each && each !== "#" && each.length <= 80;
   const clue = [icon && attribute(icon, "class"), ...clues].find(short);
   const kind = !clue || element.matches(SHAPES) ? element.localName : "";
@@ -136,7 +137,10 @@ function statesOf(element) {
   return states.filter(Boolean);
 }
 
-/** Where a pointer would land on it or its label, from its corner, or what is in the way. */
+/**
+ * Finds a point where a click would reach the element or its label. Returns the `part` to click and
+ * the point's offset from its corner, or else the `cover` that is in the way.
+ */
 function aim(element) {
   const parts = [element, ...(element.labels ?? []), ...Array.from(element.children).slice(0, 5)];
   let [cover, inner] = [null, null];
@@ -166,7 +170,10 @@ function aim(element) {
   return isWrapper ? aim(inner) : { cover: cover ?? inner };
 }
 
-/** What a component shows through a slot is not inside it in the document, but is on the screen. */
+/**
+ * Whether `hit` is inside `part`. That includes what is shown through a slot, which is inside it on
+ * the screen but not in the document.
+ */
 function holds(part, hit) {
   const slots = Array.from(part.querySelectorAll("slot"), (slot) => slot.assignedNodes());
   const slotted = slots.flat().some((node) => node.contains(hit) || node.parentNode === hit);
@@ -179,7 +186,10 @@ function coverOver(x, y) {
   return hit && !hit.shadowRoot && !hit.matches("iframe, frame") ? describeCover(hit) : "";
 }
 
-/** What a copy would take. A secret is never copied, since it could be pasted at any origin. */
+/**
+ * The text that Control+c would copy. A secret is never copied, since it could then be pasted at
+ * any origin.
+ */
 function selectedText() {
   const field = document.activeElement;
   const hidden = field?.type === "password" || secretFields.get(field);
@@ -198,7 +208,10 @@ function describeCover(cover) {
   return `<${named.localName}> ${words ? quoted(words) : `(${clueTo(named)})`}`;
 }
 
-/** What an action needs to know of it. `pointing`, `typing` and `keys` prepare it for that. */
+/**
+ * Returns the `Facts` of elements.py for a ref. `pointing` also aims at the element, and `typing`
+ * or `keys` gives it the focus.
+ */
 function inspect(ref, { pointing, typing, keys, passive, secret }) {
   const element = elementOf(ref);
   if (!element) return null;

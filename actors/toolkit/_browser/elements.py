@@ -13,7 +13,7 @@ from .reading import call, element_from, frames_of
 if TYPE_CHECKING:
     from playwright.async_api import ElementHandle, Frame, Page
 
-_GRACE_S = 0.6  # in which a spinner may clear, or a button be enabled
+_GRACE_S = 0.6  # how long to wait for a spinner to clear, or a button to be enabled
 
 
 class _Point(msgspec.Struct):
@@ -22,6 +22,8 @@ class _Point(msgspec.Struct):
 
 
 class Facts(msgspec.Struct):
+    """What `inspect` in elements.js reports. `problem` says why the element cannot be used."""
+
     role: str
     name: str
     type: str
@@ -29,7 +31,8 @@ class Facts(msgspec.Struct):
     limit: int
     """The most characters that it takes, or -1."""
     options: list[tuple[str, str, str, bool]]
-    """The label of each with its group and without, its value, and whether it is disabled."""
+    """For each option, its label with and without its group, its value, and whether it is disabled.
+    """
     problem: str
     point: _Point | None = None
 
@@ -56,9 +59,10 @@ class Element:
         return ToolFailed(f"{self.facts.role or 'The element'}{name} [ref={self.ref}] {problem}")
 
     async def require(self, **needs: object) -> None:
-        """That it is enabled, and can be reached for `pointing`, `typing` or `keys` if given.
+        """Wait briefly for the element to be usable, and otherwise fail with the reason.
 
-        A `passive` gesture, such as hovering to see a hint, also works on what is disabled.
+        It must be enabled, and reachable for `pointing`, `typing` or `keys` if those are given. A
+        `passive` gesture, such as hovering to see a hint, also works on a disabled element.
         """
         give_up = anyio.current_time() + _GRACE_S
         while True:

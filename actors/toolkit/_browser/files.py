@@ -24,7 +24,7 @@ _DATA_URL = re.compile(r"data:([\w.+/-]+);base64,([A-Za-z0-9+/]*={0,2})")
 
 
 async def store_download(download: "Download", folder: Path, timeout: float, ctx: Context) -> str:
-    """Returns what the model is told of it."""
+    """Keep a download as an artifact, and return what the model is told of it."""
     from playwright.async_api import Error
 
     name = download.suggested_filename
@@ -45,7 +45,7 @@ async def store_download(download: "Download", folder: Path, timeout: float, ctx
 
 
 async def _content(download: "Download", folder: Path) -> bytes | None:
-    """`None` as soon as it is too large, so that an endless one cannot fill the disk."""
+    """The download's bytes, or `None` as soon as it is too large, before it can fill the disk."""
     while True:  # until it ends, or the caller's time is up
         with anyio.move_on_after(0.05):
             path = anyio.Path(await download.path())
@@ -74,7 +74,7 @@ def _store(data: bytes, name: str, ctx: Context) -> str:
 
 
 def upload_of(value: str, ctx: Context) -> "FilePayload":
-    """From an artifact's id, and after it any name for the file. No path on disk can be named."""
+    """Make a file from "ID" or "ID NAME", where ID is an artifact's. No path can be named."""
     id, _, name = value.strip().partition(" ")
     try:
         text = ctx.artifacts[id]

@@ -58,7 +58,7 @@ async def fill(element: Element, values: Sequence[str], hands: Hands) -> None:
 
 
 async def _type(element: Element, value: str, hands: Hands) -> None:
-    """Chromium cuts a text that is too long, and empties a date that it cannot read."""
+    """Type into a field, and fail where Chromium would silently cut the text or drop a date."""
     from playwright.async_api import Error
 
     text, example = _revealed(value, element, hands), _FORMATS.get(element.facts.type)
@@ -78,7 +78,7 @@ async def _type(element: Element, value: str, hands: Hands) -> None:
 
 
 def _revealed(value: str, element: Element, hands: Hands) -> str:
-    """The origin is that of the field's own frame, as the browser knows it."""
+    """Replace a secret's placeholder with the secret, if the field's own frame may be given it."""
     if not (placeholder := _PLACEHOLDER.fullmatch(value)):
         return value
     if hands.secrets is not None:
@@ -108,7 +108,7 @@ async def _choose(element: Element, values: Sequence[str]) -> None:
 
 
 def _option(element: Element, wanted: str) -> int:
-    """By its label, with its group or without, then its value, and then its label in any case."""
+    """Find an option's index by its label, then by its value, then by its label in any case."""
     options, text = element.facts.options, " ".join(wanted.split())
     labels = [option[0] for option in options]
     searches = (
@@ -149,6 +149,6 @@ async def _upload(element: Element, values: Sequence[str], hands: Hands) -> None
     with suppress(NoChooser):
         async with hands.window.page.expect_file_chooser(timeout=MOMENT_S * 1000) as opened:
             await element.click()
-        hands.window.notes.clear()  # of the note that a file is asked for
+        hands.window.notes.clear()  # the model need not be told that a file is asked for
         return await (await opened.value).set_files(files)
     raise element.failure("was clicked, and did not ask for a file.")

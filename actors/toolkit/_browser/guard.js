@@ -4,7 +4,7 @@ const PRESSES = "pointerdown mousedown pointerup mouseup click dblclick keydown 
 
 let guarded = new Set();
 let stopped = null;
-let held = null; // what was stopped, once Weir has heard of it
+let held = null; // the stopped press that `takeStopped` last reported
 
 function stop(event, control, pressed) {
   event.preventDefault();

@@ -48,7 +48,7 @@ class Press:
 
 
 class _OnPage(NamedTuple):
-    """A control of a rule, for as long as its tab stays at that address."""
+    """A control that a rule names. It counts only while its tab stays at `url`."""
 
     rule: Rule
     name: str
@@ -66,7 +66,10 @@ class _StoppedControl(msgspec.Struct):
 
 
 class Guard:
-    """That of one window. `interrupt` ends whatever is waiting for the page."""
+    """Stops the commits of one window, and queues them.
+
+    `interrupt` cancels whatever is waiting for the page, and `note` tells the model something.
+    """
 
     def __init__(
         self,
@@ -79,7 +82,9 @@ class Guard:
         self._interrupt, self._note = interrupt, note
         self.press: Press | None = None
         self.rehearsing = False
-        """Whether earlier actions are being done again, whose writes the site has had already."""
+        """Whether earlier gestures are being retraced. Their writes are then blocked, since the
+        site has already had them.
+        """
         self._stopped: deque[Stopped] = deque()
         self._reading = Reading()
         self._controls: dict[str, Rule] = {}
@@ -89,7 +94,7 @@ class Guard:
 
     @property
     def stopped(self) -> Stopped | None:
-        """The first of those that wait."""
+        """The oldest commit that is stopped, if any."""
         return self._stopped[0] if self._stopped else None
 
     def take(self) -> Stopped:
@@ -151,9 +156,10 @@ class Guard:
         return None
 
     async def judge(self, route: "Route") -> None:
+        """Let a request through, hold it as a commit, or abort it."""
         request, press = route.request, self.press
         method, url, rule = request.method, request.url, self._rule_for(request)
-        # A press covers one request to each address of its own rule.
+        # A press that is itself the commit lets one request through to each address of its rule.
         if press and rule is press.rule and Target.of(method, url) not in press.targets:
             press.targets.add(Target.of(method, url))
             rule = None
@@ -177,7 +183,8 @@ class Guard:
         submission = self._submission(f"{request.method} {request.url}", control, fields)
         hold = self._chromium.hold(request.url)
         self._stopped.append(Stopped(rule, submission, hold, request))
-        if not rule.has_terms:  # one record says that the control was pressed
+        # With no approval or key to check, the control's later writes are not held too.
+        if not rule.has_terms:
             self._pressed = None
         self._interrupt()
         return hold
@@ -186,10 +193,10 @@ class Guard:
         method, url = request.method, request.url
         if known := self.addresses.rule_for(method, url) or self._forms.get(Target.of(method, url)):
             return known
-        # A beacon is a page's way to report, and no part of what a button does.
+        # A beacon ("ping") only reports on the page, and is no part of what a button does.
         if method in SAFE_METHODS or request.resource_type == "ping" or self.press:
             return None
-        # Where only a script knows a control's request, any write from its page may be that.
+        # If only a script knows what a control sends, any write from its page may be the commit.
         for control in (self._pressed, self._scripted):
             if control and control.holds and not control.rule.names_a_request:
                 return control.rule

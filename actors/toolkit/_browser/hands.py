@@ -1,4 +1,4 @@
-"""What a gesture is done with."""
+"""The window, the context and the options that every gesture needs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from .window import Window
 
 @dataclass(frozen=True)
 class Hands:
-    """`secrets` has the origins at which each one may be typed."""
+    """What one tool call acts with. `secrets` has the origins at which each may be typed."""
 
     window: Window
     ctx: Context

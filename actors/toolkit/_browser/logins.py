@@ -24,7 +24,7 @@ def load_logins(path: Path) -> Any:
 
 
 def save_logins(path: Path, before: Any, after: Any) -> None:
-    """Only what this session changed, so that it does not undo another's login."""
+    """Write only what this session has changed, so that it does not undo another's login."""
     with _SAVING:
         saved, merged = load_logins(path), {}
         for part in _KEYS:

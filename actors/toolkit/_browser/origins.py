@@ -9,7 +9,7 @@ from weir.bus.errors import ConfigError
 
 
 def origin_of(url: str) -> str | None:
-    """With the port spelt out. `None` for anything but a web address."""
+    """The URL's origin with its port spelt out, or `None` if it is not an HTTP or HTTPS URL."""
     with suppress(ValueError):
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and "\\" not in parts.netloc:

@@ -29,7 +29,8 @@ MAX_WINDOWS = 16
 class Profile:
     def __init__(self, rules: Sequence[Rule], line_chars: int) -> None:
         self.id = ""
-        """Changes whenever the browser starts afresh, and the cookies that were not saved go."""
+        """Changes whenever the browser starts afresh, which loses the cookies that were not saved.
+        """
         self.logins: Path | None = None
         self.trails: WeakKeyDictionary[Window, Trail] = WeakKeyDictionary()
         self._addresses, self._line_chars = Addresses(rules), line_chars
@@ -93,11 +94,13 @@ class Profile:
     def restore_state(self, saved: dict[str, tuple[str, int] | str]) -> None:
         """A tab that is still open stays as it is, with whatever has been typed into it."""
         closed = {lane: place for lane, place in saved.items() if lane not in self._windows}
-        # Release 0.1.0 saved only addresses, and gave refs in a way of its own.
+        # Release 0.1.0 saved only addresses. Refs then start at a high number, so that none repeats
+        # one that it gave.
         self._left_at = {k: (p, 100_000) if isinstance(p, str) else p for k, p in closed.items()}
 
     async def __aenter__(self) -> "Profile":
-        self._dead_end.bind(("127.0.0.1", 0))  # held, and never listening
+        # This port never listens, so as a proxy it refuses every connection.
+        self._dead_end.bind(("127.0.0.1", 0))
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
@@ -146,7 +149,10 @@ class Profile:
         return context
 
     def _window_of(self, request: "Request") -> tuple[Window | None, bool]:
-        """And whether it is for a whole tab. A new tab counts as opened by the latest action."""
+        """The request's window, and whether the request loads a tab's main page.
+
+        A request from a new tab is put down to the window that acted last.
+        """
         from playwright.async_api import Error
 
         latest = next(reversed(self._windows.values()), None)

@@ -154,7 +154,7 @@ class Reader {
     if (breaks) this.end(outer);
   }
 
-  /** What holds for all that is inside it. */
+  /** The state that the element's descendants inherit, such as their region and heading level. */
   enter(element, style, outer) {
     const heading = attribute(element, "role") === "heading" ? (element.ariaLevel ?? 2) : 0;
     // A row is one line, unless the table is there for layout.
@@ -225,7 +225,7 @@ class Reader {
     return holds ? "" : "clickable";
   }
 
-  /** Returns whether its name has said all the words inside it. */
+  /** Writes a control. Returns whether its name includes all the words inside it. */
   control(element, role, within) {
     const names = role === "drawing" ? [] : namesOf(element, role);
     const words = names.length && !TYPED_IN.has(role) ? squeezed(wordsIn(element)) : "";

@@ -1,4 +1,4 @@
-"""A page as numbered lines, with what matters most first. The scripts beside this read it."""
+"""A page as numbered lines, with the most important first. The scripts in this folder read it."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -49,7 +49,7 @@ class Line(NamedTuple):
     text: str
     region: Region
     level: int = 0
-    """That of a heading."""
+    """The level of a heading, or 0 for any other line."""
     target: bool = False
     """Whether the `#section` of the address begins here."""
     near: str = ""
@@ -87,7 +87,11 @@ class _Document(msgspec.Struct, rename="camel"):
 
 @dataclass
 class Reading:
-    """Only `controls` can hold a secret. In the rest they are hidden before any text is cut."""
+    """A page as it was read at one moment.
+
+    Only `controls` can hold a secret. In the other fields, secrets are hidden before any text is
+    cut.
+    """
 
     url: str = "about:blank"
     title: str = ""
@@ -128,13 +132,13 @@ async def element_from(frame: "Frame", function: str, *given: object) -> "Elemen
 
 
 def frames_of(page: "Page") -> list["Frame"]:
-    """One that has not begun to load has no address, and would answer nothing."""
+    """The page's frames, except those that have not begun to load and so would never answer."""
     return [frame for frame in page.frames if frame.url or not frame.parent_frame]
 
 
 @contextmanager
 def _bounded(frame: "Frame") -> Iterator[None]:
-    """A frame that does not answer must not hold up the rest of its page."""
+    """Time out a call to an inner frame, so that it cannot hold up the rest of its page."""
     from playwright.async_api import Error
 
     try:
@@ -145,7 +149,7 @@ def _bounded(frame: "Frame") -> Iterator[None]:
 
 
 class Reader:
-    """No ref is given twice, so one from an earlier page can never mean an element of this one."""
+    """Reads pages. No ref is given twice, so an old one can never name a new page's element."""
 
     def __init__(self, next_ref: int, line_chars: int) -> None:
         self.next_ref, self._line_chars = next_ref, line_chars
@@ -175,7 +179,10 @@ class Reader:
         visited: list["Frame"],
         around: Region | None,
     ) -> None:
-        """A frame's lines stand where the frame does, in the region that is `around` it."""
+        """Add a document's lines to `reading`, with those of each frame in the frame's place.
+
+        `around` is the region of the outer page that holds this document.
+        """
         from playwright.async_api import Error
 
         reading.controls |= document.controls
@@ -201,7 +208,7 @@ class Reader:
                 reading.lines.append(Line("[A frame here cannot be read.]", region))
 
     def _wrapped(self, line: Line, redact: Callable[[str], str]) -> Iterator[Line]:
-        """Short lines let any part of a long paragraph be folded, found and opened."""
+        """Break up a long line, so that any part of it can be folded, found and opened."""
         text = redact(line.text)
         if _width(text) <= self._line_chars:
             yield line._replace(text=text)
@@ -216,7 +223,7 @@ class Reader:
 
 
 def _width(text: str) -> int:
-    """Every ref counts the same, so that a menu breaks at the same places on every page."""
+    """A line's length with all refs equally long, so that a menu wraps alike on every page."""
     return len(REF.sub(" [ref=e000]", text))
 
 

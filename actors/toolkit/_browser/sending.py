@@ -37,6 +37,7 @@ async def send(hands: Hands) -> bool:
 
 
 async def _release(stopped: Stopped, hold: Hold, request: "Request", hands: Hands) -> bool:
+    """Send a held request, and judge the commit by the site's answer to it."""
     if not await hands.window.chromium.release(hold):
         return False
     [status] = await _statuses([request], hands)
@@ -49,7 +50,7 @@ async def _release(stopped: Stopped, hold: Hold, request: "Request", hands: Hand
 
 
 async def _press(stopped: Stopped, frame: "Frame", hands: Hands) -> bool:
-    """Which of the requests that follow is the commit is not known, so all of them count."""
+    """Press a stopped control. Any request that follows may be the commit, so all are judged."""
     window, trouble = hands.window, ""
     if not await _is_as_it_was(stopped, frame, hands):
         return False
@@ -75,7 +76,11 @@ async def _press(stopped: Stopped, frame: "Frame", hands: Hands) -> bool:
 
 
 async def _is_as_it_was(stopped: Stopped, frame: "Frame", hands: Hands) -> bool:
-    """A person has agreed to the page as it was then, since no request could be shown."""
+    """Whether the stopped control is still on its page, and can be pressed.
+
+    No request could be shown for such a commit, so what a person approved was the page. If that has
+    changed since, this raises `NotCommitted`.
+    """
     from playwright.async_api import Error
 
     shown, change = stopped.submission, None
@@ -91,7 +96,7 @@ async def _is_as_it_was(stopped: Stopped, frame: "Frame", hands: Hands) -> bool:
 
 
 async def _statuses(requests: Sequence["Request"], hands: Hands) -> list[int]:
-    """Zero for one that has got no answer. The page is then seen through to its rest."""
+    """Each request's HTTP status, or 0 if it got no answer. Then wait for the page to settle."""
     statuses = [0] * len(requests)
     with anyio.move_on_after(hands.timeout):
         for index, request in enumerate(requests):
@@ -106,7 +111,7 @@ async def _statuses(requests: Sequence["Request"], hands: Hands) -> list[int]:
 
 
 async def _status(request: "Request") -> int:
-    """A 307 or a 308 only asks for the same request at another address."""
+    """The request's status, after any 307 or 308, which only repeats it at another address."""
     from playwright.async_api import Error
 
     with suppress(Error):

@@ -33,7 +33,10 @@ class Submission(msgspec.Struct, frozen=True):
         return f"{did} at {self.url}"
 
     def difference_from(self, approved: "Submission") -> str:
-        """A page may have lost lines, such as a message that is shown once, but not gained any."""
+        """How this differs from what was approved, or "" if it does not.
+
+        A page may have lost lines, such as a message that is shown once, but not gained any.
+        """
         if (self.request, self.control) != (approved.request, approved.control):
             return f"it would now have {self.summary}"
         for name in self.fields | approved.fields:
@@ -45,7 +48,7 @@ class Submission(msgspec.Struct, frozen=True):
 
 
 def text_of_page(reading: Reading) -> str:
-    """Without its menus. Of a long page, the start and the end, where a total usually is."""
+    """The page's text without its menus. A long page keeps its start and its end, for totals."""
     text = "\n".join(REF.sub("", line.text) for line in reading.lines if line.region.rank < 4)
     if len(text) <= 2 * _PAGE_CHARS:
         return text
@@ -54,7 +57,7 @@ def text_of_page(reading: Reading) -> str:
 
 
 def fields_of_request(url: str, content_type: str, body: bytes) -> dict[str, Any]:
-    """Those of its query and its body. A body that has none is the one field "body"."""
+    """The fields of a request's query and body. An unstructured body is the one field "body"."""
     pairs: list[tuple[str, Any]] = [*parse_qsl(urlsplit(url).query, keep_blank_values=True)]
     kind, text = content_type.casefold(), body.decode(errors="replace")
     if kind.startswith("application/x-www-form-urlencoded"):
@@ -67,7 +70,7 @@ def fields_of_request(url: str, content_type: str, body: bytes) -> dict[str, Any
 
 
 def fields_of(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """A name that comes several times has a list."""
+    """Gather pairs into fields, and mask tokens. A name that comes several times gets a list."""
     values: dict[str, list[Any]] = {}
     for name, value in pairs:
         values.setdefault(name, []).append("(a token)" if _TOKEN.search(name) else value)

@@ -41,7 +41,11 @@ class Field(Message):
 
 
 class Tools:
-    """`run` makes the gestures, reads the page with the words to find in mind, and shows it."""
+    """The tools' functions.
+
+    Each calls `run(ctx, gestures, show, find)`, which does the gestures, reads the page and returns
+    what `show` makes of it. Any text that matches `find` is given a ref.
+    """
 
     def __init__(self, run: Callable[[Context, Sequence[Gesture], Show, str], Awaitable[str]]):
         self._run = run

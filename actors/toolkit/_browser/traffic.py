@@ -25,7 +25,7 @@ class Exchange:
 
 
 class Traffic:
-    """Only the latest action's, so that a long poll from before does not hold up every action."""
+    """The requests of the latest action only, so that an old long poll holds up no later one."""
 
     def __init__(self) -> None:
         self._exchanges: dict[Request, Exchange] = {}

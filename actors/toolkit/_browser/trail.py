@@ -15,7 +15,9 @@ from .reading import Reading
 MAX_MOVES = 100
 
 Landmark = tuple[str, int]
-"""A control's role and name, and how many before it have the same. A reload changes its ref."""
+"""A control's role and name, and how many before it share them. Unlike a ref, this survives a
+reload.
+"""
 
 
 class Move(msgspec.Struct, frozen=True):
@@ -42,13 +44,13 @@ class Trail:
         self._page: tuple[str, str] | None = None
 
     def add(self, gesture: Gesture, reading: Reading) -> None:
-        """`reading` is of the page just before the gesture."""
+        """Note a gesture, with a `reading` of the page just before it. A new page starts afresh."""
         if self._page != (page := (reading.document, reading.url)):
             self._page, self.url, self.moves = page, reading.url, []
         self.moves = [*self.moves[-MAX_MOVES + 1 :], Move.of(gesture, reading)]
 
     def take_back(self) -> None:
-        """The last gesture has failed, or was a commit, and is not to be done again."""
+        """Forget the last gesture, which failed or was a commit, so that it is not retraced."""
         self.moves = self.moves[:-1]
 
 

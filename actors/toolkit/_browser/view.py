@@ -25,10 +25,10 @@ _WAY_ON = re.compile(r'\bbutton "|^link "2"|\blink "[Nn]ext\b')
 
 
 class View:
-    """What one agent has been shown of a tab, from which follows what it need not see again.
+    """Shows a tab to one agent, and remembers what it has seen, so as not to send that again.
 
-    A page takes the place of the one before it in the agent's context. What only adds to a page is
-    an `Addition`, which leaves that page, and so the provider's cache, as it is.
+    A new page replaces the one before it in the agent's context. A result that only adds to a page
+    is an `Addition`, which leaves that page in the context, and so keeps the provider's cache.
     """
 
     def __init__(self, max_bytes: int) -> None:
@@ -85,7 +85,7 @@ class View:
         return text if is_small else Addition(text)
 
     def expand(self, reading: Reading, first: int, last: int) -> str:
-        """By the numbers that a model sees, which begin at 1."""
+        """Show the lines from `first` to `last`, counted from 1. A `last` of 0 means the end."""
         lines = reading.lines
         if not 1 <= first <= min(last or first, len(lines)):
             raise ToolFailed(f"The page has lines 1 to {len(lines)}. Give some of those, in order.")
@@ -147,7 +147,7 @@ class _Picker:
         return sum(_size(self.lines[n]) for n in numbers)
 
     def take(self, numbers: Iterable[int], share: float = 1) -> None:
-        """In order, for as long as they fit in this share of the room that is left."""
+        """Take lines in order, for as long as they fit in this `share` of the room that is left."""
         floor = self.room * (1 - share)
         for n in numbers:
             if n not in self.taken:
@@ -185,7 +185,7 @@ def _addresses(reading: Reading, line: Line) -> list[str]:
 
 
 def _with_leads(reading: Reading, line: Line, text: str) -> str:
-    """With the address of a link that matches, or a ref for words that have none."""
+    """A found line, with the address of each matching link and a ref for matching plain text."""
     here, site = reading.url.partition("#")[0], "/".join(reading.url.split("/")[:3])
 
     def lead(control: re.Match[str]) -> str:
@@ -217,7 +217,10 @@ def _only_in(lines: Sequence[Line], others: Sequence[Line]) -> dict[int, None]:
 
 
 def _without(lines: Sequence[Line], numbers: Collection[int]) -> list[str]:
-    """Each text counts once, since which of two equal lines has gone cannot be told."""
+    """The texts of the lines that are not in `numbers`, for comparing the order of two readings.
+
+    Texts that occur twice are left out, since there is no telling which of the two has gone.
+    """
     counts = Counter(line.text for line in lines)
     return [
         line.text for n, line in enumerate(lines) if n not in numbers and counts[line.text] == 1
@@ -225,7 +228,7 @@ def _without(lines: Sequence[Line], numbers: Collection[int]) -> list[str]:
 
 
 def _gone(lines: Sequence[Line], new: Sequence[Line]) -> list[str]:
-    """A control that has only changed is among the new lines, and needs no second mention."""
+    """List the lines that have gone, except controls that only changed and so are among the new."""
     kept = {ref for line in new for ref in REF.findall(line.text)}
     gone = [line for line in lines if not kept >= (set(REF.findall(line.text)) or {""})]
     told = [f"- {clip(plain(line.text), 80)}" for line in gone[:_MAX_GONE]]
@@ -233,7 +236,10 @@ def _gone(lines: Sequence[Line], new: Sequence[Line]) -> list[str]:
 
 
 def _with_folds(lines: Sequence[Line], shown: Collection[int], room: int, start: int = 0) -> str:
-    """`room` is for the headings and menus that the folds name."""
+    """Join the lines that are `shown`, with a fold in place of each run of the others.
+
+    `room` is the bytes that the folds may spend on naming the headings and menus inside them.
+    """
     posts = _signposts(lines, [n for n in range(start, len(lines)) if n not in shown], room)
     told = []
     for is_shown, group in groupby(range(start, len(lines)), shown.__contains__):
@@ -253,7 +259,7 @@ def _with_folds(lines: Sequence[Line], shown: Collection[int], room: int, start:
 
 
 def _signposts(lines: Sequence[Line], folded: Sequence[int], room: int) -> dict[int, str]:
-    """The starts of menus and lists come first, and then the highest headings."""
+    """The titles that folds give, by line. Menus and lists come first, then the top headings."""
     posts = []
     for before, n in pairwise([-2, *folded]):
         line = lines[n]

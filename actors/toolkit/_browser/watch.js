@@ -69,7 +69,10 @@ new MutationObserver(() => (changedAt = performance.now())).observe(document, {
   attributes: true,
 });
 
-/** `waited` is how long ago the network fell silent. What never rests is not waited for. */
+/**
+ * Whether the page is still changing. `waited` is the milliseconds since the network fell silent. A
+ * page that never stops changing counts as settled after `LONGEST_MS` of that.
+ */
 function isBusy(waited) {
   const now = performance.now();
   for (const [id, due] of timers) if (due < now) timers.delete(id);

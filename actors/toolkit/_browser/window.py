@@ -45,7 +45,7 @@ class Window:
         self.clipboard = ""
         self.is_settled = True
         self.is_reopened = False
-        """Whether no call has been made since it was opened again, after a restart."""
+        """Whether the tab was reopened after a restart, and no tool has been called since."""
         self.view: View | None = None
         self.viewer: str | None = None
         """The agent that `view` is for, or `None` if it is for whichever comes next."""
@@ -56,7 +56,7 @@ class Window:
 
     @property
     def page(self) -> "Page":
-        """The tab that is in front. When it closes, the one before it is again."""
+        """The tab in front. When it closes, the one that was in front before takes its place."""
         return self._recent[-1]
 
     @property
@@ -86,7 +86,7 @@ class Window:
             await page.close()
 
     async def read(self, redact: Callable[[str], str], wanted: str = "") -> Reading:
-        """Every reading arms the guard, so that no control is shown before it is guarded."""
+        """Read the page and arm the guard, so that no control is shown before it is guarded."""
         from playwright.async_api import Error
 
         for attempts_left in (2, 1, 0):
@@ -104,7 +104,7 @@ class Window:
 
     @contextmanager
     def until_a_commit_is_held(self) -> Iterator[None]:
-        """A tab answers nothing while its navigation is held, so no one can wait for it then."""
+        """Leave the block as soon as a commit is held, since the tab then answers nothing."""
         with anyio.CancelScope() as scope:
             self._waits.add(scope)
             try:

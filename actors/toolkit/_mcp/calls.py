@@ -76,7 +76,10 @@ class Call:
         return self._ended or Pause(unanswered, held=self.id)
 
     async def run(self, send: Callable[["Call"], Awaitable[Outcome]]) -> None:
-        """Until its scope is cancelled, since a held call can end before anyone looks again."""
+        """Send the call, and keep its outcome until the scope is cancelled.
+
+        A held call can end while a person is still being asked, and must still be there to resume.
+        """
         _sender.set(self)
         try:
             with self.scope:
@@ -119,7 +122,9 @@ class Calls:
     def __init__(self) -> None:
         self._open: dict[str, Call] = {}
         self._abandoned: dict[str, float] = {}
-        """Until when the server may still be at work on a call that a session has given up."""
+        """For each session that has cancelled a call, until when the server may still be working on
+        it.
+        """
 
     def start(
         self, tasks: TaskGroup, send: Callable[[Call], Awaitable[Outcome]], ctx: Context
@@ -137,7 +142,7 @@ class Calls:
         return call
 
     async def outcome_of(self, call: Call, ctx: Context) -> Outcome:
-        """The call is closed when this returns, unless it has to be held open for an answer."""
+        """Wait for a result or a question. The call is then closed, unless it awaits an answer."""
         held = False
         try:
             outcome = await call.next()
@@ -171,7 +176,10 @@ class Calls:
         return types.ErrorData(code=types.INVALID_REQUEST, message="The call has ended.")
 
     def _only_possible_asker(self) -> Call | None:
-        """Over stdio a question names no call, and a guess could show it to another user."""
+        """The call that a question must belong to, or `None` if that is not certain.
+
+        Over stdio a question names no call, and a guess could show it to another user.
+        """
         calls = [call for call in self._open.values() if not call.scope.cancel_called]
         if len({call.session for call in calls} | self._still_abandoned().keys()) != 1:
             return None
@@ -188,7 +196,7 @@ def _end_of_hold() -> float:
 
 
 def question_in(params: types.ElicitRequestParams) -> Json:
-    """Without any id, so that it is equal when a call that starts over asks it again."""
+    """The question without any id, so that it compares equal when a restarted call repeats it."""
     return params.model_dump(by_alias=True, include={"message", "requested_schema", "url"})
 
 

@@ -33,7 +33,7 @@ _MAX_WITHDRAWN = 256
 
 
 class Catalog:
-    """`tools` go by the server's own names. Those that it has withdrawn stay, marked as such."""
+    """A server's `tools`, by its own names for them. Withdrawn ones stay, marked as such."""
 
     def __init__(self, settings: Settings, run: Run) -> None:
         self.tools: dict[str, Listed] = {}
@@ -59,7 +59,8 @@ class Catalog:
         self._specs = specs
 
     def _listed(self, spec: types.Tool, *, required: bool) -> Listed | None:
-        if self._specs and self._specs.get(spec.name) == spec:  # so it is also reported only once
+        # An unchanged tool is not made again, so a flaw in it is logged only once.
+        if self._specs and self._specs.get(spec.name) == spec:
             return self.tools[spec.name] if self.offers(spec.name) else None
         try:
             made = self._tool(spec)
@@ -87,7 +88,11 @@ class Catalog:
         return ServerTool(**vars(made), server=settings.title)
 
     def _hinted_effect(self, spec: types.Tool) -> Effect | None:
-        """Whoever guards a tool against repeats has said that it is not safe to repeat."""
+        """The effect that the server's hints give a tool, if they are trusted.
+
+        They are ignored for a tool that the user guards against repeats, which says that it is not
+        safe to repeat.
+        """
         settings, hints = self._settings, spec.annotations
         guarded = settings.options.get(spec.name, {}).keys() & {"once", "reconcile", "refusals"}
         if guarded or not (hints and settings.trust_annotations):
@@ -97,6 +102,7 @@ class Catalog:
         return "idempotent" if hints.idempotent_hint else None
 
     def _claim(self, name: str) -> Claim:
+        """How strong the tool's claim to its name is, if another tool has the same one."""
         options = self._settings.options.get(name, {})
         if "name" in options:
             return Claim.DECLARED
@@ -107,7 +113,10 @@ class Catalog:
         return Claim.LISTED_FIRST if self._specs is None else Claim.LISTED_LATER
 
     def _other_names(self, name: str) -> tuple[str, ...]:
-        """The digest tells apart such names as `a.b` and `a/b`, and long ones that are cut."""
+        """The names to fall back on if another tool has the same one.
+
+        The digest tells apart such names as `a.b` and `a/b`, and long ones that are cut.
+        """
         if "name" in self._settings.options.get(name, {}):
             return ()
         server = self._settings.name

@@ -57,7 +57,10 @@ async def connect(settings: Settings, run: Run) -> AsyncIterator["Connection"]:
 
 
 class Connection:
-    """It is `outdated` once the server has said that its tools have changed, and may be `lost`."""
+    """A live connection. It is `outdated` once the server has said that its tools have changed.
+
+    It is `lost` once the server has died or stopped answering, and is then replaced.
+    """
 
     def __init__(self, settings: Settings, run: Run) -> None:
         self.catalog = Catalog(settings, run)
@@ -93,7 +96,7 @@ class Connection:
                     raise
 
     async def call(self, name: str, schema: Json | None, step: Invocation, ctx: Context) -> Json:
-        """Never retried, since a server that is lost may have acted first."""
+        """Run one step of a tool call. It is never retried, since a lost server may have acted."""
         answers = answers_in(step)
         if answers and answers.pause.held:
             call = self._calls.resume(answers)
@@ -181,5 +184,6 @@ class Connection:
 
 
 def _last_words(log: IO[str]) -> str:
+    """The end of what the server wrote to its standard error, as a sentence for an error."""
     log.seek(max(log.seek(0, os.SEEK_END) - 300, 0))
     return f" It said: {said}" if (said := " ".join(log.read().split())) else ""

@@ -16,7 +16,7 @@ from .specs import usable
 
 
 async def answer_to(question: Json, asker: str, about: Json, ctx: Context) -> Json:
-    """The person's response, as the protocol words it. `about` says which call is asking."""
+    """Ask a person, and return their response in MCP's form. `about` says which call asks."""
     text = f"{asker} asks: {question['message']}"
     if "url" in question:  # the person opens it, so that nothing typed there passes through here
         agreed = await agrees(text, {**about, "url": question["url"]}, ctx)

@@ -19,7 +19,7 @@ _MAX_BYTES = 60_000  # a journal cuts the text of a failure that is much longer
 
 
 class Pause(msgspec.Struct, omit_defaults=True):
-    """What a server asks, by key, and what finds the call again. Journals hold it.
+    """A server's questions, by key, and what is needed to resume the call. Journals hold it.
 
     From version 2026-07-28 of the protocol, the call has ended and is sent again with its `state`.
     Before that it stays open, and `held` is its id.
@@ -31,7 +31,7 @@ class Pause(msgspec.Struct, omit_defaults=True):
 
 
 class Answers(msgspec.Struct):
-    """What to go on with after a `pause`, by the keys of its questions."""
+    """A person's answers to the questions of a `pause`, under the same keys."""
 
     pause: Pause
     by_key: dict[str, Json]

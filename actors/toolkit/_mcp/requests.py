@@ -18,7 +18,9 @@ async def send_call(
 ) -> Outcome:
     state = answers.pause.state if answers else None
     given = answers.by_key if answers else {}
-    if session.initialize_result:  # an earlier version, in which a visit's only answer is a retry
+    # Before version 2026-07-28, a request to visit a page is answered only by sending the call
+    # again.
+    if session.initialize_result:
         if DECLINED in given.values():
             raise ToolFailed("The server needs a person to visit a web page, and they refused.")
         given = {}

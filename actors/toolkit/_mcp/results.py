@@ -18,7 +18,11 @@ from ..._tools.validation import validator_for
 
 
 def shaped(result: CallToolResult, schema: Json | None) -> Json:
-    """One that breaks the tool's own `schema` is still shown, since the call has taken effect."""
+    """Convert a result to the status and content blocks that `outside_tool` takes.
+
+    One that breaks the tool's own `schema` is still shown, with a warning, since the call has taken
+    effect.
+    """
     content, data = [_block(part) for part in result.content], result.structured_content
     texts = [block["text"] for block in content if "text" in block]
     if data is not None and not _is_said(data, texts):

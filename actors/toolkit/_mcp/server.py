@@ -31,17 +31,38 @@ _INSTRUCTION_BYTES = 4_000
 
 
 class McpServer(ToolSource):
-    """Give `command` for stdio, or `url` for streamable HTTP. `tools` is an allow-list.
+    """The tools of an MCP server, over stdio or streamable HTTP. Put it in a list of tools.
 
-    It starts on first use, once for the bus, or with `per_session` once for each session.
-    A command gets `env`, and of this process's environment only such basics as `PATH`.
-    A URL gets `headers`, and `auth`, such as the MCP SDK's `OAuthClientProvider`.
+    The server starts on first use. If it does not start, or is lost, the call fails with
+    `ServerDown`, and the next call starts it again. A failed call is never repeated, since it may
+    have taken effect.
 
-    `options` holds what `tool` takes, for single tools, by the server's names for them. A `prefix`
-    goes before each name that is not given there. Without `trust_annotations`, the server's hints
-    never make a tool read-only or idempotent. What the server asks during a call becomes a
-    question for a person, unless `questions` is false. What its tools return is `untrusted`,
-    unless that is false here or in a tool's options.
+    Args:
+        name: The server's name in errors and questions. It also qualifies the name of a tool that
+            collides with another.
+        command: The program and its arguments, for stdio. There is no shell. Give either this or
+            `url`.
+        url: The server's address, for streamable HTTP.
+        tools: The tools to offer, by the server's names for them. `None` offers all.
+        env: Environment variables for the command, which otherwise inherits only such basics as
+            `PATH` and `HOME`.
+        headers: HTTP headers to send to `url`.
+        cwd: The command's working directory. `None` means that of this process.
+        per_session: Whether each session gets a server of its own, instead of one for the bus.
+        timeout: Seconds for starting, and for each call. A wait for a person's answer does not
+            count.
+        prefix: Goes before the name of each tool that `options` does not name. With `None`, tools
+            keep their own names.
+        options: For single tools, by the server's names for them, any options of `tool`, such as
+            `effect`, `approval` and `once`.
+        auth: An `httpx2.Auth` for `url`, such as the MCP SDK's `OAuthClientProvider`. With `None`,
+            only `headers` are sent.
+        trust_annotations: Whether the server's read-only and idempotent hints set a tool's effect.
+            An effect in `options` overrules them.
+        questions: Whether what the server asks during a call becomes a question for a person. If
+            not, the server is told that it cannot ask.
+        untrusted: Whether the tools' results are untrusted text. A tool's `options` can say
+            otherwise.
     """
 
     def __init__(
@@ -97,7 +118,7 @@ class McpServer(ToolSource):
         return Listing(list(tools.values()), self._quoted(connection.instructions), outdated)
 
     def _quoted(self, instructions: str) -> str:
-        """As one JSON string, so that no part of them can pass for the agent's own."""
+        """The server's instructions as one JSON string, so that none can pass for the agent's."""
         if not instructions.strip():
             return ""
         quoted = msgspec.json.encode(clip(instructions.strip(), _INSTRUCTION_BYTES)).decode()

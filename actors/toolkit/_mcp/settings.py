@@ -24,7 +24,7 @@ MAX_NAME = 64
 
 @dataclass(kw_only=True)
 class Settings:
-    """`allowed` and `options` go by the server's own names for its tools."""
+    """An `McpServer`'s options. `allowed` and `options` use the server's own names for tools."""
 
     name: str
     words: Sequence[str]
@@ -72,7 +72,7 @@ class Settings:
 
     @property
     def steps(self) -> list[StepInfo]:
-        """As far as they are known before the server has listed its tools."""
+        """The server's steps, as far as they are known before it has listed its tools."""
         steps = [StepInfo(self.name, untrusted=self.untrusted)]
         for name, given in self.options.items():
             declared: Any = {k: v for k, v in given.items() if k in vars(EffectPolicy())}
@@ -105,7 +105,7 @@ class Settings:
                 raise self.mistake(f"the options for {name!r} are {given!r}. {example}")
             if self.allowed is not None and name not in self.allowed:
                 raise self.mistake(f"it has options for {name!r}. Add that to its tools.")
-            # These name parameters, which only the running server knows.
+            # `once` and `reconcile` name parameters, which are known only once the server runs.
             early: Any = {k: v for k, v in given.items() if k not in ("once", "reconcile")}
             early |= {"once": str} if "once" in given and "scope" in given else {}
             try:
@@ -124,4 +124,4 @@ def _is_prefix(value: object) -> bool:
 
 
 def _any_tool() -> None:
-    """What options are tried on while there is no server."""
+    """A stand-in on which a tool's options are checked before the server has started."""

@@ -1,7 +1,8 @@
 """A server's own descriptions of its tools.
 
-The SDK refuses a whole list for one odd schema, and fails a call that has already taken effect
-if it cannot read the schema of the result. So the schemas go past it, and are judged one by one.
+The SDK refuses a whole list for one odd schema, and fails a call that has already taken effect if
+it cannot read the schema of the result. So the schemas are hidden from the SDK, and checked here
+one by one.
 """
 
 from typing import Any, Literal
@@ -22,13 +23,14 @@ class _WhatTheSdkTakes(msgspec.Struct):
 
 
 def set_schemas_aside(result: Json) -> None:
-    """In a result that lists tools, before the SDK reads it."""
+    """Move the schemas in a list of tools into each tool's `_meta`, before the SDK reads it."""
     listed = result.get("tools") if "content" not in result else None
     for spec in listed if isinstance(listed, list) else ():
         if not isinstance(spec, dict):
             continue
         spec["_meta"] = {_AS_SENT: [spec.get("inputSchema"), spec.pop("outputSchema", None)]}
-        try:  # it keeps one that it can take, to find the arguments that belong in HTTP headers
+        # The SDK keeps a schema that it accepts, to find the arguments that go in HTTP headers.
+        try:
             msgspec.convert(spec.get("inputSchema"), _WhatTheSdkTakes)
         except msgspec.ValidationError:
             spec["inputSchema"] = {"type": "object"}
@@ -44,7 +46,7 @@ def input_schema(spec: types.Tool) -> Json:
 
 
 def output_schema(spec: types.Tool) -> Json | None:
-    """A tool can do without one, so one that cannot be used counts as none."""
+    """The schema of the tool's result, or `None` if it has none that can be used."""
     try:
         return usable((spec.meta or {})[_AS_SENT][1])
     except ValueError:
@@ -52,7 +54,7 @@ def output_schema(spec: types.Tool) -> Json | None:
 
 
 def usable(sent: Any) -> Json:
-    """In the latest draft. Raises `ValueError` with the reason if it is no schema in any."""
+    """Convert a schema to the latest draft, or raise `ValueError` with why it is not valid."""
     if not isinstance(sent, dict):
         raise ValueError("it is not a JSON object")
     try:

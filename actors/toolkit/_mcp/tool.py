@@ -21,7 +21,7 @@ _ANSWERS = "weir.answers"
 
 
 def answers_in(call: Invocation) -> Answers | None:
-    """Those that this step goes on with, if it is not a call's first."""
+    """The person's answers that this step resumes a call with, or `None` for its first step."""
     return call.strands_state.get(_ANSWERS)
 
 
@@ -76,7 +76,11 @@ class _Person:
         return Answers(pause, {key: await self._answer(q) for key, q in pause.questions.items()})
 
     async def starts_over(self, *, unasked: bool) -> bool:
-        """The server may have acted before it asked, so as a rule it is a person who decides."""
+        """Whether to repeat a call that the server has forgotten, with the same answers.
+
+        The server may have acted before it asked, so a person decides, unless the tool is safe to
+        repeat `unasked`.
+        """
         if not self._has_said_more or DECLINED in self._said.values():
             return False
         self._to_repeat, self._has_said_more = dict(self._said), False

@@ -33,7 +33,8 @@ async def open_transport(
     """`on_message` gets each of the server's messages before the SDK does, and in their order."""
     async with AsyncExitStack() as stack:
         if settings.url:
-            # In a thread, since a client reads the system's certificates. Calls have our timeout.
+            # The client is made in a thread, since it reads the system's certificates. It needs no
+            # timeout, because `Connection` bounds each call.
             client = partial(_Http, headers=settings.headers, auth=settings.auth, timeout=None)
             http = await stack.enter_async_context(await anyio.to_thread.run_sync(client))
             transport = streamable_http_client(settings.url, http_client=http)
@@ -60,7 +61,10 @@ def _process_for(settings: Settings) -> StdioServerParameters:
 
 
 class _Http(httpx2.AsyncClient):
-    """The SDK drops a response's status, but it passes on an error in the protocol's own form."""
+    """A client that turns a 401 or a 403 into a JSON-RPC error.
+
+    The SDK drops a response's HTTP status, but it passes on an error in the protocol's own form.
+    """
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         response = await super().send(request, **options)  # after any `auth` has had its tries
