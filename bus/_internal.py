@@ -3,43 +3,48 @@
 None of it is promised to users. `weir.actors` does without it, as their own code has to.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from functools import lru_cache
-from typing import Any, TypeVar
-
-import msgspec
-from opentelemetry.trace import TracerProvider
-
-from ._api.bus import Bus
-from ._api.session import Session
-from ._app.actor import Actor
+from ._api.access import (
+    answer,
+    check_attachments,
+    check_budget,
+    check_pins,
+    check_request,
+    copy_for_fork,
+    edges_of,
+    forget_other_sessions,
+    journal_of,
+    listen_to_spans,
+    note,
+    open_pin,
+    open_to_forks,
+    provided_to,
+    recording_of,
+    replay_to,
+    require_open,
+    run_again,
+    store_of,
+    take_over,
+    turn_of,
+    unguarded_paths_of,
+    until_at_rest,
+)
 from ._app.checks import is_session_id, require_amount, require_count, takes
-from ._app.exposure import UnguardedPath, remedy_for_unguarded, unguarded_paths
+from ._app.exposure import UnguardedPath, remedy_for_unguarded
+from ._app.payloads import hidden_request, reply_schema, typed_reply
 from ._app.topology import EdgeInfo
 from ._effects.questions import local_user
 from ._effects.turns import DECISIONS, Decision
-from ._messages.artifacts import Artifacts
-from ._messages.attachments import Attachment, File
 from ._messages.failures import first_cause, tells_of_effects
-from ._messages.foreign import encode
 from ._messages.masking import HIDDEN, MASK
-from ._messages.schema import Schema
 from ._messages.secrets import Secrets
 from ._messages.values import check_values, problem_and_path
-from ._replay.forking import Changes, Copy, agents_of, models_for_forks
-from ._replay.format import Answered, Parts
+from ._replay.forking import Changes, Copy
+from ._replay.format import Answered
 from ._replay.history import StoredSession, StoredTurn, stored_session, stored_turns
 from ._replay.reading import has_unsettled_effect, stored_answers, stored_file, stored_secrets
-from ._replay.resume import ended_in_order
-from ._replay.runner import JournalledRunner
-from ._replay.session_log import SessionLog
-from ._replay.store import UNFINISHED, Journal, SessionInfo, SessionStatus, Store, Update
-from ._runtime.crossing import attach
-from ._runtime.records import Address, Records, Row
-from ._runtime.tracing import Recording, silent_observer, traceparent, under
-from ._runtime.turn import Turn
-from .errors import Diverged, NotFound, WeirError
+from ._replay.store import UNFINISHED, SessionInfo, SessionStatus, Update
+from ._runtime.records import Address, Row
+from ._runtime.tracing import traceparent, under
 
 __all__ = [
     "DECISIONS",
@@ -105,164 +110,3 @@ __all__ = [
     "unguarded_paths_of",
     "until_at_rest",
 ]
-
-T = TypeVar("T")
-
-
-def edges_of(bus: Bus) -> list[EdgeInfo]:
-    return bus._state.topology.edges()
-
-
-def unguarded_paths_of(bus: Bus) -> list[UnguardedPath]:
-    return unguarded_paths(bus._state.topology)
-
-
-def journal_of(bus: Bus) -> Journal | None:
-    return bus._journal
-
-
-def store_of(bus: Bus) -> Store:
-    assert bus._journal
-    return bus._journal._store
-
-
-def forget_other_sessions(bus: Bus) -> None:
-    """Take a closed bus's journal off it, with all that its scopes have kept."""
-    bus._journal, bus._state.records = None, Records()
-
-
-def provided_to(bus: Bus, kind: type[T]) -> T | None:
-    return next((each for each in bus._state.provided if isinstance(each, kind)), None)
-
-
-def reply_schema(actor: Actor[Any, Any]) -> dict[str, Any]:
-    """The JSON Schema of what a client gets, which has the pinned fields too."""
-    return Schema(actor.boundary.reply)._describe(with_pins=True)
-
-
-def typed_reply(actor: Actor[Any, Any], plain: object) -> object:
-    """It stays plain data if its type has changed since it was stored."""
-    try:
-        return _schema_of(actor.boundary.reply)._decode(msgspec.Raw(encode(plain)))
-    except msgspec.ValidationError:
-        return plain
-
-
-def hidden_request(actor: Actor[Any, Any], request: msgspec.Raw, secrets: Secrets) -> object:
-    """As plain data with placeholders, also for secrets that its session has yet to meet."""
-    schema, boxed = _schema_of(actor.boundary.request), [msgspec.json.decode(request)]
-    for site in schema._part_for(request)._plan.sites(boxed):
-        if "secret" in site.marks and isinstance(site.value, str) and site.value:
-            secret = MASK
-            with suppress(ValueError):  # the session has all the secrets that it can hold
-                secret = secrets.admit(site.field.name if site.field else "value", site.value)
-            site.put(secret)
-    return secrets.redact(boxed[0])
-
-
-_schema_of: Callable[[Any], Schema[Any]] = lru_cache(maxsize=64)(Schema[Any])
-
-
-def recording_of(bus: Bus) -> Recording:
-    return bus._state.observer.record
-
-
-def listen_to_spans(bus: Bus, processor: object, otherwise: Callable[[], TracerProvider]) -> None:
-    """Add it to the SDK that the bus reports to. A bus that has none reports to `otherwise`."""
-    (observer := bus._state.observer).find_global_providers()
-    if observer.tracer is None:
-        observer.tracer = otherwise().get_tracer("weir")
-    elif processors := getattr(observer.tracer, "span_processor", None):
-        processors.add_span_processor(processor)
-
-
-def open_to_forks(bus: Bus) -> tuple[list[Actor[Any, Any]], list[str], list[str]]:
-    """The agents, the models and the pins that a fork can name."""
-    return agents_of(bus._state), models_for_forks(bus._state), list(bus._state.topology.pin_types)
-
-
-async def copy_for_fork(bus: Bus, id: str, new_id: str, changes: Changes) -> Copy:
-    return await bus._copy(id, new_id, changes)
-
-
-async def replay_to(bus: Bus, id: str, tracers: TracerProvider) -> None:
-    """Run all that is recorded again, for its spans. Raises `Diverged` after the last turn."""
-    parts = Parts(id, await bus._require_journal(id).store.read(id, None))
-    ended = ended_in_order(turns := parts.turns())
-    async with bus._offline(id, parts, silent_observer(tracers)) as offline:
-        order = dict.fromkeys([*ended, *turns])
-        errors = [(await offline.replay(number, *turns[number])).error for number in order]
-    for error in (error for error in errors if isinstance(error, Diverged)):
-        raise error
-
-
-def open_pin(bus: Bus, name: str) -> None:
-    bus._state.topology.open_pin(name)
-
-
-def check_pins(bus: Bus, pins: Mapping[str, Any]) -> dict[str, Any]:
-    return bus._state.topology.checked_pins(pins)
-
-
-def check_budget(bus: Bus, budget: Mapping[str, float] | None) -> dict[str, float]:
-    return bus._state.topology.checked_budget(budget)
-
-
-def check_attachments(
-    bus: Bus, actor: Actor[Any, Any], files: Sequence[File], session: str
-) -> tuple[Attachment, ...]:
-    """The references that they would have in this session. Raises what an empty one would."""
-    return attach(Artifacts(session, bus.limits, None), actor, files)
-
-
-def check_request(
-    bus: Bus, actor: Actor[Any, Any], request: object, pins: Mapping[str, Any]
-) -> None:
-    """Raise what a new session with these pins would refuse it with. The bus can be closed."""
-    gate = bus._state.topology.host.routes[actor].request
-    spill = Artifacts("", bus.limits, None).put
-    gate.schema._cross(request, gate.cap, check_pins(bus, pins), Secrets(), spill, "The request")
-
-
-async def take_over(bus: Bus, id: str, attempt: int | None) -> Session:
-    """As `Bus.resume`. An `attempt` that comes after a higher one is `Fenced` at once."""
-    return await bus._resume(id, False, 1, attempt)
-
-
-def require_open(session: Session) -> None:
-    """Raise what has stopped it, if anything has."""
-    session._opened.require_open()
-
-
-async def answer(
-    session: Session, id: str, decision: Decision, value: object, note: str, by: str
-) -> Turn[Any]:
-    return await session._answer(id, decision, value, note, by)
-
-
-async def run_again(session: Session, turn: Turn[Any], *, restart: bool) -> None:
-    """Wake a turn that is parked or stalled. With `restart`, as `Bus.resume` does it."""
-    if isinstance(runner := session._turns.unfinished.get(turn.number), JournalledRunner):
-        await runner.answered(restart=restart)
-
-
-async def until_at_rest(session: Session) -> None:
-    """Until each of its turns has ended, or waits for a person."""
-    while running := [turn for turn in session.turns if turn.status == "running"]:
-        with suppress(WeirError):
-            await running[0].result()
-
-
-async def turn_of(session: Session, number: int) -> Turn[Any]:
-    """One of its `turns`, or an earlier one from the journal."""
-    held = next((turn for turn in session.turns if turn.number == number), None)
-    if found := held or await session._turns.find_ended(number):
-        return found
-    raise NotFound(f"Session {session.id} has no turn {number}.")
-
-
-def note(session: Session, name: str, value: object) -> None:
-    """Keep it in the journal, in one write with what the session does before the next `await`."""
-    log = session._opened.recorder
-    assert isinstance(log, SessionLog)
-    log.put(f"note {name}", encode(value))

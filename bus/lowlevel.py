@@ -1,7 +1,7 @@
 """What `weir.actors` is built with besides `weir.bus`, for patterns and tools of your own."""
 
 from ._app.actor import Edge, StepInfo
-from ._effects.step import Effect
+from ._effects.options import Effect
 from ._effects.waiting import Pending
 from ._messages.files import read_text
 from ._messages.foreign import decodable, encode

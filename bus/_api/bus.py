@@ -1,13 +1,8 @@
 """The bus: an app's topology, its open sessions, and what they share."""
 
 import asyncio
-import inspect
-import secrets
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypeVar, get_args
 
 import anyio
@@ -16,28 +11,23 @@ from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
 from .._app.actor import Actor, Callee
-from .._app.checks import require_labels, require_loop, require_session_id
+from .._app.checks import require_labels
 from .._app.limits import BusLimits
 from .._app.scopes import Period, ScopeBudget, scope_id
 from .._app.topology import Topology
-from .._effects.turns import Turns
 from .._messages.attachments import File
 from .._messages.text import shorten
-from .._replay.forking import Changes, Copy, Plan
-from .._replay.format import Parts
-from .._replay.resume import JournalledTurns, Replayed, ended_in_order, read_unfinished
+from .._replay.forking import Changes
+from .._replay.resume import Replayed
 from .._replay.store import Journal
-from .._replay.writer import Writer
-from .._runtime.frame import running_call
-from .._runtime.instances import Instances
 from .._runtime.records import StoredRecords
 from .._runtime.resources import Factory
 from .._runtime.state import BusState
-from .._runtime.tasks import Tasks
-from .._runtime.tracing import Observer, Recording, silent_observer
-from ..errors import Closed, ConfigError, NotFound, Overloaded, WeirError
+from .._runtime.tracing import Observer, Recording
+from ..errors import ConfigError, NotFound
 from ..events import Crashed, DeadLetter
-from .open_session import BusHooks, OpenSession
+from . import recorded
+from .registry import SessionRegistry
 from .scope import Scope
 from .session import Session
 
@@ -65,14 +55,8 @@ class Bus:
         self._state = BusState(
             Topology(entries), limits, deps, deque(maxlen=limits.max_dead_letters)
         )
-        self._on_escalate = on_escalate
-        self._sessions: dict[str, Session] = {}
-        self._closers = Tasks()
-        self._loop: asyncio.AbstractEventLoop | None = None
-        self._closer: asyncio.Task[None] | None = None
+        self._registry = SessionRegistry(self._state, on_escalate)
         self._journal: Journal | None = None
-        self._writer: Writer | None = None
-        self._resuming: dict[str, asyncio.Event] = {}
 
     @property
     def actors(self) -> tuple[Actor[Any, Any], ...]:
@@ -81,7 +65,7 @@ class Bus:
 
     @property
     def open_sessions(self) -> int:
-        return len(self._sessions)
+        return len(self._registry.sessions)
 
     @property
     def dead_letters(self) -> tuple[DeadLetter, ...]:
@@ -98,7 +82,7 @@ class Bus:
 
     def with_journal(self, journal: Journal) -> Self:
         """Record every session in a `weir.journal.Journal`, which opens and closes with the bus."""
-        if self._loop is not None:
+        if self._registry.is_open:
             raise ConfigError("This bus is already open. Give it its journal before that.")
         if not hasattr(journal, "_store"):
             raise ConfigError(f"{journal!r} is not a journal. Use weir.journal.Journal(path).")
@@ -113,7 +97,7 @@ class Bus:
         Periods go by the calendar, in UTC. Work on those meters is refused if the pin is not set.
         """
         topology = self._state.topology
-        if self._loop is not None:
+        if self._registry.is_open:
             raise ConfigError("This bus is already open. Declare its scopes before that.")
         if per not in get_args(Period):
             raise ConfigError(f"per is {per!r}. Use one of: {', '.join(get_args(Period))}.")
@@ -132,7 +116,7 @@ class Bus:
         """
         self._state.topology.require_scope(name)
         checked = self._state.topology.checked_pins({name: value})[name]
-        return Scope(scope_id(name, checked), self._state, open_sessions=self._sessions)
+        return Scope(scope_id(name, checked), self._state, open_sessions=self._registry.sessions)
 
     def provide(self, *objects: object, override: bool = False) -> Self:
         """Share objects with every session, for `ctx.dep`. The latest of a class wins.
@@ -177,14 +161,10 @@ class Bus:
         A journal lists the session with its `labels`.
         """
         if id is not None:
-            require_session_id(id)
-        if id in self._sessions and self._sessions[id].closed:
-            raise Overloaded(f"Session {id} is still closing. Try again in a moment.")
-        if id in self._sessions or id in self._resuming:
-            raise ConfigError(f"Session {id} exists. Use bus.find(id), or choose another id.")
+            self._registry.require_unused(id)
         if labels:
             require_labels(labels)
-        return self._open(id, pins, budget, lasting=True, labels=labels)
+        return self._registry.open_session(id, pins, budget, lasting=True, labels=labels)
 
     async def resume(self, id: str, *, restart: bool = False, buffer: int = 1_000) -> Session:
         """Take a session over from the journal, unless it is open here, and carry on its turns.
@@ -193,18 +173,14 @@ class Bus:
         `restart`, an unfinished turn begins anew, and keeps only the effects that it finished.
         Raises `NotFound` if the journal has no such session.
         """
-        return await self._resume(id, restart, buffer, None)
+        return await recorded.resume(self._registry, id, restart, buffer, None)
 
     async def replay(self, id: str) -> list[Replayed]:
         """Run a session's ended turns again, with the result of every step from the journal.
 
         No model or tool is called, and nothing is written.
         """
-        parts = Parts(id, await self._require_journal(id).store.read(id, None))
-        if not (ended := ended_in_order(turns := parts.turns())):
-            raise ConfigError(f"Session {id} has no turn that has ended. Resume it first.")
-        async with self._offline(id, parts, None) as offline:
-            return [await offline.replay(number, *turns[number]) for number in ended]
+        return await recorded.replay(self._registry, id)
 
     async def fork(
         self,
@@ -226,15 +202,12 @@ class Bus:
         The original is untouched, and each irreversible call of the fork waits for an approval.
         `session.turns[-1]` is the turn that goes on.
         """
-        self._require_room()
         changes = Changes(at, request, pins or {}, model, instructions or {}, labels or {})
-        copy = await self._copy(id, secrets.token_hex(16), changes)
-        await copy.write(self._require_journal(id).store)
-        return await self.resume(copy.id)
+        return await self.resume(await recorded.write_fork(self._registry, id, changes))
 
     def find(self, id: str) -> Session:
         """A session that is open here. Raises `NotFound`."""
-        session = self._sessions.get(id)
+        session = self._registry.sessions.get(id)
         if session is None or session.closed:
             raise NotFound(
                 f"There is no open session {shorten(repr(id), 60)}. It was closed, or has expired. "
@@ -253,7 +226,8 @@ class Bus:
         attachments: Sequence[File] = (),
     ) -> Reply:
         """A session of one question. What it told other actors drains, within its deadline."""
-        session, limits = self._open(None, pins, budget, lasting=False), self._state.limits
+        session = self._registry.open_session(None, pins, budget, lasting=False)
+        limits = self._state.limits
         began, drain = session._state.loop.time(), limits.drain_timeout
         try:
             return await session.ask(actor, request, timeout=timeout, attachments=attachments)
@@ -272,29 +246,10 @@ class Bus:
         Any task on the bus's event loop can call it. Cancelling the wait does not stop the closing,
         and the bus's own handlers do not wait.
         """
-        if self._loop is None:
-            return
-        require_loop(self._loop)
-        for session in list(self._sessions.values()):
-            session._opened.begin_closing(timeout)
-        self._closer = self._closer or self._closers.spawn(self._drain(), "closing the bus")
-        if not ((call := running_call()) and call.frame.session.bus is self._state):
-            await asyncio.wait([self._closer])
+        await self._registry.close(timeout)
 
     async def __aenter__(self) -> Self:
-        if self._loop is not None:
-            raise ConfigError("This bus is already open. Open it once, and share it.")
-        try:
-            self._loop = asyncio.get_running_loop()
-        except RuntimeError:
-            raise ConfigError("Weir needs asyncio. Run it on that backend, not on Trio.") from None
-        try:
-            self._writer = (
-                Writer(await self._journal._store.__aenter__()) if self._journal else None
-            )
-        except BaseException:
-            self._loop = None
-            raise
+        await self._registry.open(self._journal)
         return self
 
     async def __aexit__(self, error: type[BaseException] | None, *_: object) -> None:
@@ -303,114 +258,3 @@ class Bus:
         else:
             with anyio.CancelScope(shield=True):
                 await self.close(timeout=0)
-
-    def _require_open(self) -> None:
-        if self._loop is None or self._closer:
-            raise Closed("The bus is not open. Use it inside `async with Bus(...) as bus:`.")
-        require_loop(self._loop)
-
-    def _require_room(self) -> None:
-        self._require_open()
-        if len(self._sessions) >= (limit := self._state.limits.max_sessions):
-            raise Overloaded(
-                f"{limit} sessions are open, which is max_sessions. "
-                "Try again later, close some, or raise the limit."
-            )
-
-    def _require_journal(self, id: str) -> Writer:
-        self._require_open()
-        require_session_id(id)
-        if self._writer is None:
-            raise ConfigError("This bus keeps no journal. Use Bus(...).with_journal(journal).")
-        return self._writer
-
-    async def _resume(self, id: str, restart: bool, buffer: int, attempt: int | None) -> Session:
-        writer = self._require_journal(id)
-        while (session := self._sessions.get(id)) or id in self._resuming:
-            if session is None:
-                await self._resuming[id].wait()
-            elif session.closed:
-                await session.close()
-            else:
-                await _journalled(session).go_on(restart)
-                return session
-        self._require_room()
-        self._resuming[id] = done = asyncio.Event()
-        try:
-            owner = secrets.token_hex(16)
-            info = await writer.store.claim(id, owner, attempt)
-            parts = await read_unfinished(writer.store, id)
-            session = self._open(id, None, None, lasting=True)
-        finally:
-            del self._resuming[id]
-            done.set()
-        try:
-            _journalled(session).carry_on(owner, info, parts, restart, buffer)
-        except WeirError:
-            await session.close(timeout=0)
-            raise
-        return session
-
-    async def _copy(self, id: str, new_id: str, changes: Changes) -> Copy:
-        parts = Parts(id, await self._require_journal(id).store.read(id, None))
-        plan = Plan(id, parts, changes, self._state)
-        async with self._offline(id, parts, silent_observer()) as offline:
-            return await plan.copy_as(new_id, offline)
-
-    @asynccontextmanager
-    async def _offline(
-        self, id: str, parts: Parts, observer: Observer | None
-    ) -> AsyncIterator[JournalledTurns]:
-        """With an `observer` of its own, the replay leaves no span, metric or dead letter here."""
-        state = self._state
-        if observer:
-            state = replace(state, observer=observer, dead_letters=deque(maxlen=0))
-        async with self._open(id, None, None, lasting=True, offline=state) as session:
-            (turns := _journalled(session)).prepare_replay(parts)
-            yield turns
-
-    def _open(
-        self,
-        id: str | None,
-        pins: Mapping[str, Any] | None,
-        budget: Mapping[str, float] | None,
-        *,
-        lasting: bool,
-        labels: Mapping[str, str] | None = None,
-        offline: BusState | None = None,
-    ) -> Session:
-        self._require_room()
-        id = id or secrets.token_hex(16)
-        key = f"replay {secrets.token_hex(8)}" if offline else id  # the original may be open too
-        writer, closed = None if offline else self._writer, partial(self._sessions.pop, key)
-        turns = partial(JournalledTurns, writer=writer, labels=labels) if self._writer else Turns
-        hooks = BusHooks(self._closers, self._escalated, closed)
-        opened = OpenSession(id, offline or self._state, pins, budget, lasting, turns, hooks)
-        self._sessions[key] = Session(opened)
-        return self._sessions[key]
-
-    def _escalated(self, crash: Crashed) -> None:
-        self._state.instances.tasks.spawn(self._escalate(crash), "on_escalate")
-
-    async def _escalate(self, crash: Crashed) -> None:
-        if self._on_escalate and inspect.isawaitable(result := self._on_escalate(crash)):
-            await result
-
-    async def _drain(self) -> None:
-        try:
-            if closers := [c for s in self._sessions.values() if (c := s._opened.closer)]:
-                await asyncio.wait(closers)
-            self._state.instances.retire()
-            await self._state.instances.tasks.join()
-            await self._state.records.drain()
-            if self._writer:
-                await self._writer.drain()
-                await self._writer.store.__aexit__(None, None, None)
-        finally:
-            self._state.instances = Instances()
-            self._loop = self._closer = self._writer = None
-
-
-def _journalled(session: Session) -> JournalledTurns:
-    assert isinstance(session._turns, JournalledTurns)
-    return session._turns

@@ -13,7 +13,7 @@ from collections.abc import (
 )
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from functools import partial
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import msgspec
 from anyio.lowlevel import checkpoint
@@ -21,12 +21,13 @@ from opentelemetry.trace import SpanKind
 from opentelemetry.util.types import AttributeValue
 from typing_extensions import TypeForm
 
-from .._app.actor import Actor, Approval, Topic, require_approval
-from .._app.checks import exception_classes, require_amount
+from .._app.actor import Actor, Approval, Topic
+from .._app.checks import require_amount
 from .._app.fork import Fork
 from .._effects.ledger import Ledger, idempotency_key
+from .._effects.options import Effect, check_step_options
 from .._effects.questions import Asking
-from .._effects.step import LINE_BYTES, Effect, StepRun
+from .._effects.step import LINE_BYTES, StepRun
 from .._effects.waiting import Pending
 from .._messages.artifacts import Artifacts
 from .._messages.attachments import Attachment, File
@@ -49,8 +50,6 @@ from .scope import Scope
 T = TypeVar("T")
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
-
-_EFFECTS = get_args(Effect)
 
 
 class Context:
@@ -282,20 +281,12 @@ class Context:
         in the replay of a handler that ran to its end without this step, which would otherwise
         diverge. In any other handler the step runs.
         """
-        if effect is not None and effect not in _EFFECTS:
-            raise ConfigError(f"{name}: effect is {effect!r}. Use one of {_EFFECTS}.")
-        if not isinstance(once, str | None):
-            raise ConfigError(f"{name}: once is {once!r}. Give the business key as text.")
-        if scope is not None and (once is None or effect in ("read_only", "idempotent")):
-            raise ConfigError(f"{name}: a scope is for the once key of an irreversible step.")
-        if scope is not None:
-            self._frame.session.bus.topology.require_scope(scope)
-        require_approval(approval)
-        if refusals is not None and effect in ("read_only", "idempotent"):
-            raise ConfigError(f"{name} is {effect}, so it is safe to repeat. Leave out refusals.")
-        listed = None if refusals is None else exception_classes(f"{name}: refusals", refusals)
-        self._frame.session.note_branch()
-        await self._frame.session.checkpoint()
+        session = self._frame.session
+        listed = check_step_options(
+            name, session.bus.topology, effect, once, scope, approval, refusals
+        )
+        session.note_branch()
+        await session.checkpoint()
         ctx, span = self._below(name, span_name, span_kind)
         with span:
             frame = ctx._frame
@@ -308,11 +299,11 @@ class Context:
             )  # fmt: skip
             if step.effect:
                 frame.span.set_attribute("weir.effect", step.effect)
-            token = frame.session.step_began(frame)
+            token = session.step_began(frame)
             try:
                 result: T = await frame.recorder.step(step)
             finally:
-                frame.session.step_ended(frame, token)
+                session.step_ended(frame, token)
         return result
 
     @contextmanager

@@ -72,10 +72,13 @@ class Boundary(Generic[Request, Reply]):
         require_approval(self.approval)
         if not (isinstance(self.attachments, bool) or self.attachments == "trusted"):
             raise ConfigError(
-                "A Boundary's attachments is True or False, or 'trusted'. BusLimits has the rest."
+                f"A Boundary's attachments is {self.attachments!r}. Use True or False, or "
+                "'trusted'. The types, sizes and number of files are set in BusLimits."
             )
         if not isinstance(self.drops_influence, bool):
-            raise ConfigError("A Boundary's drops_influence is True or False.")
+            raise ConfigError(
+                f"A Boundary's drops_influence is {self.drops_influence!r}. Use True or False."
+            )
         if self.drops_influence and (text := free_text_in(self.reply)):
             raise ConfigError(
                 f"This boundary cannot drop influence, because its reply can hold {text}. Reply "

@@ -38,26 +38,26 @@ class TurnRunner:
         self._launch(call)
 
     def cancel(self, reason: WeirError) -> None:
-        self.goes_on()
+        self.stop_waiting()
         if self._call:
             self._call.abort(reason)
 
     def interrupt(self, reason: WeirError | None) -> None:
         """The session is closing under it, or with `None` has closed."""
 
-    def rests(self, *, in_doubt: bool) -> None:
+    def wait_for_person(self, *, in_doubt: bool) -> None:
         """Every branch waits for a person."""
         assert self._call
         self._call.leave_line()
         self._report_waiting(in_doubt)
 
-    def goes_on(self) -> None:
+    def stop_waiting(self) -> None:
         if self.turn._waits:
             self.listen()
 
     def wake(self) -> None:
         """What it waited for has been decided."""
-        self.goes_on()
+        self.stop_waiting()
 
     async def answered(self) -> None:
         self.wake()

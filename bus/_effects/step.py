@@ -1,36 +1,38 @@
 """A piece of outside work, and all that must hold before it may start."""
 
-import inspect
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import partial
+from typing import Any
 
 import msgspec
 
 from .._app.actor import AnyContext, Approval
 from .._messages.doubt import may_have_acted
-from .._messages.failures import text_of
 from .._messages.marks import if_secret
 from .._messages.masking import without_pins
 from .._messages.text import clip
 from .._runtime.frame import Frame
-from ..errors import ActorFailed, InDoubt, WeirError
-from ..events import Question
+from ..errors import InDoubt, WeirError
+from .approvals import approval_question, fork_warning, key_of_parent
 from .codec import Codec, result_type
+from .duplicates import (
+    duplicate_of,
+    is_same_call,
+    supersede_rivals,
+    unconfirmed_effects,
+    wake_rivals,
+)
 from .ledger import EffectRecord, Ledger, digest, effect_id
+from .options import Effect
 from .questions import Asking
 from .reconciling import try_to_settle
 from .scoped_key import ScopedKey, StartOver
-from .trust import doubts_about
-from .waiting import WaitingStep
-
-Effect = Literal["read_only", "idempotent", "irreversible"]
 
 LINE_BYTES = 400
 _CALL_BYTES = 2_000
-_SUPERSEDED = "A later request has corrected it. Do not make the call again."
 
 
 @dataclass(eq=False, slots=True)
@@ -57,8 +59,8 @@ class StepRun:
     """The result as the ledger and the journal hold it."""
     repeats: str = ""
     """The earlier call whose result it got, if it did not run because of its `once`."""
-    _shown: str = ""
-    _key: ScopedKey | None = None
+    shown: str = ""
+    scoped_key: ScopedKey | None = None
     _unpinned: object = None
     _tried: set[str] = field(default_factory=set)
 
@@ -70,10 +72,11 @@ class StepRun:
         elif self.once is not None or (can_be_doubted and not self.effect):
             self.effect = "irreversible"
         if self.scope and self.once is not None:
-            self._key = ScopedKey(frame, self.scope, self.once, self.subject, self._duplicate)
+            held_here = partial(duplicate_of, self)
+            self.scoped_key = ScopedKey(frame, self.scope, self.once, self.subject, held_here)
         if frame.recorder.durable or self.effect != "read_only":
             self._show(self.input)
-            frame.digest = digest(self.subject, self._shown)
+            frame.digest = digest(self.subject, self.shown)
             self._unpinned = self.input
         if frame.within != "effect":
             frame.within = "effect" if self.guarded else "step"
@@ -114,7 +117,7 @@ class StepRun:
             while True:  # each further round is one in which another call has had its scoped key
                 with suppress(StartOver):
                     result = await self._perform()
-                    self._serve_rivals()
+                    wake_rivals(self)
                     return result
         finally:
             if self.ledger.waiting.steps and not self.frame.recorder.suspended:
@@ -122,22 +125,22 @@ class StepRun:
 
     async def _perform(self) -> Any:
         if self.once is not None:
-            self._supersede()
+            supersede_rivals(self)
         asking, question = Asking(self.frame, self.ledger), None
-        while self.guarded or self.approval or self.trusted or self._warning_in_fork():
+        while self.guarded or self.approval or self.trusted or fork_warning(self):
             if self.current:
                 self._show(await self.current())
             if self.guarded and (earlier := await self._earlier_effect()):
                 return self._claim(earlier)
-            if self._key and (
-                result := await self._key.earlier_result(self._shown, self.codec, self.reconcile)
+            if (key := self.scoped_key) and (
+                result := await key.earlier_result(self.shown, self.codec, self.reconcile)
             ):
-                return self._repeat(result, self._key.first_call)
-            question = await self._question(asking)
+                return self._repeat(result, key.first_call)
+            question = await approval_question(self, asking)
             if question and not asking.answer_to(question):
                 self.ledger.start_waiting(self.frame, self._call, self.once, in_doubt=False)
-                await asking.put(question, moot=self._duplicate)
-            elif not (self.guarded and (self.ledger.in_state("doubt") or self._duplicate())):
+                await asking.put(question, moot=partial(duplicate_of, self))
+            elif not (self.guarded and (self.ledger.in_state("doubt") or duplicate_of(self))):
                 self.ledger.stop_waiting(self.frame.path)  # it is too late to withdraw it
                 break
         self._note_start(approved=bool(question))
@@ -145,9 +148,9 @@ class StepRun:
             return await self._do_guarded()
         duplicate = None
         if self.effect == "idempotent":
-            if duplicate := self._duplicate():  # from before its turn was restarted
+            if duplicate := duplicate_of(self):  # from before its turn was restarted
                 self.frame.origin = duplicate.path
-            self.frame.idempotency_key = self._key_of_parent()
+            self.frame.idempotency_key = key_of_parent(self)
             await self.frame.recorder.intend(self)
         result = self._keep(await self.work(self.ctx))
         if duplicate:
@@ -169,47 +172,9 @@ class StepRun:
         if guard := "approval" if self.approval else "trusted" * bool(self.trusted):
             frame.span.set_attribute("weir.guard", guard)
 
-    def _warning_in_fork(self) -> list[str]:
-        """A fork shares the world with its parent, so a person decides what it changes there."""
-        lineage = self.frame.session.lineage
-        if not (lineage and Asking(self.frame, self.ledger).can_wait):
-            return []
-        if self.guarded or (self.effect == "idempotent" and not self._key_of_parent()):
-            return lineage.warning(self.subject, self.effect, self.frame.digest)
-        return []
-
-    def _key_of_parent(self) -> str:
-        frame, lineage = self.frame, self.frame.session.lineage
-        path = frame.origin or frame.path
-        return lineage.key_for(path, frame.digest, self.pins_digest) if lineage else ""
-
-    def _rivals(self) -> list[tuple[str, WaitingStep]]:
-        """The steps of other turns that wait under its `once` key, each after its path."""
-        frame, share_keys = self.frame, self.frame.session.bus.topology.share_once_keys
-        return [
-            (path, other)
-            for path, other in self.ledger.waiting.steps.items()
-            if other.once == self.once and other.turn != frame.turn
-            if share_keys(self.subject, other.actor, frame.sender.name)
-        ]
-
-    def _supersede(self) -> None:
-        """Of two different calls under one `once` key, only that of the later turn may go on."""
-        frame = self.frame
-        for path, other in self._rivals():
-            if other.digest != frame.digest:
-                older = (path, other.turn) if other.turn < frame.turn else (frame.path, frame.turn)
-                self.ledger.withdraw(*older, frame.sender.name, _SUPERSEDED)
-
-    def _serve_rivals(self) -> None:
-        """Its result is theirs too, which one that a journal has parked cannot see for itself."""
-        if self.once is not None and self.frame.recorder.durable:
-            for path, other in self._rivals():
-                self.ledger.end_wait(path, other.turn)
-
     def _show(self, input: object) -> None:
         self.input, secrets = input, self.frame.session.secrets
-        self._shown = "" if input is None else secrets.as_json(input).decode()
+        self.shown = "" if input is None else secrets.as_json(input).decode()
 
     @property
     def _call(self) -> str:
@@ -219,7 +184,7 @@ class StepRun:
         """Models are told such lines."""
         session, hidden = self.frame.session, self.frame.session.bus.topology.hidden_pins
         if input is self.input and not hidden:
-            return f"{self.subject} {self._shown}".strip()
+            return f"{self.subject} {self.shown}".strip()
         shown = b"" if input is None else session.secrets.as_json(without_pins(input, hidden))
         return f"{self.subject} {shown.decode()}".strip()
 
@@ -229,7 +194,7 @@ class StepRun:
 
     def _keep(self, result: Any) -> Any:
         """With a journal, the caller gets what a replay would give it."""
-        returns, durable = self._returns, self.frame.recorder.durable or bool(self._key)
+        returns, durable = self._returns, self.frame.recorder.durable or bool(self.scoped_key)
         # With no journal, a struct that declares no secret is taken at its word, and not walked.
         if durable or not (type(result) is returns and _is_plain_struct(returns)):
             with suppress(RecursionError):
@@ -242,19 +207,19 @@ class StepRun:
 
     async def _do_guarded(self) -> Any:
         frame, ledger, call = self.frame, self.ledger, self._line_for(self.input)
-        for seen in self._unconfirmed():
+        for seen in unconfirmed_effects(self):
             ledger.enter(seen, unconfirmed=False)
         record = EffectRecord(
             self._id, "running", frame.turn, frame.sender.name, frame.path, frame.lane,
             self.subject, frame.digest, clip(call, LINE_BYTES), time.time(), self.once,
-            shown=digest(self._shown), pins=frame.pins_to_keep(), call=clip(call, _CALL_BYTES),
-            hold=self._key.new_hold() if self._key else None,
+            shown=digest(self.shown), pins=frame.pins_to_keep(), call=clip(call, _CALL_BYTES),
+            hold=self.scoped_key.new_hold() if self.scoped_key else None,
         )  # fmt: skip
         ledger.enter(record)
         try:
             await frame.recorder.intend(self)
-            if self._key:
-                await self._key.take(record, self._shown, self.ctx.idempotency_key)
+            if self.scoped_key:
+                await self.scoped_key.take(record, self.shown, self.ctx.idempotency_key)
             await self._renew_if_stalled(record)
         except BaseException:
             ledger.remove(record)
@@ -279,7 +244,9 @@ class StepRun:
             if ledger.in_doubt(record):
                 frame.emit(ledger.question_about(record))
             raise
-        ledger.tell_scope_done(record, self.kept, self._key.claim if self._key else None)
+        ledger.tell_scope_done(
+            record, self.kept, self.scoped_key.claim if self.scoped_key else None
+        )
         ledger.finish(record, self.kept, (frame.irreversible or {}).get(frame.path, ""))
         return result
 
@@ -298,39 +265,10 @@ class StepRun:
         cancelled = not isinstance(error, Exception | SystemExit)
         return bool(below) or cancelled or may_have_acted(error, self.refusals)
 
-    def _orphans(self) -> list[EffectRecord]:
-        """The unclaimed effects, but for those whose own step is about to claim them."""
-        if not (unclaimed := self.ledger.in_state("unclaimed")):
-            return []
-        others = {(f.path, f.digest) for f in self.frame.session.steps if f is not self.frame}
-        return [record for record in unclaimed if (record.path, record.digest) not in others]
-
-    def _unconfirmed(self) -> list[EffectRecord]:
-        """In an order that a restart keeps, since a question's id comes from what it shows."""
-        unseen = (record for record in self._orphans() if record.unconfirmed and self.guarded)
-        return sorted(unseen, key=lambda record: (record.since, record.id))
-
-    def _is_like(self, record: EffectRecord) -> bool:
-        """At another place, the same input under other pins is another call."""
-        same = record.path == self.frame.path or record.shown in ("", digest(self._shown))
-        return same and record.digest == self.frame.digest and self._has_my_code(record)
-
-    def _has_my_code(self, record: EffectRecord) -> bool:
-        topology = self.frame.session.bus.topology
-        if self._key and record.hold and record.hold.scope != self._key.at.scope:
-            return False
-        return topology.share_once_keys(self.subject, record.actor, self.frame.sender.name)
-
-    def _duplicate(self) -> EffectRecord | None:
-        """An earlier effect whose result is this step's too."""
-        found = list(filter(self._is_like, self._orphans()))
-        found += filter(self._has_my_code, self.ledger.with_once(self.once))
-        return min(found, key=lambda record: record.path != self.frame.path, default=None)
-
     async def _earlier_effect(self) -> EffectRecord | None:
         """Wait until nothing is in doubt, and no duplicate is running."""
         while True:
-            doubts, duplicate = self.ledger.in_state("doubt"), self._duplicate()
+            doubts, duplicate = self.ledger.in_state("doubt"), duplicate_of(self)
             if untried := next((r for r in doubts if r.id not in self._tried), None):
                 await self._reconcile(untried)
             elif doubts and not Asking(self.frame, self.ledger).can_wait:
@@ -347,7 +285,7 @@ class StepRun:
 
     async def _reconcile(self, record: EffectRecord) -> None:
         self._tried.add(record.id)
-        own = self.reconcile if self._is_like(record) else None
+        own = self.reconcile if is_same_call(self, record) else None
         await try_to_settle(record, self.frame, self.ledger, own)
 
     def _fits(self, record: EffectRecord) -> bool:
@@ -372,7 +310,7 @@ class StepRun:
             self.frame.note_irreversible({self.frame.path: record.line})
         self.frame.span.set_attribute("weir.result_of", record.path)
         # An unclaimed effect is this very call, whose result nobody has heard yet.
-        if record.state == "done" or not self._is_like(record):
+        if record.state == "done" or not is_same_call(self, record):
             self.mark_as_repeat(record.call or record.line)
         self.ledger.finish(record, record.result)
         return self._result_of(record)
@@ -383,33 +321,6 @@ class StepRun:
         self.frame.note_irreversible({self.frame.path: first_call})
         self.mark_as_repeat(first_call)
         return self.codec.decode(result)
-
-    async def _question(self, asking: Asking) -> Question | None:
-        """What a person has to agree to, as things stand at this moment."""
-        said: object = self.approval is not None
-        if self.approval and self.approval.rule:
-            try:
-                said = self.approval.rule(self.input, self.ctx)
-                said = await said if inspect.isawaitable(said) else said
-            except WeirError:
-                raise
-            except Exception as error:
-                why = f"{type(error).__name__}: {text_of(error)}"
-                raise ActorFailed(f"Not run: the approval rule raised {why}") from error
-        lines = [f"Already done, unknown to the caller: {r.line}" for r in self._unconfirmed()]
-        lines += doubts_about(self.trusted, self.subject, self.frame) if self.trusted else []
-        warning = self._warning_in_fork()
-        # Those lines quote other calls and their results, and only staff can judge them.
-        to_user = bool(self.approval and self.approval.to_user and not (lines or warning))
-        if not (said or lines or warning):
-            if not asking.was_asked:
-                return None
-            lines.append("Things have changed since this was last shown.")
-        details = "\n".join([*lines, *([said] if isinstance(said, str) else []), *warning]).strip()
-        expires = self.approval.expires if self.approval else None
-        return asking.compose(
-            "approval", self.subject, self.input, details, expires, to_user=to_user
-        )
 
 
 def _is_plain_struct(cls: type) -> bool:

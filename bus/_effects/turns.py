@@ -157,11 +157,11 @@ class Turns:
         held_by = min((turn for turn in waits if needs_a_person(waits[turn])), default=None)
         for number, runner in list(self.unfinished.items()):
             if None in waits[number]:
-                runner.goes_on()
+                runner.stop_waiting()
             elif at_rest and "journal" in waits[number]:
                 runner.stalled()
             elif at_rest and needs_a_person(waits[number]):
-                runner.rests(in_doubt="doubt" in waits[number])
+                runner.wait_for_person(in_doubt="doubt" in waits[number])
             elif at_rest and held_by and not (at_work or owner.recorder.durable or runner.in_line):
                 runner.cancel(
                     Overloaded(

@@ -81,7 +81,7 @@ def agents_of(bus: BusState) -> list[Actor[Any, Any]]:
     return [actor for actor in bus.topology.actors if "model_calls" in actor.meters]
 
 
-class Plan:
+class ForkPlan:
     """Making it checks all that can be checked without running the parent again."""
 
     def __init__(self, id: str, parts: Parts, changes: Changes, bus: BusState) -> None:
@@ -100,8 +100,8 @@ class Plan:
         self._earlier = self._turns_before()
         if self._step and changes.request is not None:
             raise ConfigError(
-                f"The steps before {self._step} came of the old request. "
-                f"To give another, fork at the start of turn {self._turn}."
+                f"A fork at {self._step} cannot have a new request, because it copies steps that "
+                f"ran for the old one. To give another, fork at the start of turn {self._turn}."
             )
         if self._step and (own := self._pins.keys() & self._began.pins.keys()):
             raise ConfigError(
@@ -115,7 +115,7 @@ class Plan:
             await self._replay(offline, number, *self._turns[number])
         began, log = self._new_beginning(offline), offline.recorder
         rows: dict[str, list[bytes]] = {}
-        for part, _, data in sorted(log.cut().rows):
+        for part, _, data in sorted(log.take_update().rows):
             rows.setdefault(part, []).append(data)
         left = msgspec.json.decode(rows.pop("standing")[0], type=Snapshot)
         rows |= {f"actor {name}": [bytes(state)] for name, state in log.actor_states.items()}

@@ -106,7 +106,7 @@ class TurnRecorder(TurnRun):
                     "again on resume, so it cannot tell, or ask the session's stateful actors. "
                     "Do that from its caller."
                 )
-            await (self._reach(sent, frame) if sent else self._until_live(frame, "a message"))
+            await (self._reach(sent, frame) if sent else self._until_live(frame, "a message to"))
             if not sent and frame.parent:
                 await self._shared.rejoin(frame.parent)
         except BaseException as error:
@@ -128,7 +128,10 @@ class TurnRecorder(TurnRun):
         except WeirError as error:
             refused = isinstance(error, CapExceeded | SchemaViolation)
             if refused and sent and sent.bytes and not self.offline:  # the turn must not be lost
-                self._diverge(f"a message that crossed then is refused now ({error})")
+                self._diverge(
+                    f"the code now refuses the message to {frame.path}, which the journal "
+                    f"recorded as having crossed ({error})"
+                )
             await self._end(call, None, error)
             raise
 
@@ -152,8 +155,12 @@ class TurnRecorder(TurnRun):
             return await self._perform(step)
         intent, ended = replayer.find(Intent, frame.path), replayer.find(Ended, frame.path)
         if (known := ended or intent) and known.digest != frame.digest:
-            other = "with other input" if known.subject == step.subject else f"to {known.subject}"
-            raise self._diverge(f"{frame.path} is a call to {step.subject}, and was one {other}")
+            same = known.subject == step.subject
+            recorded = "the same step with other input" if same else f"step {known.subject}"
+            raise self._diverge(
+                f"the code now runs step {step.subject} at {frame.path} "
+                f"where the journal recorded {recorded}"
+            )
         if self.offline and step.on_offline:
             step.on_offline(step.ctx)
         try:
@@ -168,7 +175,7 @@ class TurnRecorder(TurnRun):
                 return self._recall(step, ended)
             if interrupted := replayer.find(Interrupted, frame.path):
                 await self._await_cancellation(step, interrupted, bool(intent))
-            await self._until_live(frame, step.subject)
+            await self._until_live(frame, f"step {step.subject} at")
             await self._shared.rejoin(frame)
         except BaseException:
             self._let_go(frame)
@@ -253,8 +260,10 @@ class TurnRecorder(TurnRun):
         try:
             result = step.codec.decode(ended.result)
         except ConfigError:
-            what = f"the result at {ended.path} is not of the type that {step.subject} now returns"
-            raise self._diverge(what) from None
+            raise self._diverge(
+                f"step {step.subject} at {ended.path} now returns a type that does not fit "
+                "the result which the journal recorded"
+            ) from None
         if ended.repeats:
             step.mark_as_repeat(ended.repeats)
         if step.on_replay:
@@ -279,7 +288,7 @@ class TurnRecorder(TurnRun):
             if ended:
                 await self._reach(ended, frame)
             elif not self.offline:
-                await self._until_live(frame, "a reply")
+                await self._until_live(frame, "the end of")
         except BaseException:
             self._let_go(frame)
             raise

@@ -68,15 +68,15 @@ class Replayer:
         if self.next is not entry:
             self._waiting[id(entry)] = its_turn = asyncio.Event()
             try:
-                await self._wait(its_turn, frame)
+                await self._wait(its_turn, frame, _described(entry))
             finally:
                 del self._waiting[id(entry)]
         self._unordered.add(id(entry))
         self.advance()
 
-    async def catch_up(self, frame: Frame) -> None:
+    async def catch_up(self, frame: Frame, what: str) -> None:
         """What was not recorded comes after all that was."""
-        await self._wait(self._caught_up, frame)
+        await self._wait(self._caught_up, frame, what)
 
     def stop(self) -> None:
         for event in (*self._waiting.values(), self._caught_up):
@@ -107,23 +107,28 @@ class Replayer:
             self._caught_up.set()
             self._on_caught_up()
 
-    def where_it_parted(self) -> str:
-        match entry := self.next:
-            case Sent(path=path):
-                expected = f"a message to {path}"
-            case Intent(subject, path=path) | Ended(subject, path=path) if subject:
-                expected = f"{subject} at {path}"
-            case _:
-                expected = f"the end of {getattr(entry, 'path', 'the turn')}"
-        return f"next came {expected}, but the code is at {', '.join(self._waiting_at[:3])}"
+    def describe_divergence(self) -> str:
+        """Say what the code is waiting to do, and what the journal has in its place."""
+        reached = " and ".join(self._waiting_at[:3]) or "nothing more"
+        return f"the code now reaches {reached} where the journal recorded {_described(self.next)}"
 
-    async def _wait(self, event: asyncio.Event, frame: Frame) -> None:
-        self._waiting_at.append(frame.path)
+    async def _wait(self, event: asyncio.Event, frame: Frame, what: str) -> None:
+        self._waiting_at.append(what)
         try:
             with self._idle.blocked(frame, "journal"):
                 await event.wait()
         finally:
-            self._waiting_at.remove(frame.path)
+            self._waiting_at.remove(what)
+
+
+def _described(entry: Placed | Pins | None) -> str:
+    match entry:
+        case Sent(path=path):
+            return f"a message to {path}"
+        case Intent(subject, path=path) | Ended(subject, path=path) if subject:
+            return f"step {subject} at {path}"
+        case _:
+            return f"the end of {getattr(entry, 'path', 'the turn')}"
 
 
 def _pins_of(entry: Pins) -> SessionPins:

@@ -83,13 +83,13 @@ class JournalledTurns(Turns):
         entries = Parts(self.session.id, rows).turn(number)[1] if rows else []
         return self._ended_turn(finished) if (finished := ending_of(entries)) else None
 
-    async def go_on(self, restart: bool) -> None:
+    async def resume_stopped(self, restart: bool) -> None:
         """Carry on the turns of an open session that have stopped short of their end."""
         runners = (each for each in self.unfinished.values() if isinstance(each, JournalledRunner))
         for runner in _due([runner for runner in runners if runner.at_rest], restart):
             await runner.answered(restart=restart)
 
-    def carry_on(
+    def resume_stored(
         self, owner: str, info: SessionInfo, parts: Parts, restart: bool, buffer: int
     ) -> None:
         self.recorder.load(owner, info, parts)
@@ -105,7 +105,7 @@ class JournalledTurns(Turns):
         for runner, (began, entries) in recorded.items():
             if runner in due:
                 runner.listen()
-                runner.go_on(began, entries, restart=restart)
+                runner.run_from_record(began, entries, restart=restart)
             else:
                 runner.stay_parked()
 
@@ -121,7 +121,7 @@ class JournalledTurns(Turns):
         session, finished = self.session, ending_of(entries)
         runner = self.runner(session.turn_frame(number), REPLAY_BUFFER)
         runner.listen()
-        runner.go_on(began, entries)
+        runner.run_from_record(began, entries)
         turn = runner.turn
         events = [event async for event in turn.events]
         await session.tasks.wait()

@@ -39,7 +39,7 @@ class JournalledRunner(TurnRunner):
         self._recorder: TurnRecorder | None = None
         self._loading: asyncio.Task[None] | None = None
         self._alarm: asyncio.TimerHandle | None = None
-        self._given_up: WeirError | None = None
+        self._cancelled_by: WeirError | None = None
 
     @property
     def at_rest(self) -> bool:
@@ -48,7 +48,7 @@ class JournalledRunner(TurnRunner):
     @property
     def worth_resuming(self) -> bool:
         """A doubt is looked into again, since its reconcile function may work by now."""
-        return self._open.status != "waiting" or self._has_news
+        return self._open.status != "waiting" or self._wait_is_over
 
     def start(
         self, actor: Actor[Any, Any], request: object, timeout: float | None, by: ActorCall | None
@@ -62,15 +62,17 @@ class JournalledRunner(TurnRunner):
         call = self._new_call(actor, None, True, (), at=self._made_at)
         self._start(call, message, None, route, topic)
 
-    def go_on(self, began: Began, entries: Sequence[TurnEntry], *, restart: bool = False) -> None:
+    def run_from_record(
+        self, began: Began, entries: Sequence[TurnEntry], *, restart: bool = False
+    ) -> None:
         """Run it again from its request, with what it has recorded."""
         route, number = route_of(began, self._frame), self.turn.number
         try:
             request = route.request.schema._decode(began.request)
         except ValueError as error:
             raise ConfigError(
-                f"The request of turn {number} is no {route.request.schema.name} any more "
-                f"({error}). Have that type take the old form too."
+                f"The stored request of turn {number} is not a valid {route.request.schema.name} "
+                f"({error}). Change that type so that it accepts the old form too."
             ) from None
         if restart:
             self._keep_effects(entries)
@@ -98,7 +100,7 @@ class JournalledRunner(TurnRunner):
         if recorder and recorder.begun and not (recorder.replaying or recorder.suspended):
             recorder.abort(reason)
             return
-        self._given_up = reason
+        self._cancelled_by = reason
         if recorder:
             recorder.suspend(reason)
         else:
@@ -110,13 +112,13 @@ class JournalledRunner(TurnRunner):
         if self._recorder and reason and not isinstance(reason, ActorDown):
             self._recorder.suspend(reason)
 
-    def rests(self, *, in_doubt: bool) -> None:
+    def wait_for_person(self, *, in_doubt: bool) -> None:
         if self._recorder and not self._recorder.suspended:
             asked = [question.id for question in self._questions(in_doubt)]
             self._note_open("in_doubt" if in_doubt else "waiting", asked)
             self._recorder.suspend(Waiting("the turn is parked."))
 
-    def goes_on(self) -> None:
+    def stop_waiting(self) -> None:
         """A parked turn goes on only when it is woken."""
 
     async def answered(self, *, restart: bool = False) -> None:
@@ -138,7 +140,7 @@ class JournalledRunner(TurnRunner):
         return self._log.open_turns[self.turn.number]
 
     @property
-    def _has_news(self) -> bool:
+    def _wait_is_over(self) -> bool:
         """Whether anything that it was parked on has been answered, or has expired."""
         expiries = {q.id: q.expires_at or math.inf for q in self._turns.ledger.questions}
         return min((expiries.get(id, 0) for id in self._open.asked), default=0) <= time.time()
@@ -219,7 +221,7 @@ class JournalledRunner(TurnRunner):
         if not (parked := isinstance(reason, Waiting) and not self._log.offline):
             self._note_open("diverged" if isinstance(reason, Diverged) else "interrupted")
         await self._log.flush()
-        if self._given_up or (parked and self._has_news):
+        if self._cancelled_by or (parked and self._wait_is_over):
             return
         if parked:
             self.stay_parked()
@@ -239,7 +241,7 @@ class JournalledRunner(TurnRunner):
             self._report(status, reply, error)
 
     def _expire(self) -> None:
-        if self.turn._waits and self._has_news:
+        if self.turn._waits and self._wait_is_over:
             self.wake()
 
     def wake(self, *, restart: bool = False) -> None:
@@ -252,15 +254,15 @@ class JournalledRunner(TurnRunner):
     async def _load(self, restart: bool) -> None:
         number, id, writer = self.turn.number, self._session.id, self._log.writer
         try:
-            if writer is None or (self._session.owner.closing and not self._given_up):
+            if writer is None or (self._session.owner.closing and not self._cancelled_by):
                 raise Closed(f"Session {id} is closed. Resume it, and it goes on.")
             await self._log.flush()
             began, entries = Parts(id, await writer.store.read(id, [f"turn {number}"])).turn(number)
-            if self._given_up:
+            if self._cancelled_by:
                 recorder = TurnRecorder(self._log, number, entries)
-                await self._finish(recorder, began.actor, None, self._given_up)
+                await self._finish(recorder, began.actor, None, self._cancelled_by)
             else:
-                self.go_on(began, entries, restart=restart)
+                self.run_from_record(began, entries, restart=restart)
         except WeirError as error:
             self._report("failed", None, error)
         finally:

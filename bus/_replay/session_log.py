@@ -194,7 +194,7 @@ class SessionLog(Recorder):
             self._rows.clear()
             self.session.owner.stop(error)
 
-    def cut(self) -> Update:
+    def take_update(self) -> Update:
         """Called on the event loop, so that the rows and the snapshot are of the same moment."""
         session, ledger, snapshot = self.session, self.turns.ledger, self._snapshot
         self._save_secrets()

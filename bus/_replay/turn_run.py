@@ -94,8 +94,10 @@ class TurnRun(Recorder):
         if isinstance(trouble := self._trouble, ConfigError):  # mending that is the remedy
             self.suspend(trouble)
         else:
-            after = f", after {type(trouble).__name__}: {trouble}" if trouble else ""
-            self._diverge(self.replayer.where_it_parted() + after)
+            what = self.replayer.describe_divergence()
+            if trouble:
+                what += f", after a call failed with {type(trouble).__name__}: {trouble}"
+            self._diverge(what.removesuffix("."))
 
     def session_pins(self, frame: Frame) -> SessionPins:
         """In a replay they are those of the time."""
@@ -115,17 +117,20 @@ class TurnRun(Recorder):
 
     async def _until_live(self, frame: Frame, what: str) -> None:
         if self.replaying and not frame.inner:
-            await self.replayer.catch_up(frame)
+            await self.replayer.catch_up(frame, f"{what} {frame.path}")
         self._check_suspended()
         if self.offline and not self._whole:
             self.suspend(Waiting("the record of the turn ends here."))
             self._check_suspended()
         if self.offline:
-            raise self._diverge(f"nothing is recorded for {what} at {frame.path}")
+            raise self._diverge(
+                f"the code now reaches {what} {frame.path}, which the journal did not record"
+            )
 
     def _diverge(self, what: str) -> Diverged:
         remedy = "" if self.offline else " Go back to the old code, or restart the turn."
-        error = Diverged(f"Turn {self._turn} takes another way than its journal: {what}.{remedy}")
+        verb = "replayed" if self.offline else "resumed"
+        error = Diverged(f"Turn {self._turn} cannot be {verb}: {what}.{remedy}")
         self.suspend(error)
         return error
 

@@ -65,7 +65,7 @@ class Writer:
         for log in logs:
             try:
                 if not log.failure:
-                    updates[log] = log.cut()
+                    updates[log] = log.take_update()
             except Exception as error:  # one session's trouble is no other's
                 refused[log] = _as_journal_error(error)
         try:

@@ -23,6 +23,7 @@ from .deadline import Deadline, Stopwatch
 from .frame import Frame, current_call
 from .mailbox import Mailbox, Ticket
 from .provenance import joined
+from .reporting import reason_for, report_reply, report_request
 
 
 class ActorCall:
@@ -52,7 +53,7 @@ class ActorCall:
         self.parent = None if detached else caller.call
         self.held: tuple[Ticket, ...] = above.held if above and not detached else ()
         self.depth: int = above.depth + 1 if above else 1
-        self._sent_at = now = session.loop.time()
+        self.sent_at = now = session.loop.time()
         allowed = self.parent.deadline.left(now) if self.parent else session.bus.limits.timeout
         if timeout is not None:
             require_amount("timeout", timeout)
@@ -67,15 +68,15 @@ class ActorCall:
             frame.attachments = attachments or ()
         self._edge = f"{caller.sender.name} → {actor.name}"
         self._is_from_host = caller.sender is session.bus.topology.host
-        self._verb: Literal["ask", "tell"] = "tell" if detached else "ask"
-        frame.span = tracing.start_span(frame, f"{self._verb} {actor.name}", SpanKind.CONSUMER)
+        self.verb: Literal["ask", "tell"] = "tell" if detached else "ask"
+        frame.span = tracing.start_span(frame, f"{self.verb} {actor.name}", SpanKind.CONSUMER)
         self.type = ""
         self.ended = self._delivered = False
         self.turn_ticket: Ticket | None = None
         self._tickets: list[Ticket] = []
-        self._caller = caller.sender
+        self.caller = caller.sender
         self._children: set[ActorCall] = set()
-        self._gate: Gate | None = None
+        self.request_gate: Gate | None = None
         self._request: Delivery | None = None
         self._own_work = Stopwatch()
         self._abort: WeirError | None = None
@@ -105,9 +106,9 @@ class ActorCall:
         session, self.type = self.frame.session, type(request).__name__
         try:
             self.route = route or self._declared_route()
-            self.frame.sender, self._gate = self.route.node, self.route.request
+            self.frame.sender, self.request_gate = self.route.node, self.route.request
             self._check_bounds()
-            self._request = self._cross(self._gate, request, "request")
+            self._request = self._cross(self.request_gate, request, "request")
             self.type = type(self._request.value).__name__
             from_user = self._is_from_host and self._above is None
             session.provenance.call_sent(self, request, from_user, self._brings_files)
@@ -121,7 +122,7 @@ class ActorCall:
             raise
         session.call_began(self)
         if self.parent:
-            self.parent._own_work.stop(self._sent_at)
+            self.parent._own_work.stop(self.sent_at)
             self.parent._children.add(self)
 
     async def wait_for_room(self, held: tuple[Ticket, ...]) -> None:
@@ -147,7 +148,7 @@ class ActorCall:
                 await self._wait_in_line()
                 reply = await self._handle()
             if self.deadline.scope.cancelled_caught:
-                raise self._warned(self._why_cancelled())
+                raise self._with_effects_listed(self._why_cancelled())
         except BaseException as error:
             self.end(error)
             raise
@@ -187,9 +188,9 @@ class ActorCall:
         return self._cross(self.route.reply, reply, "reply")
 
     def _declared_route(self) -> Route:
-        if route := self._caller.routes.get(self.actor):
+        if route := self.caller.routes.get(self.actor):
             return route
-        place = "Bus(...)" if self._is_from_host else f"the `calls` of {self._caller.name}"
+        place = "Bus(...)" if self._is_from_host else f"the `calls` of {self.caller.name}"
         raise UndeclaredCall(f"{self._edge}: this call is not declared. Add the actor to {place}.")
 
     def _check_bounds(self) -> None:
@@ -269,7 +270,7 @@ class ActorCall:
             await self._with_latest_pins()
         self._delivered = True
         self._own_work.start(self.frame.session.loop.time())
-        self._report_request(self._request)
+        report_request(self, self._request)
         self.frame.session.provenance.call_delivered(self)
         try:
             frame = self.frame
@@ -292,10 +293,10 @@ class ActorCall:
             return crossing.as_weir_error(self.frame, raised)
         delivery = crossing.cross_failure(self.frame, self.route.reply, raised)
         error: WeirError = delivery.value
-        self._report_reply(error, delivery)
+        report_reply(self, error, delivery)
         return error
 
-    def _warned(self, error: WeirError) -> WeirError:
+    def _with_effects_listed(self, error: WeirError) -> WeirError:
         """The bus's own errors are short, and are copied only when there is something to add."""
         return (
             crossing.fitted(self.frame, self.route.reply, error)
@@ -309,25 +310,10 @@ class ActorCall:
             if "trust" in (schema := self.route.reply.schema).marks:
                 await self.frame.session.owner.vet_reply(self.frame, schema, delivery.value)
         except WeirError as error:
-            self._report_reply(reply, error)
-            raise unsure(self._warned(error)).with_traceback(None) from None
-        self._report_reply(delivery.value, delivery)
+            report_reply(self, reply, error)
+            raise unsure(self._with_effects_listed(error)).with_traceback(None) from None
+        report_reply(self, delivery.value, delivery)
         return delivery.value
-
-    def _report_request(self, outcome: Delivery | BaseException) -> None:
-        if crossing.is_watched(frame := self.frame):
-            way = crossing.Way(self._verb, self._caller.name, self.actor.name, self._gate)
-            size, waited = len(self.payload), frame.session.loop.time() - self._sent_at
-            crossing.report(
-                frame, frame.span, way, self.type, outcome, crossed=size, queued_s=waited
-            )
-
-    def _report_reply(self, sent: object, outcome: Delivery | BaseException) -> None:
-        if crossing.is_watched(frame := self.frame):
-            way = crossing.Way("reply", self.actor.name, self._caller.name, self.route.reply)
-            span = tracing.start_span(frame, f"reply to {way.receiver}", SpanKind.PRODUCER)
-            crossing.report(frame, span, way, type(sent).__name__, outcome)
-            span.end()
 
     def _why_cancelled(self) -> WeirError:
         if self._abort:
@@ -360,10 +346,10 @@ class ActorCall:
             self.frame.emit(Handled(self._own_work.seconds))
         if error:
             if not self._delivered:
-                self._report_request(error)
+                report_request(self, error)
             if self.detached:
-                why = crossing.reason_for(self.frame, error)
-                self.frame.dead_letter(self._caller.name, self.type, self.payload, why)
+                why = reason_for(self.frame, error)
+                self.frame.dead_letter(self.caller.name, self.type, self.payload, why)
             if self.parent and not isinstance(error, Exception):
                 self.parent._stuck_in = self._stuck_in
             tracing.mark_failed(self.frame, self.frame.span, error)

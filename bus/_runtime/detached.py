@@ -10,9 +10,10 @@ from .._app.actor import Actor, Topic
 from .._app.topology import Route
 from ..errors import ConfigError, UndeclaredCall, WeirError
 from .call import ActorCall
-from .crossing import Way, cross, reason_for, report
+from .crossing import cross
 from .frame import Frame
 from .mailbox import Ticket
+from .reporting import Way, reason_for, report
 from .tracing import in_span
 
 

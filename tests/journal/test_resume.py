@@ -193,7 +193,7 @@ async def test_changed_code_stops_at_the_place_and_a_restart_keeps_the_effects(w
     await crash_at(pause, where, old)
     turn = await resumed(where, new)
     assert isinstance(turn.error, Diverged)
-    assert "look at 1/a/look, but the code is at 1/a/check" in str(turn.error)
+    assert "check at 1/a/check where the journal recorded step look at 1/a/look" in str(turn.error)
     assert log == ["look", "pay"]
     assert (await resumed(where, new, restart=True)).reply == Note("check3 pay2")
 
