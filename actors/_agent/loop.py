@@ -10,10 +10,11 @@ from strands.models import Model
 
 from weir.bus import Context, WeirError
 
-from .._content import ChatMessage, ModelRequest, ModelResponse, Part, Prose, ToolResult, ToolUse
+from .._content import ChatMessage, ModelResponse, Part, Prose, ToolResult, ToolUse
 from .._limits import FATAL, AgentLimits, AgentStopped, stopped
 from .._models.call import ContextOverflow
 from .._models.choice import ModelChoice, ResolvedModel
+from .._models.model_request import ModelRequest
 from .._replies import as_text
 from .._strands import Extensions
 from .._tools.read_artifact import names_artifact, read_artifact

@@ -11,12 +11,13 @@ from opentelemetry.trace import SpanKind
 
 from weir.bus import Context, WeirError
 
-from .._content import ChatMessage, ModelRequest, ModelResponse, chars_of_messages
+from .._content import ChatMessage, ModelResponse, chars_of_messages
 from .._limits import AgentLimits, stopped
 from .._models import tracing
 from .._models.call import ContextOverflow, ModelAttempt
 from .._models.choice import ResolvedModel
 from .._models.failures import diagnose
+from .._models.model_request import ModelRequest
 from .._models.retries import Retries
 from .._models.stream import Listener
 from .repeats import RepeatedFailures

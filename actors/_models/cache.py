@@ -9,7 +9,8 @@ from typing import Any, Literal, NamedTuple
 
 from strands.models import Model
 
-from .._content import ChatMessage, ModelRequest, chars_of_messages
+from .._content import ChatMessage, chars_of_messages
+from .model_request import ModelRequest
 
 # Claude looks back 20 blocks from a mark, and no further, for a prefix that it has cached.
 _LOOKBACK_BLOCKS = 20

@@ -15,7 +15,6 @@ from weir.bus.errors import ConfigError
 from .._content import (
     CHARS_PER_TOKEN,
     ChatMessage,
-    ModelRequest,
     ModelResponse,
     Reasoning,
     chars_of_messages,
@@ -27,6 +26,7 @@ from . import tracing
 from .cache import PromptCache, caches_at_marks, marked
 from .choice import ResolvedModel
 from .failures import diagnose
+from .model_request import ModelRequest
 from .redaction import redacted
 from .sight import Sight
 from .stream import Listener, read

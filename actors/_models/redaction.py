@@ -12,13 +12,13 @@ from .._content import (
     ChatMessage,
     Directive,
     Document,
-    ModelRequest,
     Part,
     Prose,
     Reasoning,
     ToolResult,
     ToolUse,
 )
+from .model_request import ModelRequest
 
 # A provider acts on these, so a password such as "string" must not change them.
 _SYNTAX = frozenset({"name", "type", "required", "format", "pattern", "$ref", "propertyName"})

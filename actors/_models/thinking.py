@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from .._content import ChatMessage, ModelRequest, Reasoning, digest_of
+from .._content import ChatMessage, Reasoning, digest_of
+from .model_request import ModelRequest
 
 COMPLAINT = "bound to a different conversation"
 BETA = "thinking-binding-controls-2026-08-01"

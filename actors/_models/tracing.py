@@ -12,7 +12,6 @@ from weir.bus import Context
 from .._content import (
     Attached,
     ChatMessage,
-    ModelRequest,
     ModelResponse,
     Part,
     Prose,
@@ -23,6 +22,7 @@ from .._content import (
 )
 from .._replies import as_text
 from ..events import ModelCall
+from .model_request import ModelRequest
 
 _instructions_digest = lru_cache(maxsize=256)(digest_of)
 

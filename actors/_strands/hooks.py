@@ -8,7 +8,8 @@ from strands.models import Model
 
 from weir.bus import Context
 
-from .._content import ChatMessage, ModelRequest, ModelResponse, ToolUse
+from .._content import ChatMessage, ModelResponse, ToolUse
+from .._models.model_request import ModelRequest
 from .._tools.tool import Tool, ToolOutcome
 
 

@@ -21,17 +21,11 @@ from strands.middleware import InvokeModelContext, InvokeModelStage, ModelStopRe
 from weir.bus import Context
 from weir.bus.errors import ConfigError
 
-from .._content import (
-    CHARS_PER_TOKEN,
-    ChatMessage,
-    ModelRequest,
-    ModelResponse,
-    chars_of,
-    chars_of_messages,
-)
+from .._content import CHARS_PER_TOKEN, ChatMessage, ModelResponse, chars_of, chars_of_messages
 from .._limits import FATAL, AgentStopped
 from .._models.call import ContextOverflow
 from .._models.choice import require_model
+from .._models.model_request import ModelRequest
 from .._tools.convert import tool
 from .._tools.read_artifact import read_artifact
 from .._tools.tool import Tool

@@ -15,18 +15,18 @@ from weir.bus.lowlevel import Effect, StepInfo, encode, trusted_in
 from .functions import Function
 from .trust import as_tree, check_paths, parts_at, without
 
-Arguments = Mapping[str, Any]
+ArgumentValues = Mapping[str, Any]
 
 
 class Prepared(NamedTuple):
     """A call whose `arguments` have been checked, with defaults and the `pinned` ones filled in."""
 
-    arguments: Arguments
+    arguments: ArgumentValues
     pinned: Collection[str]
     work: Callable[[Context], Awaitable[Any]]
-    trusted: Arguments = MappingProxyType({})
+    trusted: ArgumentValues = MappingProxyType({})
     """The parts of the arguments that their types mark as `Trusted`."""
-    defaults: Arguments = MappingProxyType({})
+    defaults: ArgumentValues = MappingProxyType({})
 
     @classmethod
     def of(cls, function: Function, data: bytes, ctx: Context, room: int = 0) -> "Prepared":
@@ -49,7 +49,7 @@ class PendingCall:
     def __post_init__(self) -> None:
         self._pins = self.ctx.pins
 
-    async def refresh(self) -> Arguments:
+    async def refresh(self) -> ArgumentValues:
         if (pins := self.ctx.pins) != self._pins:
             self._pins, self.prepared = pins, await self.prepare()
         return self.prepared.arguments
@@ -57,9 +57,9 @@ class PendingCall:
 
 @dataclass(frozen=True)
 class EffectPolicy:
-    effect: Effect | Callable[[Arguments], Effect | None] | None = None
+    effect: Effect | Callable[[ArgumentValues], Effect | None] | None = None
     approval: Approval | None = None
-    once: str | Callable[[Arguments], object] | None = None
+    once: str | Callable[[ArgumentValues], object] | None = None
     reconcile: Function | None = None
     refusals: type[Exception] | Sequence[type[Exception]] | None = None
     scope: str | None = None
@@ -171,7 +171,7 @@ class EffectPolicy:
         untrusted = ("" if data is None else data) if self.reads_untrusted(function) else None
         ctx.note_read(tool, trusted=trusted, untrusted=untrusted)
 
-    def _key(self, arguments: Arguments) -> str | None:
+    def _key(self, arguments: ArgumentValues) -> str | None:
         key = self.once(arguments) if callable(self.once) else arguments.get(self.once or "")
         if key is None:
             return None

@@ -7,7 +7,8 @@ import strands
 
 from tests.support import TEXTS, ask, watch
 from weir.actors import Models, Text, llm, tool
-from weir.actors._content import ChatMessage, ModelRequest, Prose, Reasoning, ToolUse
+from weir.actors._content import ChatMessage, Prose, Reasoning, ToolUse
+from weir.actors._models.model_request import ModelRequest
 from weir.actors._models.redaction import redacted
 from weir.actors.patterns import dag
 from weir.actors.testing import Call, ScriptedModel

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-class _Call:
+class _CallControl:
     """What the caller and the thread share of one call."""
 
     def __init__(self) -> None:
@@ -48,7 +48,7 @@ class _Call:
                 self._response.close()
 
 
-_CALL: ContextVar[_Call] = ContextVar("weir.bedrock_call")
+_CALL: ContextVar[_CallControl] = ContextVar("weir.bedrock_call")
 
 
 def obey_cancellation(client: Any) -> None:
@@ -59,7 +59,7 @@ def obey_cancellation(client: Any) -> None:
 
 async def in_own_thread(source: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
     """The items of `source`, which runs on the background loop until this generator is closed."""
-    caller, call = asyncio.get_running_loop(), _Call()
+    caller, call = asyncio.get_running_loop(), _CallControl()
     # The reader's own limit on a response bounds this queue, since closing ends the source.
     queue: asyncio.Queue[tuple[T] | None] = asyncio.Queue()
 

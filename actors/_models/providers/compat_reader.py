@@ -27,7 +27,7 @@ _DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
 @dataclass
-class _Call:
+class _ToolCallDraft:
     id: str | None
     index: int | None
     name: str | None = None
@@ -40,7 +40,7 @@ class CompatReader(Reader):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._calls: list[_Call] = []
+        self._calls: list[_ToolCallDraft] = []
         self._details: list[Json] = []
         self._written: list[str] = []
         self._usage: Json = {}
@@ -113,7 +113,7 @@ class CompatReader(Reader):
         id, index, name = piece.get("id"), piece.get("index"), function.get("name")
         call = self._continued(id, index, name)
         if call is None:
-            self._calls.append(call := _Call(id, index))
+            self._calls.append(call := _ToolCallDraft(id, index))
         call.id, call.name = call.id or id, call.name or name
         if (arguments := function.get("arguments")) not in (None, ""):
             call.arguments.append(
@@ -125,7 +125,9 @@ class CompatReader(Reader):
         if extra := piece.get("extra_content"):
             call.extra = merged(call.extra, extra)
 
-    def _continued(self, id: str | None, index: int | None, name: str | None) -> _Call | None:
+    def _continued(
+        self, id: str | None, index: int | None, name: str | None
+    ) -> _ToolCallDraft | None:
         """The call that a piece belongs to. Calls can share an index, or have none, or no id."""
         candidates = [call for call in self._calls if index is None or call.index == index]
         if known := [call for call in candidates if id and call.id == id]:
