@@ -1,7 +1,7 @@
 """LLM agents as actors, with their tools and models.
 
-`patterns` combines them, `toolkit` has ready tools, `events` what they report, and `testing`
-simulated models.
+The module `patterns` combines agents, `toolkit` has ready-made tools, `events` has the events that
+agents emit, and `testing` has simulated models.
 """
 
 from ._agent.llm import llm

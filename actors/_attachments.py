@@ -1,4 +1,4 @@
-"""Which of a session's files a text names, and what each adds to a model's context."""
+"""Finds the session's files that a text names, and estimates the tokens that each one takes."""
 
 import re
 import zlib
@@ -23,7 +23,7 @@ _STREAM_START = re.compile(rb"stream\r?\n")
 
 
 def attached(text: str, ctx: Context, given: Iterable[Attachment] = ()) -> tuple[Attached, ...]:
-    """The files that were `given`, and those whose ids are in `text`, in whatever words."""
+    """The files that were `given`, and those whose artifact ids appear anywhere in `text`."""
     files = {file.id: file for file in given}
     for id in ARTIFACT_ID.findall(text) if ctx.artifacts.has_files else ():
         if id not in files and (file := ctx.artifacts.attachment(id)):
@@ -32,7 +32,7 @@ def attached(text: str, ctx: Context, given: Iterable[Attachment] = ()) -> tuple
 
 
 def tokens_of(data: bytes) -> int:
-    """An estimate. The provider's own count is what a budget is charged in the end."""
+    """Estimate an image's or a PDF's tokens. A budget is settled with the provider's own count."""
     if not data.startswith(b"%PDF"):
         return IMAGE_TOKENS
     return _PAGE_TOKENS * (_pages(data) or len(data) // _USUAL_PAGE_BYTES + 1)
@@ -44,7 +44,7 @@ def _tokens(file: Attachment, ctx: Context) -> int:
 
 
 def _pages(pdf: bytes) -> int:
-    """Since PDF 1.5, the objects that stand for pages can be inside compressed streams."""
+    """Count a PDF's pages. Since PDF 1.5, page objects can be inside compressed streams."""
     pages, room = len(_PAGE.findall(pdf)), _MAX_INFLATED_BYTES
     for found in islice(_OBJECT_STREAM.finditer(pdf), _MAX_OBJECT_STREAMS):
         rest = pdf[found.end() : found.end() + _MAX_STREAM_BYTES]

@@ -1,7 +1,7 @@
-"""What a model is sent and what it gives back, as ordered, typed parts.
+"""The messages between an agent and its model, as ordered, typed parts.
 
-Journals hold these classes. So each has a fixed tag, and a field can only be added, with a default.
-Strands' models and hooks take the same content as dictionaries, which are called blocks here.
+Journals hold these classes, so each part has a fixed tag, and a field can only be added, with a
+default. Strands' models and hooks take the same content as dictionaries, called blocks here.
 """
 
 import hashlib
@@ -65,7 +65,7 @@ class Injected(_Part, frozen=True, tag="injected"):
 
 
 class Reasoning(_Part, frozen=True, tag="reasoning"):
-    """Providers sign it or encrypt it, and want it back exactly as it came."""
+    """A model's reasoning. Providers sign or encrypt it, and want it back exactly as it came."""
 
     text: str = ""
     signature: str | None = None
@@ -138,7 +138,7 @@ class Directive(_Part, frozen=True, tag="directive"):
 
 
 class ToolUse(_Part, frozen=True, tag="tool_use"):
-    """A call as the model wrote it, which is how it goes back. With a `problem`, it never runs."""
+    """A tool call as the model wrote it, which is also the form that is sent back to the model."""
 
     id: str
     name: str
@@ -147,7 +147,9 @@ class ToolUse(_Part, frozen=True, tag="tool_use"):
     understood: dict[str, Any] | None = None
     """The arguments with the model's habits undone, such as a number in quotes."""
     unreadable: str = ""
+    """The text that the model wrote as the arguments, if it is not a JSON object."""
     problem: str = ""
+    """Why the call must not run, in words for the model. It is empty if the call can run."""
 
     @property
     def input(self) -> dict[str, Any]:
@@ -203,9 +205,9 @@ class ChatMessage(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     role: Literal["user", "assistant"]
     parts: tuple[Part, ...]
     origin: str = ""
-    """The model that wrote it, or whose calls it answers. No other is sent its signatures."""
+    """The model that wrote it, or whose calls it answers. Only that one is sent its signatures."""
     prefix: str = ""
-    """A digest of all that the model had been sent, if it binds its thinking to that."""
+    """A digest of all that the model had been sent, if its thinking is valid only after that."""
 
     @classmethod
     def from_user(cls, *texts: str) -> "ChatMessage":
@@ -232,7 +234,7 @@ class ChatMessage(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
 
     @cached
     def size_and_checksum(self) -> tuple[int, int]:
-        """Together, since writing its JSON takes most of the time for either."""
+        """Both are computed at once, because most of the work for either is encoding the JSON."""
         text = _to_json(self.for_strands())
         return len(text), zlib.crc32(text.encode())
 
@@ -247,10 +249,12 @@ class ChatMessage(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
 
     @cached
     def fleeting(self) -> bool:
+        """Whether a later request will have replaced a part, so that it is not worth caching."""
         return any(getattr(part, "fleeting", False) for part in self.parts)
 
     @cached
     def is_sendable(self) -> bool:
+        """Whether it can be sent as it is: it has no injected text, and more than reasoning."""
         kinds = set(map(type, self.parts))
         return Injected not in kinds and bool(kinds - {Reasoning})
 
@@ -273,7 +277,7 @@ class ChatMessage(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
 
 
 class ModelResponse(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`input_tokens` includes the cached ones."""
+    """A model's message, with its stop reason and usage. `input_tokens` includes cached ones."""
 
     message: ChatMessage
     stop: str
@@ -296,7 +300,7 @@ def digest_of(value: object) -> str:
 
 
 def chars_of_messages(messages: Iterable[ChatMessage]) -> int:
-    """The same as `chars_of` the whole list, from remembered sizes. Files count on top."""
+    """Equal to `chars_of` the whole list plus its files' sizes, but from cached figures."""
     return sum([message.chars + len(", ") for message in messages])
 
 

@@ -1,4 +1,4 @@
-"""Any value as the plain data that it holds, without reading a lazy one for ever."""
+"""Converts any value to plain data, within limits that stop a lazy one from being read for ever."""
 
 import inspect
 import io
@@ -32,10 +32,12 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 class Reader:
-    """It stops once it has more than `room` bytes, so that a cap of that size sees the overflow.
+    """Reads values such as generators, cursors and data frames into plain JSON values.
 
-    `seen` is what it took out of lazy values, which nobody else can now look through for secrets.
-    `mask` is given each object before it is read, while its class can still be seen.
+    It stops only once it has more than `room` bytes, so that a cap of that size sees the overflow.
+    `seen` collects the items that it took out of lazy values. The caller must search those for
+    secrets, because a lazy value cannot be read twice. `mask` is applied to each object before it
+    is converted, while its class is still known.
     """
 
     def __init__(
@@ -50,7 +52,11 @@ class Reader:
         self.seen: list[object] = []
 
     def read(self, value: Any) -> Any:
-        """It raises only if `value` is a generator that does, which is a tool still at work."""
+        """Convert `value`. A part that cannot be read becomes text.
+
+        It raises only if `value` itself is a generator that raises. Such a generator is the tool's
+        own code, so its error is the tool's failure.
+        """
         if value is None or type(value) in (bool, int):
             return value
         if type(value) is str:
@@ -89,14 +95,15 @@ class Reader:
                 await stream.aclose()
 
     def _unknown(self, value: Any) -> Any:
-        """What msgspec has no JSON for. Libraries are known by their ways, and never imported."""
+        """Convert what msgspec cannot. Libraries are known by their methods, never imported."""
         if isinstance(value, type) or inspect.isroutine(value):
             return _text(value)
         if (plain := _scalar(value)) is not value:
             return plain
         if hasattr(type(value), "model_dump"):
             return value.model_dump(mode="json", fallback=self.read)
-        if hasattr(type(value), "raise_for_status"):  # its headers can hold credentials
+        # This is an HTTP response. Its headers are left out, since they can hold credentials.
+        if hasattr(type(value), "raise_for_status"):
             return {"status": value.status_code, "text": self._body(value)}
         if isinstance(value, io.BufferedIOBase):
             return self._decoded(iter(partial(value.read, _CHUNK_BYTES), b""))
@@ -109,7 +116,8 @@ class Reader:
         return _text(value)
 
     def _body(self, response: Any) -> Any:
-        if hasattr(response, "iter_content"):  # that of requests, which may be an endless stream
+        # A response from the requests library may be an endless stream, so it is read in chunks.
+        if hasattr(response, "iter_content"):
             return self._decoded(response.iter_content(_CHUNK_BYTES), response.encoding)
         return response.text
 
@@ -173,6 +181,7 @@ class Reader:
         return self._room < 0 or time.monotonic() > self._deadline
 
     def _is_the_tool(self, value: object) -> bool:
+        """Whether `value` is the generator that the tool returned, and not a nested one."""
         return inspect.isgenerator(value) and self._open == [id(value)]
 
 
@@ -185,7 +194,7 @@ def is_json(value: object) -> bool:
 
 
 class _Row:
-    """Unlike a dict, it can have a name twice."""
+    """A row of a table. Unlike a dict, it can have two columns of one name."""
 
     def __init__(self, names: Iterable[object], values: Iterable[object]) -> None:
         self.pairs = zip(names, values, strict=False)
@@ -218,7 +227,7 @@ def _scalar(value: Any) -> Any:
 
 
 def _rows(table: Any) -> Iterator[object] | None:
-    """Those of a data frame or a database cursor, each with the names of its columns."""
+    """The rows of a data frame or a cursor, with their columns' names, or else `None`."""
     has = partial(hasattr, type(table))
     if has("itertuples"):  # pandas, whose index is data unless it only counts the rows
         index = table.index
@@ -261,14 +270,15 @@ def _pairs(value: Any) -> Iterable[tuple[object, object]] | None:
         return None
     if hasattr(cls, "__mapper__"):  # an object that SQLAlchemy maps, without its relationships
         return [(column.key, getattr(value, column.key)) for column in cls.__mapper__.column_attrs]
-    # A class that words itself has chosen what to show, and may be hiding a password.
+    # A class with its own `__str__` or `__repr__` has chosen what to show, and may be hiding a
+    # password, so its attributes are not read.
     if isinstance(value, SimpleNamespace) or str(value) == object.__repr__(value):
         return _attributes(value) or None
     return None
 
 
 def _attributes(value: object) -> list[tuple[str, object]]:
-    """The public ones. A property can do anything, so those are read only if there is no other."""
+    """The public attributes. Properties can run any code, so they are only a last resort."""
 
     def public(names: Iterable[str]) -> list[tuple[str, object]]:
         return [(n, getattr(value, n)) for n in names if n[0] != "_" and hasattr(value, n)]
@@ -279,12 +289,12 @@ def _attributes(value: object) -> list[tuple[str, object]]:
 
 
 def _text(value: object) -> str:
-    """With no address, which tells a model nothing and differs in every run."""
+    """`str(value)` without memory addresses, which tell a model nothing and differ in every run."""
     with suppress(Exception):
         return _ADDRESS.sub("", _unicode(str(value)))
     return f"<{type(value).__name__}>"
 
 
 def _unicode(text: str) -> str:
-    """A file's name can hold lone surrogates, which no encoder takes."""
+    """Escape lone surrogates, which a file's name can hold and which no encoder takes."""
     return text.encode(errors="backslashreplace").decode()

@@ -1,4 +1,4 @@
-"""The replies that patterns share, and how any reply reads to a model."""
+"""The reply types that agents and patterns share, and how any reply is worded for a model."""
 
 from typing import Any, Literal
 
@@ -14,12 +14,14 @@ class Text(Message, tag=True):
     """Plain text. A model reads it, and writes it, as prose."""
 
     text: str
+    """The text itself."""
 
 
 class GiveUp(Message, tag=True):
     """The task cannot be done as asked. Tell the user why."""
 
     reason: str
+    """Why the task cannot be done, in words for the user."""
 
     @property
     def _gave_up(self) -> bool:
@@ -30,7 +32,9 @@ class Report(Message):
     """What happened, with every fact that later steps need."""
 
     ok: bool
+    """Whether the work succeeded."""
     summary: str
+    """What happened, with every fact that later steps need."""
 
     @property
     def _gave_up(self) -> bool:
@@ -42,6 +46,7 @@ class FindingsReport(Report):
     """Keep `summary` short. `findings` is for longer material that later steps or the user need."""
 
     findings: Spillable = ""
+    """Longer material. If the report is over its cap, this is stored as an artifact."""
 
 
 Status = Literal[
@@ -60,8 +65,11 @@ class Outcome(Message, tag=True):
     """How a pattern's run ended, after how many `steps`."""
 
     status: Status
+    """`"done"` if the work was done, and otherwise the reason that the run ended."""
     summary: Clippable
+    """The answer, or what went wrong. It is clipped if the reply is over its cap."""
     steps: int
+    """How many steps the run took."""
 
     @property
     def _gave_up(self) -> bool:
@@ -69,11 +77,15 @@ class Outcome(Message, tag=True):
 
 
 WORDED = (Text, GiveUp, Outcome, Report)
-"""The replies that read as their words, and not as JSON."""
+"""The replies that a model is shown as their text, and not as JSON."""
 
 
 def succeeded(reply: object) -> bool:
-    """False for a reply that says, in good order, that the work was not done."""
+    """Return whether a reply says that the work was done.
+
+    It is false for a `GiveUp`, a `Report` that is not `ok`, and an `Outcome` whose status is not
+    `"done"`. It is true for anything else.
+    """
     return not (isinstance(reply, GiveUp | Report | Outcome) and reply._gave_up)
 
 
@@ -83,7 +95,11 @@ def as_request(message: object) -> str:
 
 
 def as_text(value: object) -> str:
-    """The words of a reply that has some, and otherwise its JSON."""
+    """Return the text of a reply, or its JSON if it is not a reply that has text.
+
+    A string is returned as it is. `Text`, `GiveUp`, `Report` and `Outcome` give their text, reason
+    or summary, and a `FindingsReport` adds its findings.
+    """
     match value:
         case str():
             return value
@@ -97,12 +113,12 @@ def as_text(value: object) -> str:
 
 
 def as_data(value: object) -> Any:
-    """Plain JSON values, as far as `value` has them."""
+    """Convert `value` to plain JSON values. A part that has no JSON form becomes text."""
     return msgspec.json.decode(encode(value)) if is_json(value) else Reader().read(value)
 
 
 def fields_of(message: Any) -> dict[str, Any]:
-    """Those of a struct or a pydantic model."""
+    """The fields of a struct or a pydantic model, by name."""
     return msgspec.structs.asdict(message) if isinstance(message, msgspec.Struct) else dict(message)
 
 

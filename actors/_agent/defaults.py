@@ -1,6 +1,7 @@
-"""Defaults that a factory makes, such as an id or the time, written into the model's call.
+"""Writes the defaults that a factory makes, such as an id or the time, into the model's call.
 
-A journal then holds them with the response. Made anew, they would make a replay another call.
+The journal then stores them with the model's response. If they were made again in a replay, the
+call would have different arguments from the recorded one.
 """
 
 import dataclasses
@@ -17,7 +18,7 @@ _CONSTANT = (None, msgspec.NODEFAULT, dataclasses.MISSING, list, dict, set, tupl
 
 
 def may_make_defaults(described: dict[str, Any]) -> bool:
-    """In a JSON Schema, such a property is neither required nor has a default."""
+    """Whether a property is optional yet shows no default, as one with a factory does."""
     return any(
         key not in record.get("required", ()) and "default" not in member
         for record in (described, *described.get("$defs", {}).values())
@@ -26,7 +27,11 @@ def may_make_defaults(described: dict[str, Any]) -> bool:
 
 
 def with_made_defaults(given: dict[str, Any], schema: Schema[Any], ctx: Context) -> dict[str, Any]:
-    """As it is, if either form is not valid: the call itself will then say why."""
+    """Add the factories' defaults to the arguments that were `given`.
+
+    If the arguments are invalid with or without them, they are returned unchanged. The call's own
+    validation then reports the problem.
+    """
     try:
         filled: dict[str, Any] = _filled(given, ctx.parse(schema, encode(given)), ctx.redact)
         if filled != given:
@@ -53,7 +58,7 @@ def _filled(given: Any, parsed: Any, redact: Callable[[Any], Any]) -> Any:
 
 
 def _fields(record: Any) -> Iterator[tuple[str, str, object]]:
-    """The name, the key in JSON and the default's factory of each."""
+    """For each field of a record: its name, its key in JSON, and its default's factory."""
     if isinstance(record, msgspec.Struct):
         yield from (
             (f.name, f.encode_name, f.default_factory) for f in msgspec.structs.fields(record)

@@ -31,9 +31,9 @@ _NO_ROOM = " The turn's results did not fit in your context. Ask for less at a t
 
 
 class Action(msgspec.Struct, frozen=True, omit_defaults=True):
-    """How a call ended. `stub` is the line that stands for the result once it is `dropped`.
+    """How a tool call ended. `stub` is the line that replaces the result once it is `dropped`.
 
-    Journals hold it, so a field can only be added, with a default.
+    Journals hold this class, so a field can only be added, with a default.
     """
 
     result: str
@@ -46,7 +46,7 @@ class Action(msgspec.Struct, frozen=True, omit_defaults=True):
     """Where the uncut result is, if the agent has the tool to read it."""
     files: tuple[Attached, ...] = ()
     adds: bool = False
-    """Whether it supersedes nothing itself, and only gives way to the next result that does."""
+    """Whether it adds to the latest result with its `supersedes` name, instead of replacing it."""
 
     @property
     def fleeting(self) -> bool:
@@ -77,7 +77,7 @@ ActionMaker: TypeAlias = Callable[[ToolUse, ToolResult, Action | None], Action]
 
 
 class Exchange(msgspec.Struct, frozen=True, dict=True):
-    """It has an action for each call in the message, once they have run."""
+    """A message, with an action for each of its tool calls once those have run."""
 
     message: ChatMessage
     actions: tuple[Action, ...] = ()
@@ -92,7 +92,7 @@ class Exchange(msgspec.Struct, frozen=True, dict=True):
 
     @cached
     def spent(self) -> bool:
-        """Whether it is only stubs, without a note that the model wrote of what it had read."""
+        """Whether all its results are stubs, and the model wrote no text that is worth keeping."""
         stubs = bool(self.actions) and all(action.dropped for action in self.actions)
         return stubs and not self.message.text
 
@@ -118,7 +118,7 @@ class Exchange(msgspec.Struct, frozen=True, dict=True):
         return min(self.shrunk().size, self.size)
 
     def superseded_by(self, newest: Mapping[str, Action]) -> "Exchange":
-        """Of the exchange that has one of the `newest`, only what came before that gives way."""
+        """Reduce to a stub each result that one of the `newest` supersedes."""
         if all(action.supersedes not in newest for action in self.actions):
             return self
         stale: list[bool] = []
@@ -139,7 +139,10 @@ class Exchange(msgspec.Struct, frozen=True, dict=True):
         return Exchange(self.message, tuple(map(without, self.actions)))
 
     def shrunk(self) -> "Exchange":
-        """Without its bulk. What a user said is kept whole or not at all, but for its files."""
+        """A copy with stubs for results, long text cut and no reasoning.
+
+        A user's words are never cut, so a user's message loses only its files.
+        """
         if self.from_user:
             parts = (_brief(p) if isinstance(p, Attached) else p for p in self.message.parts)
             return Exchange(self.message.with_parts(parts)) if self.message.files else self
@@ -147,7 +150,7 @@ class Exchange(msgspec.Struct, frozen=True, dict=True):
         return Exchange(self.message.with_parts(kept), tuple(a.stubbed() for a in self.actions))
 
     def clipped(self, max_bytes: int) -> "Exchange":
-        """Reasoning stays: a provider can require it beside the latest tool calls."""
+        """A copy with each result cut. Reasoning stays: providers can require it in this turn."""
         message = self.message.with_parts(map(_brief, self.message.parts))
         return Exchange(message, tuple(action.clipped(max_bytes) for action in self.actions))
 
@@ -170,7 +173,7 @@ def _brief(part: Part) -> Part:
 def exchanges_of(
     messages: Sequence[ChatMessage], known: Sequence[Exchange], action_for: ActionMaker
 ) -> list[Exchange]:
-    """Pair calls with their results. What is `known` keeps all that is known about it."""
+    """Pair tool calls with their results. An action in `known` is reused, to keep its details."""
     by_message = {id(exchange.message): exchange for exchange in known}
     by_call = {use.id: action for exchange in known for use, action in exchange.calls}
     exchanges: list[Exchange] = []

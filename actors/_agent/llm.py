@@ -40,17 +40,34 @@ _PASSING_ON = (
 
 
 class AgentOptions(TypedDict, total=False):
-    """What every agent takes, and every pattern passes on to its own."""
+    """The keyword options of `llm`, which the patterns pass on to their own agents."""
 
     model: OwnModel | None
+    """The agent's own model, or a list of models that fails over from one to the next.
+
+    Each is a Strands `Model`, or a `Resource` that opens one. The `roles` and the `default` of the
+    bus's `Models` take precedence over it. By default, the agent has no model of its own.
+    """
     role: str | None
+    """A further key, besides its name, for the agent in the `roles` and `settings` of `Models`."""
     limits: AgentLimits | None
+    """The limits on its work on each request. The default is `AgentLimits()`."""
     hooks: Sequence[HookProvider | Callable[..., Any]]
+    """Strands hooks, as hook providers or as callbacks. By default there are none."""
     plugins: Sequence[Plugin]
+    """Strands plugins. By default there are none."""
     meters: Sequence[str]
+    """The names of your own meters that its tools charge, so that a budget can limit them."""
     settings: Mapping[str, Any]
+    """Settings for its model, as `open_model` takes them.
+
+    An example is `{"temperature": 0.2}`. The `settings` of the bus's `Models` take precedence.
+    """
     prompt: Callable[[Any], str]
-    """Words a request for the model. By default, `Text` is prose and anything else is JSON."""
+    """A function that turns a request into the text that the model reads.
+
+    By default, a `Text` request is shown as prose, and any other as JSON.
+    """
 
 
 def llm(
@@ -64,12 +81,27 @@ def llm(
     check: Callable[[Request, Reply, Context], Awaitable[str | None]] | None = None,
     **options: Unpack[AgentOptions],
 ) -> Actor[Request, Reply]:
-    """An agent that works on each request until it has a reply that the boundary takes.
+    """Make an actor that answers each request with a model and its tools.
 
-    If it ends without one, its caller gets `AgentStopped`. Whatever `Models` the bus provides
-    comes before `model`. With `conversation`, it remembers the session's earlier requests and
-    takes them one at a time; one that fails leaves only the record of its irreversible actions.
-    `check(request, reply, ctx)` returns what is wrong with a reply, to go back to the model.
+    The agent calls the model, and runs the tools that the model asks for, until it has a reply that
+    the boundary accepts. If it ends without one, its caller gets `AgentStopped`.
+
+    Args:
+        name: The actor's name, which must be unique on the bus.
+        boundary: The types of its request and its reply, and their caps.
+        instructions: The system prompt, or an async function that makes it from the `Context` for
+            each request.
+        tools: The functions, actors, Strands tools and servers that the model can call.
+        description: What the agent does, for a model that is offered it as a tool or a route.
+        conversation: Whether it remembers the session's earlier requests, and so takes them one at
+            a time. A request that fails leaves only the record of its irreversible actions.
+        check: An async function `check(request, reply, ctx)` that returns what is wrong with a
+            reply, or `None` to accept it. The problem goes back to the model, and counts towards
+            `max_bad_replies`. By default, only the boundary checks a reply.
+        options: Any of the keys of `AgentOptions`.
+
+    Raises:
+        ConfigError: If an option, a tool or the reply type cannot be used.
     """
     _check(name, boundary, options)
     toolbox = Toolbox(name, tools)
@@ -154,10 +186,10 @@ class _Agent:
             listed = await self.toolbox.open(ctx, reserved=toolset.replies.tools)
             toolset = Toolset(ctx.actor, listed.tools, toolset.replies, listed.withdrawn)
         task = ctx.redact(self.prompt(ctx.hide_pins(request))).strip() or "(no text)"
-        # Reading takes a turn, which an agent such as a router's cannot spare.
+        # Reading an artifact takes a turn, which an agent with one turn cannot spare.
         can_read = self.limits.max_turns > 1 and not isinstance(request, PassedOn)
         transcript.has_references |= can_read and names_artifact(task, ctx)
-        # Only an agent that talks to the user can hear that a call is no longer wanted.
+        # Only an agent that talks to the user can learn that a waiting call should be withdrawn.
         if (self.in_conversation or ctx.to_user) and (note := note_of_waiting(self.prompt, ctx)):
             task = f"{task}\n\n{note}"
             toolset = (
@@ -168,7 +200,7 @@ class _Agent:
             task = f"{task}\n\n{RESUMED}" if turn < transcript.turn else task
             transcript.turn = max(turn, transcript.turn)
         files = attached(task, ctx, ctx.attachments) if self.takes_files else ()
-        # In a later request, the tool shows a file again that has given way.
+        # Compaction may drop a file from the history, and `read_artifact` then shows it again.
         transcript.has_references |= can_read and bool(transcript.files)
         notes = [*(listed.notes if listed else ())]
         notes += [_PASSING_ON] if self.toolbox.callees and (files or transcript.files) else []

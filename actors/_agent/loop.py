@@ -53,7 +53,7 @@ class Assignment:
     toolset: Toolset
     toolbox: Toolbox
     listed: OpenToolbox | None
-    """What the toolset was made from, if some of it can change."""
+    """The listing that the toolset was made from, if a server can change some of its tools."""
     choice: ModelChoice
     models: Sequence[ResolvedModel]
     limits: AgentLimits
@@ -97,7 +97,8 @@ class AgentLoop:
             raise
         finally:
             self._report(stop)
-            del self._hooks  # they refer back to this loop, and a cycle would wait to be collected
+            # The hooks refer back to this loop, and that cycle would delay freeing them both.
+            del self._hooks
         return self._gate.reply
 
     async def work(self, incoming: Sequence[ChatMessage]) -> None:
@@ -106,7 +107,7 @@ class AgentLoop:
             self._hooks.stop_if_asked()
             await self._follow_changed_tools()
             await self._add(Exchange(await self._ask_model()))
-            # From here on it is read from the transcript, where hooks can change it.
+            # The message is read back from the transcript, because a hook may have changed it.
             said = self._transcript.latest_from_model
             if said.uses:
                 await self._use_tools(said)
@@ -173,13 +174,13 @@ class AgentLoop:
     async def _use_tools(self, said: ChatMessage) -> None:
         self._feed.retract_unless_reply(said.uses)
         hooks, transcript, veto = self._hooks, self._transcript, None
-        # To hooks, a reply is not a tool call.
+        # A call to a reply tool does not fire the hooks for tools.
         if uses_tools := any(use.name not in self._toolset.replies.tools for use in said.uses):
             veto = await hooks.before_tools()
             if not transcript.awaits_results:
                 return  # a hook has taken the calls back
             said = transcript.latest_from_model
-        # A replay calls it whether or not anything still waits.
+        # A replay can call this tool when nothing waits any more, so it is offered on demand.
         if any(use.name == withdraw_waiting_call.name for use in said.uses):
             self._offer(withdraw_waiting_call)
         calls = ToolCalls(
@@ -194,7 +195,8 @@ class AgentLoop:
         transcript.answer(exchanges)
         self._note_references(exchanges[0])
         await hooks.messages_added(len(exchanges))
-        if uses_tools and self._gate.taken:  # by a final tool, whose result hooks may have changed
+        # A final tool has given the reply, and a hook may have changed that tool's result.
+        if uses_tools and self._gate.taken:
             for action in transcript.latest_actions:
                 if action.result != actions[0].result:
                     self._stop_on(await self._gate.revise_result(action.result))
@@ -230,7 +232,7 @@ class AgentLoop:
                 }
             )
 
-    # The rest is what hooks reach the loop through.
+    # The methods below, and `work`, make up the `Loop` protocol that hooks use.
 
     def messages(self) -> list[ChatMessage]:
         return self._transcript.messages()

@@ -31,10 +31,11 @@ _MAX_OVERFLOWS = 4
 
 
 class ModelSteps:
-    """One run's calls to its models, with what they have used and how much the models can take.
+    """The model calls of one run, with the tokens used so far and the context size that fits.
 
-    Whatever decides the course of a run from a response happens inside the step. A journal then
-    holds the decision, and replays the same way when a later release would decide otherwise.
+    Anything that interprets a response is done inside the step. The journal then holds the
+    interpretation, so a replay takes the same course even if a later release would decide
+    otherwise.
     """
 
     def __init__(
@@ -48,7 +49,7 @@ class ModelSteps:
         *,
         single_call: bool,
     ) -> None:
-        """What is sent in a `single_call` is not sent again, so caching it would only cost."""
+        """`single_call` means that no request follows the first, so caching it would be wasted."""
         self._single_call = single_call
         self._ctx, self._models, self._limits = ctx, list(models), limits
         self._transcript, self._feed, self._repeats = transcript, feed, repeats
@@ -79,14 +80,15 @@ class ModelSteps:
         *,
         quietly: bool = False,
     ) -> ModelResponse:
-        """`instead` are models that a hook has chosen for this call."""
+        """Call a model as one step. `instead` are models that a hook has chosen for this call."""
         models = instead or self._models
 
         async def work(ctx: Context) -> ModelStepResult:
             self._repeats.check()
             try:
                 result = await self._first_to_answer(models, request, quietly, ctx)
-            except BaseException:  # a call that reports no usage leaves a known price known
+            except BaseException:
+                # A failed call has no usage. If prices are known, record zero and not "unknown".
                 ctx.annotate({"weir.dollars": 0.0 if all(m.price for m in models) else None})
                 raise
             understood = understand(result.response.message, ctx)
@@ -185,14 +187,14 @@ class ModelSteps:
             attempt.note_request(ctx, {"weir.stale_chars": self._transcript.stale_chars(), **more})
 
     def _rebuilt(self, request: ModelRequest, ctx: Context) -> None:
-        """All that can be shown of a call that has no result."""
+        """In an offline replay, describe on the span a call that has no recorded result."""
         if ctx.recording:
             origins = tuple({message.origin for message in request.messages})
             unknown = dataclasses.replace(self._models[0], origins=origins)
             self._note(ModelAttempt(unknown, request, ctx), ctx, {})
 
     def _replayed(self, request: ModelRequest, result: ModelStepResult, ctx: Context) -> None:
-        """A resumed session has shown this call's cost before. Only an offline replay shows it."""
+        """Report a recorded call in an offline replay. A resumed session has done so already."""
         if ctx.offline:
             ctx.emit(result.call)
         if ctx.offline and ctx.recording:

@@ -27,7 +27,7 @@ _TOKEN = re.compile(rf'[\s,:]*+([][{{}}"]|(?:{_SCALAR})(?=[]}}\s,]))?')
 class _Container:
     kind: Literal["object", "array"]
     options: list[JsonSchema]
-    """What it may be. With none, it is left out, and so is all that it holds."""
+    """The schemas that it may match. If there are none, it is left out with all its contents."""
     key: str | None = None
     read: int = 0
     shown: int = 0
@@ -40,10 +40,11 @@ class _String:
 
 
 class PartialJson:
-    """Reads each character once, and passes on only the values that `schema` has a place for.
+    """Filters streamed JSON, passing on only the values that `schema` has a place for.
 
-    That leaves out pinned fields, which are in no schema that a model is given. What comes out is
-    always the start of valid JSON. It stops at what it cannot read, which the crossing will judge.
+    That leaves out pinned fields, which are in no schema that a model is given. The output is
+    always the start of valid JSON, and each character is read once. It stops at anything that it
+    cannot parse, and leaves the boundary to report the problem.
     """
 
     def __init__(self, schema: JsonSchema, has_pins: bool, ctx: Context) -> None:
@@ -55,7 +56,7 @@ class PartialJson:
         self.ended = False
 
     def feed(self, piece: str) -> str:
-        """What can be shown, now that `piece` has come."""
+        """Take the next piece of the JSON, and return the text that can be shown because of it."""
         text, at = self._unread + printable(piece), 0
         while not self.ended and (after := self._read(text, at)) > at:
             at = after
@@ -103,7 +104,7 @@ class PartialJson:
         self.ended |= len(self._open) > MAX_DEPTH
 
     def _place(self, inside: _Container, kind: str | None) -> list[JsonSchema]:
-        """What the next value may be. If there is anything, what precedes it is written."""
+        """The schemas that the next value may match. If there are any, write its comma and key."""
         key, index = inside.key, inside.read
         inside.key, inside.read = None, index + 1
         schemas = items_of(inside.options, index) if key is None else self._member(inside, key)
@@ -115,13 +116,17 @@ class PartialJson:
         return options
 
     def _member(self, inside: _Container, key: str) -> list[object]:
-        """Until an object's class is known, a key that one of them lacks may be a pin of that."""
+        """The schemas for the value at `key`, or none if it must be left out.
+
+        Until an object's class is known, a key that one of its possible classes lacks may be a
+        pinned field of that class.
+        """
         having = [o for o in inside.options if "properties" not in o or key in o["properties"]]
         doubtful = self._has_pins and len(having) < len(inside.options)
         return [] if doubtful else members_of(having, key)
 
     def _add_to_string(self, string: _String, escaped: str, closed: bool) -> None:
-        """Half a secret could not be found, so with secrets about, a string is shown only whole."""
+        """Half a secret cannot be redacted, so if there are any, only whole strings are shown."""
         if string.role != "left out":
             string.held.append(escaped)
         if string.role == "shown" and (closed or not self._ctx.has_secrets):
@@ -133,7 +138,7 @@ class PartialJson:
                 self._open[-1].key = _unescaped(string.held)
 
     def _redacted(self, text: str) -> str:
-        """As it is written between quotes."""
+        """`text` without secrets, escaped for use inside a JSON string."""
         return json.dumps(self._ctx.redact(text), ensure_ascii=False)[1:-1]
 
 

@@ -27,7 +27,7 @@ class RepeatedFailures:
         self._stuck = ""
 
     def note(self, exchange: Exchange) -> Exchange:
-        """Returns it with a warning to the model on each call that keeps failing."""
+        """Count the failures in `exchange`, and add a warning to each call that keeps failing."""
         uses, actions = exchange.message.uses, exchange.actions
         if not self._failures and all(action.ok for action in actions):
             return exchange

@@ -75,10 +75,10 @@ class Replies:
 
 
 class ReplyGate:
-    """Holds a reply to the boundary and to the agent's `check`.
+    """Checks a reply against the boundary and the agent's `check`.
 
-    Each `offer_` method takes the reply, or returns what the model is to be told about it. After
-    `max_bad_replies` of those it raises `AgentStopped`.
+    Each `offer_` method accepts the reply and returns `None`, or returns the problem to tell the
+    model. After `max_bad_replies` problems it raises `AgentStopped`.
     """
 
     def __init__(
@@ -116,7 +116,7 @@ class ReplyGate:
         return await self._offer(msgspec.Raw(data), schema if untagged else None)
 
     async def offer_result(self, result: Result) -> str | None:
-        """That of a `final` tool."""
+        """Offer the result of a `final` tool as the reply."""
         replies, self._result = self._replies, result
         if replies.text and all(cls.__name__ != result.type for cls in replies.classes):
             return await self._offer(Text(result.words))

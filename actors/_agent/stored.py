@@ -60,7 +60,7 @@ class _OldAction(Action, frozen=True, kw_only=True):
 
 
 class _OldEntry(msgspec.Struct):
-    """With a `role` it is something said, and without one a turn of tool calls."""
+    """With a `role`, it is a plain message. Without one, it is a turn of tool calls."""
 
     role: Literal["user", "assistant"] | None = None
     texts: tuple[str, ...] = ()
@@ -89,11 +89,11 @@ class ModelStepResult(msgspec.Struct, omit_defaults=True):
     answer: ModelResponse | None = None
     old_response: _OldResponse | None = msgspec.field(default=None, name="response")
     old_budget: int | None = msgspec.field(default=None, name="context_budget")
-    """What the step had shrunk the history to, when overflows were retried inside it."""
+    """The context budget that the step ended with, from releases that retried overflows in it."""
     sent: tuple[int, ...] = ()
     """The checksums of what the model was sent."""
     unseen: dict[str, str] = {}
-    """Why it was not shown a file, by the file's id."""
+    """Why the model was not shown a file, by the file's id."""
     attempts: int = 1
 
     @property
@@ -102,7 +102,7 @@ class ModelStepResult(msgspec.Struct, omit_defaults=True):
 
 
 class Memory(msgspec.Struct, omit_defaults=True):
-    """A conversation between its tasks.
+    """The saved state of a conversation between two requests.
 
     An exchange is stored as an array, so that 0.1.0 refuses it instead of reading it as empty.
     """

@@ -13,8 +13,8 @@ from ..events import PartialReply, Retracted, Token
 from .partial_json import PartialJson
 from .replies import Replies
 
-# A piece is held back until it is this share of all before it, so that a long reply does not
-# push other events out of a reader's buffer.
+# A piece is held back until it is 1/_SHARE as long as all the text before it, so that a long reply
+# makes few events and does not push others out of a reader's buffer.
 _SHARE, _MIN_CHARS = 32, 16
 
 
@@ -39,7 +39,7 @@ class TokenFeed(Listener):
             self._shown |= self._draft.add(piece)
 
     def lend(self) -> None:
-        """Another actor is about to write to the user on this one's behalf."""
+        """Note that a final tool may stream to the user, so that its text can be retracted too."""
         self._shown |= self._ctx.to_user
 
     def retract(self) -> None:
@@ -49,12 +49,16 @@ class TokenFeed(Listener):
             self._ctx.emit(Retracted())
 
     def retract_unless_reply(self, uses: Sequence[ToolUse]) -> None:
-        """What was shown stands only if it is the one call, and no hook has changed it since."""
+        """Retract what was shown, unless it is the turn's only call and no hook has changed it."""
         if not (self._draft and len(uses) == 1 and self._draft.is_of(uses[0])):
             self.retract()
 
     def _streams(self, tool: str) -> bool:
-        """A secret in the reply itself cannot be hidden, since it is not known until it crosses."""
+        """Whether to stream this tool's arguments to the user as a reply.
+
+        A reply with a `Secret` field is not streamed, because the secret is not known, and so
+        cannot be redacted, until the reply has been decoded.
+        """
         schema = self._replies.tools.get(tool)
         return bool(schema and not schema.secret and self._ctx.reaches_user(schema.classes[0]))
 

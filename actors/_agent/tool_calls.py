@@ -28,7 +28,10 @@ _NOT_ALONE = "Not run: a reply must be the only call of its turn. Read the resul
 
 @dataclass(frozen=True)
 class ToolCalls:
-    """Calls run in order, except for neighbours that are all to actors, or all concurrent."""
+    """The tool calls of one turn, which run in order.
+
+    Neighbouring calls run at once if they are all to actors, or all to tools with a `concurrency`.
+    """
 
     ctx: Context
     turn: int
@@ -38,9 +41,9 @@ class ToolCalls:
     gate: ReplyGate
     feed: TokenFeed
     veto: str | None
-    """Why a hook lets none of the tools run."""
+    """If a hook has cancelled all of the turn's calls, the reason that it gave."""
     _broken: dict[object, str] = field(default_factory=dict)
-    """For each series of tools in which a call has failed, the tool that it was to."""
+    """For each `series` of tools in which a call has failed, the name of the tool that failed."""
 
     async def run(self, limit: int) -> list[Action]:
         actions: list[Action] = []
@@ -55,14 +58,14 @@ class ToolCalls:
         return actions
 
     def _kind(self, call: tuple[int, ToolUse]) -> Literal["in order", "actor", "concurrent"]:
-        """A tool does not run beside an actor, whose work it may be meant to see."""
+        """Tools and actors never run at once, since a tool may need to see an actor's work."""
         tool = self.toolset.tools.get(call[1].name)
         if tool and tool.callee:
             return "actor"
         return "concurrent" if tool and (tool.concurrency or 1) > 1 else "in order"
 
     async def _at_once(self, calls: Sequence[tuple[ToolUse, str]]) -> list[Action]:
-        """An error that ends the run waits for the other calls, which may be acting."""
+        """Run calls together. An error is raised once all have ended, so no effect is cut off."""
         actions: dict[str, Action] = {}
         errors: list[Exception] = []
         slots = Slots()
@@ -73,7 +76,9 @@ class ToolCalls:
                 try:
                     if tool.callee or tool.policy.effect != "read_only":
                         actions[key] = await self._call(use, key, self.ctx.branch(key))
-                    else:  # at the path that it has in order, so that either journal replays
+                    else:
+                        # A read-only call keeps the path that it would have if run in order, so
+                        # that a journal replays with or without concurrency.
                         action = await self._call(use, key, self.ctx)
                         actions[key] = replace(action, irreversible=False)
                 except Exception as error:
@@ -105,7 +110,8 @@ class ToolCalls:
         final = tool and tool.final and result.ok and len(self.uses) == 1 and not repeat_of
         irreversible = ctx.irreversible_steps[before:]
         if tool and action.supersedes and action.stub != action.result:
-            # A page's first line does not tell of a step inside the call, such as a commit.
+            # The stub is a page's first line, which would omit an irreversible step inside the
+            # call, such as a browser's commit.
             inner = (line for line in irreversible if not line.startswith(f"{tool.name} "))
             action = replace(action, stub="\nDone: ".join([action.stub, *inner]))
         if final and (problem := await self.gate.offer_result(result)):
@@ -129,7 +135,7 @@ class ToolCalls:
 def action_for(
     use: ToolUse, result: ToolResult, old: Action | None, toolset: Toolset, ctx: Context
 ) -> Action:
-    """For a result as a hook has left it, which is capped like the tool's own."""
+    """Make the action for a result that a hook may have changed, under the tool's own cap."""
     if old and (old.result, old.ok) == (result.text, result.ok):
         return old
     action = _action(result.text, result.ok, toolset.tools.get(use.name), toolset, ctx)

@@ -22,7 +22,10 @@ from .replies import Replies
 
 
 class Toolset:
-    """The tools that a server has `withdrawn` are not offered, but a replay can still call them."""
+    """The tools and the reply tools of one agent, with the specs that its model is sent.
+
+    Tools that a server has `withdrawn` are not offered, but a replay can still call them.
+    """
 
     def __init__(
         self,
@@ -63,7 +66,7 @@ class Toolset:
         return Toolset(self._owner, tools, self.replies, self.withdrawn)
 
     def after(self, before: OpenToolbox, now: OpenToolbox) -> "Toolset":
-        """With what has changed between two listings. What hooks have added or removed stays so."""
+        """Apply the changes between two listings, keeping what hooks have added or removed."""
         old, new = ({tool.name: tool for tool in box.tools} for box in (before, now))
         changed = {
             name: tool
@@ -75,10 +78,10 @@ class Toolset:
 
     @cached
     def rules(self) -> str:
-        """What a model must know of its results, and would learn only by losing one."""
+        """Instructions that warn the model which results are replaced by later ones."""
         groups: defaultdict[str, list[str]] = defaultdict(list)
         for tool in self.tools.values():
-            if tool.supersedes and not tool.series:  # the source of a series explains it itself
+            if tool.supersedes and not tool.series:
                 groups[tool.supersedes].append(tool.name)
         return " ".join(
             f"Each result of {', '.join(names)} cuts the previous one to its first line, so "
@@ -91,7 +94,7 @@ class Toolset:
         return len(tools) == len(self.tools) and all(same)
 
     def understand(self, message: ChatMessage, ctx: Context) -> ChatMessage:
-        """Note beside each call, or beside a typed reply written as prose, what the model meant."""
+        """Store beside each call, or typed reply in prose, its JSON with known habits undone."""
         if message.uses:
             return message.with_parts(self._call(part, ctx) for part in message.parts)
         if self.replies.only_typed and len(answer := message.answer) == 1:

@@ -1,8 +1,11 @@
-"""An agent's memory of its work, and the view of it that fits in a budget.
+"""An agent's history, and the view of it that fits in the context budget.
 
-The task and the irreversible actions are always in the view. Bulk gives way first, then the
-agent's old actions and replies, and the user's words last. Each rewrite costs a provider's prompt
-cache, so it is done seldom and frees most of the budget. Between rewrites the view only grows.
+The task and the irreversible actions are always in the view. To make room, long results and
+arguments (the "bulk") are cut first. Then the agent's old actions and replies are "folded", which
+leaves only a count of them. The user's messages are dropped last.
+
+Each compaction invalidates the provider's prompt cache, so it is done seldom and frees most of the
+budget. Between compactions the view only grows.
 """
 
 from collections import Counter
@@ -17,7 +20,8 @@ from .._models.cache import PromptCache
 from .._tools.results import LINE_BYTES
 from .exchange import Action, ActionMaker, Exchange, exchanges_of
 
-_MAX_STUBS = 24  # exchanges with nothing left but stubs; past this, all but the latest fold
+# Once more exchanges than this hold only stubs, all but the _LATEST of them are folded.
+_MAX_STUBS = 24
 _LATEST = 6
 _FRESH = 3
 _NO_RECORDS_CHARS = chars_of(("", ""))
@@ -39,7 +43,7 @@ class Transcript:
     after_failure: bool = False
     """Whether the last task failed after it had acted, which the next one must not overlook."""
     turn: int = 0
-    """The latest of the session's turns that it holds."""
+    """The number of the latest turn of the session that is in this history."""
     cache: PromptCache = field(default_factory=PromptCache)
 
     def for_next_task(self) -> Self:
@@ -58,14 +62,14 @@ class Transcript:
         self.earlier_irreversible.update(irreversible_steps)
 
     def add(self, exchanges: Sequence[Exchange]) -> None:
-        """The first time, the last of them is the task."""
+        """Append exchanges. On the first call for a request, the last of them is the task."""
         self.exchanges += exchanges
         if self.task is None:
             self.task = exchanges[-1]
 
     @property
     def files(self) -> set[str]:
-        """The ids of those that came with requests, and have not given way."""
+        """The ids of the files that came with requests, and that compaction has not dropped."""
         return {each.file.id for exchange in self.exchanges for each in exchange.message.files}
 
     @property
@@ -81,7 +85,7 @@ class Transcript:
         return self._latest_from_model().unanswered
 
     def answer(self, exchanges: Sequence[Exchange]) -> None:
-        """The first has the results that were awaited. Any others are what hooks have added."""
+        """Fill in the awaited results from the first exchange, and add any others from hooks."""
         if held := self.files:  # a result that names one of the user's files need not repeat it
             exchanges = [exchanges[0].without_files(held), *exchanges[1:]]
         if (latest := self._latest_from_model()).unanswered:
@@ -127,7 +131,8 @@ class Transcript:
             self._make_room(budget)
         messages, (earlier, now) = self.messages(), self._records()
         if earlier or now:
-            # What concerns earlier requests stands at the start, so that a new one moves nothing.
+            # The record of earlier requests goes near the start, so that a new request does not
+            # move it and invalidate the cache.
             task = self.task and self.task.message
             start = int(bool(messages) and messages[0].role == "user")
             place = next((n for n, message in enumerate(messages, 1) if message is task), 0)
@@ -170,10 +175,11 @@ class Transcript:
         self._clip_latest(budget)
 
     def _own(self) -> list[Exchange]:
+        """The older exchanges that are the agent's, and not the user's."""
         return [exchange for exchange in self._older() if not exchange.from_user]
 
     def _crowding(self, budget: int, share: float) -> float:
-        """How far the older exchanges would be over this share of the room, with no bulk left."""
+        """By how much the older exchanges, without their bulk, exceed this share of the room."""
         return sum(each.least_size for each in self._older()) - share * self._room(budget)
 
     def _fold_down(self, budget: int, share: float, exchanges: Iterable[Exchange]) -> None:
@@ -185,17 +191,20 @@ class Transcript:
             excess -= self._fold(exchange)
 
     def _room(self, budget: int) -> int:
-        """What is left of the budget for all that can shrink."""
+        """The part of the budget that is left for the exchanges that can shrink."""
         latest = [each for each in self.exchanges[-1:] if each.actions]
         return budget - self._size() + sum(each.size for each in self._older() + latest)
 
     def _costliest_first(self) -> list[Exchange]:
-        """By size times age, so that a small old fact outlasts a large recent page."""
+        """The older exchanges by size times age, so that a small old fact outlasts a big page."""
         aged = enumerate(reversed(self._older()), 1)
         return [each for _, each in sorted(aged, key=lambda pair: -pair[0] * pair[1].size)]
 
     def _shed_bulk(self, budget: int) -> None:
-        """Keep a quarter of the free room for it, or less if the latest results then fit whole."""
+        """Shrink older exchanges until their bulk takes at most a quarter of the free room.
+
+        It keeps less than that if the latest results then fit whole.
+        """
         older = self._costliest_first()
         bulk = sum(each.size - each.least_size for each in older)
         keep = (self._room(budget) - sum(each.least_size for each in older)) // 4
@@ -214,7 +223,7 @@ class Transcript:
             self.exchanges[-1] = latest[0].clipped(room)
 
     def _fold(self, exchange: Exchange) -> int:
-        """Leave only a count of it. Returns how much that frees, besides its bulk."""
+        """Replace an exchange by a count, and return the size that this frees besides its bulk."""
         self.cache.note_compaction()
         record, index = self._record_of(exchange), self._index(exchange)
         if not (exchange.actions or exchange.from_user):
@@ -238,7 +247,7 @@ class Transcript:
         return self.earlier_irreversible if earlier else self.irreversible
 
     def _records(self) -> tuple[str, str]:
-        """What stands for all that has folded, and for this task's irreversible part of it."""
+        """The notes on what was folded: earlier work, and this task's irreversible actions."""
         folded = self.folded_messages or self.folded_actions
         if not (folded or self.irreversible or self.earlier_irreversible):
             return "", ""

@@ -1,4 +1,4 @@
-"""What an agent is told of its earlier requests that wait for a person, and its way to end one."""
+"""Tells an agent which requests are waiting for a person, and lets it withdraw a waiting call."""
 
 from collections.abc import Callable
 from typing import Any
@@ -25,7 +25,7 @@ async def withdraw_waiting_call(id: str, ctx: Context) -> str:
 
 
 def state_of(pending: Pending) -> str:
-    """Never the words of a question, which may be meant for staff alone."""
+    """Describe a waiting call without its question, which may be meant for staff alone."""
     if pending.in_doubt:
         state = f"{pending.call} waits until a person has checked whether an action took effect"
     elif pending.call:
@@ -36,7 +36,7 @@ def state_of(pending: Pending) -> str:
 
 
 def note_of_waiting(prompt: Callable[[Any], str], ctx: Context) -> str:
-    """It stays in a conversation's history, so it says when it was true."""
+    """List the waiting requests. The note stays in the history, so it says when it was true."""
     if not (waiting := ctx.waiting):
         return ""
     lines, turn = ["When this request came, other requests had not ended:"], None

@@ -24,14 +24,22 @@ def load_agent(
     root: str | os.PathLike[str] | None = None,
     allow: Sequence[str] = (),
 ) -> Actor[Any, Any]:
-    """The actor that a file describes, with those that it names. A mistake raises `ConfigError`.
+    """Load an agent from a Markdown file, with the subagents and the routes that it names.
 
-    File tools work under `root`, the working directory by default, unless a file sets its own.
-    A file that names code, commands or servers must be trusted like code.
+    A file that names code, commands or servers must be trusted like code. Anything that a file asks
+    for and does not get is logged as a warning to the logger `weir.actors`.
 
-    A tool that is named in another program's words, such as `Write` or `Bash`, is given only if
-    it reads files or if `allow` has its kind: "read", "edit", "run:COMMAND", "web:ORIGIN" or
-    "mcp:SERVER". Whatever is left out is logged as a warning to `weir.actors`.
+    Args:
+        path: The agent file.
+        root: The folder that file tools work under, unless a file sets its own. `None` means the
+            working directory.
+        allow: The permissions for tools that a file names in another program's words, such as
+            `Write` or `Bash`. Each is `"read"`, `"edit"`, `"run:COMMAND"`, `"web:ORIGIN"` or
+            `"mcp:SERVER"`. Without any, a file gets only those of them that it lists and that read
+            files.
+
+    Raises:
+        ConfigError: If a file has a mistake. The message names the file and, if it can, the line.
     """
     grants = Grants(allow)
     actor, _ = _Team(grants).load(Path(path), Path(root or ".").resolve(), sticky=False)
@@ -66,8 +74,8 @@ class _Team:
                 raise ConfigError(f"{path.name} leads back to itself. Remove it from this list.")
             if (known.root, known.sticky) != (root, sticky):
                 raise ConfigError(
-                    f"{path.name} is used elsewhere under another root, or in another way. "
-                    "Make a copy with its own id."
+                    f"{path.name} is used elsewhere under another root, or is both a route "
+                    "of a conversation and something else. Make a copy with its own id."
                 )
             return known.loaded
         if len(self._members) >= MAX_FILES:
@@ -94,7 +102,7 @@ class _Team:
                 yield self.load(file_beside(item), file.root, sticky=sticky)
 
     def _callable_by(self, file: AgentFile) -> Iterator[tuple[Actor[Any, Any], bool]]:
-        """The subagents that it names in other programs' words, where they can form a circle."""
+        """Load the subagents that a file names in other programs' words, leaving out any cycle."""
         for name, path in agents_named_by(file):
             if (known := self._members.get(path.resolve())) and known.loaded is None:
                 file.omissions.add(name, "it would lead back to this agent. Remove it.")
@@ -102,7 +110,7 @@ class _Team:
                 yield self.load(path, file.root, sticky=False)
 
     def _default_of(self, file: AgentFile) -> Actor[Any, Any] | None:
-        """One of its routes, which have been loaded, by the name of its file or by its id."""
+        """The loaded route that the file's `default` names, by its file's name or by its id."""
         if not (entry := file.given.get("default")):
             return None
         by_file: dict[str, Actor[Any, Any]] = {}

@@ -33,7 +33,7 @@ from .template import split
 from .terminal import with_terminal
 
 _NAME = re.compile(r"\w[\w.-]{0,79}")
-# What has no meaning beside each of these keys.
+# For each of these keys, the keys that a file cannot have together with it.
 _EXCLUDES = {
     "routes": (
         *("parameters", "reply", "tools", "mcp", "mcp-servers", "browser", "skills"),
@@ -45,7 +45,11 @@ _EXCLUDES = {
 
 
 class AgentFile:
-    """`sticky` is for a route of a conversation, which gets a brief and can hand back."""
+    """A parsed agent file.
+
+    `sticky` is true for a route of a conversational router. Such a route is sent a `Routed`
+    request, and can reply with `HandBack`.
+    """
 
     def __init__(self, path: Path, root: Path, grants: Grants, *, sticky: bool) -> None:
         self.front, body = read_source(path)
@@ -58,7 +62,8 @@ class AgentFile:
         declared = given.get("parameters")
         parameters = declared.mapping() if declared and declared.is_mapping else {}
         self._instructions, self._template = split(body, parameters, omissions)
-        if self._template:  # the mark of agent_framework, in which no parameters means text
+        # A template marks a file as agent_framework's, where empty `parameters` mean text.
+        if self._template:
             given |= sidecar_of(path, given, omissions)
             if not parameters and declared and declared.is_mapping:
                 del given["parameters"]
@@ -85,7 +90,9 @@ class AgentFile:
     def _check(self) -> None:
         given = self.given
         if "root" in given and not self.root.is_dir():
-            raise given["root"].mistake(f"{self.root} is not a folder. Give one, from this file's.")
+            raise given["root"].mistake(
+                f"{self.root} is not a folder. Give a path relative to this file's folder."
+            )
         if "default" in given and "routes" not in given:
             raise given["default"].mistake("default names one of the routes. Add `routes: [...]`.")
         for key, others in _EXCLUDES.items():
@@ -104,7 +111,7 @@ class AgentFile:
         model: OwnModel | None,
         default: Actor[Any, Any] | None,
     ) -> Actor[Any, Any]:
-        """`team` says of each subagent or route whether its reply is final."""
+        """Build the actor. `team` says of each subagent or route whether its reply is final."""
         given = self.given
         behaviour = load_behaviour(given["behaviour"]) if "behaviour" in given else None
         pins = {k: e.plain() for k, e in given["pins"].mapping().items()} if "pins" in given else {}
@@ -190,7 +197,7 @@ class AgentFile:
 
 
 def _handoff(member: Actor[Any, Any], *, final: bool = False) -> Tool:
-    """A tool is named for the last part of its actor's name, which for `qa.agent` says nothing."""
+    """A subagent as a tool. One called `qa.agent` is named `qa`, and not by its last part."""
     if (name := without_suffix(member.name)) != member.name:
         return tool(member, final=final, name=tool_name(name))
     return tool(member, final=final)

@@ -56,7 +56,7 @@ def _commit(entry: Value, root: Path) -> Commit:
 
 
 def _field_name(entry: Value) -> str:
-    """Taken for a name, `true` would load, and then stop every commit for lack of that field."""
+    """Refuse `once: true`, which would load as a field's name and then stop every commit."""
     if entry.node.tag == "tag:yaml.org,2002:bool":
         raise entry.mistake("once names a submitted field, as in `once: order_number`.")
     return entry.text()

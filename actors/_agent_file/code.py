@@ -20,7 +20,7 @@ _HOOKS = {"before": "request, ctx", "after": "request, reply, ctx", "build": "ag
 
 
 def load_object(entry: Value) -> Any:
-    """`module:name`, or a whole module. One that lies beside the agent file comes first."""
+    """Import `module:name`, or a whole module. A module beside the agent file is preferred."""
     name, _, attribute = (part.strip() for part in entry.text().partition(":"))
     try:
         module = _import(name.removesuffix(".py"), entry.path.parent.absolute())

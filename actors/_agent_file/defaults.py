@@ -9,7 +9,7 @@ from weir.bus import Actor, Context, Message, Stateful
 
 
 def trusting_defaults(actor: Actor[Any, Any]) -> Actor[Any, Any]:
-    """No sender has said a default, so a tool's `Trusted` parameter would take it for made up."""
+    """Vouch for the defaults in each request, or a `Trusted` parameter would refuse them."""
     handler = actor.handler
     if isinstance(handler, Stateful):
         factory = _method_like(handler.factory, lambda _: _Vouching(handler.factory()))
@@ -22,12 +22,12 @@ def trusting_defaults(actor: Actor[Any, Any]) -> Actor[Any, Any]:
 
 
 def _method_like(original: object, function: Callable[..., Any]) -> Any:
-    """Patterns and `Models` know an agent by the object that its handler is a method of."""
+    """Bind `function` to the object behind `original`, where patterns and `Models` look for it."""
     return MethodType(function, getattr(original, "__self__", original))
 
 
 class _Vouching:
-    """It stands in for a handler, whose other methods, such as `save_state`, show through."""
+    """Wraps a handler to vouch for defaults, and forwards its other methods, like `save_state`."""
 
     def __init__(self, handler: Any) -> None:
         self._handler = handler

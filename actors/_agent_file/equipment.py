@@ -21,7 +21,7 @@ _BUILT_IN = (*READERS, "edit_file", "run_command", "read_artifact")
 
 
 class Equipment:
-    """Our own words are trusted like code. Those of other programs go by the user's grants."""
+    """A file's tools. Weir's own names are trusted like code. Other programs' need a grant."""
 
     def __init__(
         self, given: Mapping[str, Value], root: Path, omissions: Omissions, *, inherits: bool
@@ -33,7 +33,8 @@ class Equipment:
         self.denied = denied_in(given)
         for entry in listed_in(given["tools"]) if "tools" in given else ():
             self._sort(entry)
-        # Copilot's `search` also finds files by name. Only other words show that it is meant.
+        # Copilot's `search` also finds files by name. It is taken for Copilot's, and not Weir's,
+        # only if the file also uses other programs' names for tools.
         if self.wishes and "search" in self._own and given["tools"].path.match("*.agent.md"):
             self.wishes.append(Wish.of("search/fileSearch"))
 
@@ -100,6 +101,6 @@ class Equipment:
 
 
 def _slip_for(name: str) -> str | None:
-    """A longer name that only holds one of ours, such as `websearch`, is another tool."""
+    """The built-in tool that `name` misspells. A longer name, like `websearch`, is another tool."""
     meant = near_miss(name, _BUILT_IN)
     return meant if meant and abs(len(meant) - len(name)) <= 1 else None

@@ -40,7 +40,7 @@ class ForeignTools:
         self._wants_all = wishes is None or len(self._wishes) < len(wishes)
 
     def tools(self, root: Path, servers: Servers, own: Collection[str]) -> list[Tool | ToolSource]:
-        """`own` are the names of the servers under our own key, which need no grant."""
+        """The allowed tools. `own` names the servers under the key `mcp`, which need no grant."""
         declared = self._declared_servers()
         # Copilot takes a server's bare name for all of its tools.
         known = {*declared, *own, *self._grants.of("mcp")}
@@ -76,7 +76,11 @@ class ForeignTools:
             self._omissions.withhold("tools", reason)
 
     def _asking(self, power: str, *, scopes: bool = False) -> list[Wish]:
-        """Without `scopes`, a tool that is narrowed cannot be held to that, and is left out."""
+        """The entries that ask for `power` and that the file does not itself disallow.
+
+        `scopes` says whether a limit in brackets, as in `Bash(git *)`, can be enforced for this
+        power. If it cannot, an entry that has one is left out.
+        """
         forbidden = any(power in w.powers and not (scopes and w.scope) for w in self._denied)
         asking = [Wish(EVERYTHING, (power,))] if self._wants_all and not forbidden else []
         for wish in (wish for wish in self._wishes if power in wish.powers):
@@ -99,7 +103,8 @@ class ForeignTools:
 
     def _file_tools(self, root: Path) -> Iterator[Tool]:
         edits = self._granted("edit", self._asking("edit"), self._grants.of("edit"))
-        # In our own format no list means no tools, so there even reading has to be allowed.
+        # A file with no list may be in Weir's format, where that means no tools, so it needs a
+        # grant even to read.
         reads = not self._inherits or self._grants.of("read")
         names = [name for name in READERS if self._asking(name) and reads]
         if names:

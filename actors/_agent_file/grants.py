@@ -1,4 +1,4 @@
-"""What the user, and never a file, lets the tools of other programs' files do."""
+"""The user's permissions for tools that a file names in another program's words."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ FORMS = {
 
 
 class Grants:
-    """One team's. A grant gives a file nothing that the file does not ask for."""
+    """The grants for one team of files. A grant gives a file nothing that it does not ask for."""
 
     def __init__(self, allow: Sequence[str]) -> None:
         if isinstance(allow, str):

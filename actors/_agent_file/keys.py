@@ -1,4 +1,4 @@
-"""Which keys a file can have: ours, those of other programs, and slips for ours."""
+"""The keys that a file can have: Weir's, other programs', and misspellings of Weir's."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -72,14 +72,14 @@ def keys_of(front: Value, omissions: Omissions) -> dict[str, Value]:
 
 
 def leave_out(key: Value, entry: Value, ours: Collection[str], omissions: Omissions) -> None:
-    """Report a key that is another program's. A slip for one of `ours` is a mistake."""
+    """Report another program's key as left out, or raise if it misspells one of `ours`."""
     if entry.key not in _REMEDIES and (meant := near_miss(entry.key, ours)):
         raise key.unknown_key([meant])
     omissions.add(entry.key, _REMEDIES.get(entry.key, _UNUSED))
 
 
 def is_foreign(front: Value, given: dict[str, Value]) -> bool:
-    """Whether it has no key that is ours alone, and shows that another program was meant."""
+    """Whether the file has none of Weir's own keys, and shows signs of another program's format."""
     if given.keys() & _OURS:
         return False
     path, model = front.path, given.get("model")

@@ -29,7 +29,7 @@ def settings_of(given: Mapping[str, Value]) -> dict[str, Any]:
 
 
 def is_alias(item: Value) -> bool:
-    """Such as `sonnet`, `inherit` or `GPT-5 (copilot)`: a name with no provider."""
+    """Whether it is a name with no provider, such as `sonnet`, `inherit` or `GPT-5 (copilot)`."""
     return item.is_text and ":" not in item.text()
 
 
@@ -43,14 +43,14 @@ class ModelPool:
         entry, base_url = given.get("model"), given.get("base_url")
         if not entry:
             if base_url:
-                raise base_url.mistake("base_url is a model's. Add `model: compat:NAME`.")
+                raise base_url.mistake("base_url needs a model. Add `model: compat:NAME`.")
             return None
         items = [entry] if entry.is_mapping else entry.items()
         if not items:
             raise entry.mistake("model names no model. Give one, or leave the key out.")
         if base_url and (len(items) > 1 or items[0].is_mapping):
             raise base_url.mistake(
-                "base_url could be any of these models'. Give it beside its own, as in "
+                "it is not clear which model base_url is for. Put it beside that model, as in "
                 "`- {model: compat:NAME, base_url: URL}`."
             )
         provider = given["provider"].text() if "provider" in given else None

@@ -28,7 +28,7 @@ def file_beside(item: Value) -> Path:
 
 
 def agents_named_by(file: AgentFile) -> Iterator[tuple[str, Path]]:
-    """Those in Copilot's `agents`, and in Claude's `Agent(a, b)`. They go by their `name`."""
+    """The agents in Copilot's `agents` and in Claude's `Agent(a, b)`, each with its file."""
     names = [item.text() for item in file.given["agents"].items()] if "agents" in file.given else []
     for wish in file.equipment.wishes:
         if "agents" in wish.powers and wish.scope:

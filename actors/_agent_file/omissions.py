@@ -10,7 +10,7 @@ _HOW_TO_ALLOW = "To allow something, give --allow WHAT, or load_agent(..., allow
 
 
 class Omissions:
-    """One file's. Those that share a reason share a line, which keeps the report short."""
+    """What was left out of one file. Items that share a reason share a line of the report."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -18,11 +18,11 @@ class Omissions:
         self._can_be_allowed = False
 
     def add(self, what: str, reason: str) -> None:
-        """`reason` ends with the remedy, and reads as well after several things as after one."""
+        """Note an omission. `reason` ends with the remedy, and must suit one item or several."""
         self._by_reason[reason][what] = None
 
     def withhold(self, what: str, reason: str) -> None:
-        """For what the user can allow."""
+        """Note an omission that the user can allow, so that the report says how to."""
         self.add(what, reason)
         self._can_be_allowed = True
 
@@ -35,5 +35,5 @@ class Omissions:
 
 
 def _printable(text: str) -> str:
-    """A log is often a terminal, and these names are a stranger's."""
+    """Escape control characters, since the names come from a file and a log may be a terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

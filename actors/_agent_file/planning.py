@@ -28,12 +28,12 @@ _KEYS = (
 @dataclass(frozen=True)
 class Planning:
     arguments: dict[str, Any]
-    """Those for `dag`."""
+    """The keyword arguments for `dag`."""
     step_timeout: float
 
     @classmethod
     def read(cls, entry: Value, omissions: Omissions) -> "Planning | None":
-        """`None` if it is switched off."""
+        """Read the `planning` key, or return `None` if it is switched off."""
         given = entry.mapping(_KEYS) if entry.is_mapping else {"enabled": entry}
         arguments = {key: e.number() for key, e in given.items() if key.startswith("max_")}
         if reflect := given.get("reflect"):
@@ -64,7 +64,7 @@ class Planning:
 
 
 def planners_prompt(template: Template) -> Callable[[Situation], str]:
-    """The planner still sees the request's fields, since its plans refer to them."""
+    """Add the filled template to the planner's prompt. The fields stay, as plans refer to them."""
     return lambda now: as_text({"task": template.fill(now.input), **as_data(now)})
 
 
@@ -80,7 +80,7 @@ class _TimedSource(ToolSource):
 
 
 def _timed(tool: Tool, seconds: float) -> Tool:
-    """The limit is inside the step or the crossing, so that a journal records how it ended."""
+    """Put a time limit inside a tool's step or crossing, so that a journal records a time-out."""
 
     async def prepare(call: Invocation, ctx: Context) -> Prepared:
         prepared = await tool.prepare(call, ctx)

@@ -28,7 +28,7 @@ _NEEDED_BY_TYPE = {
     "remote": None,  # which may also be a command that relays to one
 }
 _ONLY_WITH = {"env": "command", "cwd": "command", "headers": "url"}
-# Those of `tool` that need no Python.
+# These are the options of `tool` that can be written without Python.
 _TOOL_OPTIONS: dict[str, Callable[[Value], Any]] = {
     **dict.fromkeys(("name", "description", "effect", "once", "scope", "supersedes"), Value.text),
     **dict.fromkeys(("spill", "final"), Value.flag),
@@ -51,7 +51,7 @@ class Servers:
     omissions: Omissions
 
     def entries(self, value: Value) -> dict[str, Value]:
-        """By name, from a mapping of them, from a JSON file's path, or from a list of either."""
+        """The servers' entries by name, from a mapping, a JSON file's path, or a list of either."""
         if value.is_mapping:
             return _named(value)
         found: dict[str, Value] = {}
@@ -68,7 +68,7 @@ class Servers:
         return next(filter(None, found), None)
 
     def server(self, name: str, entry: Value, *, foreign: bool = False) -> McpServer | None:
-        """It offers those of its entry's tools that the file lists and does not disallow."""
+        """Make a server with those of its tools that the file lists and does not disallow."""
         with entry.blamed():
             if (given := self._settings(name, entry, foreign)) is None:
                 return None
@@ -91,7 +91,7 @@ class Servers:
         return list(wanted)
 
     def _settings(self, name: str, entry: Value, foreign: bool) -> dict[str, Value] | None:
-        """`None` if the entry is switched off."""
+        """The checked keys of a server's entry, or `None` if the entry is disabled."""
         if entry.is_text and entry.text().endswith(".json"):
             offered = _named(_file(entry))
             if name not in offered:
@@ -164,7 +164,7 @@ def _tool_options(entry: Value) -> dict[str, Any]:
 
 
 def _named(value: Value) -> dict[str, Value]:
-    """A whole file, whether it is pasted or named, has its servers under one key."""
+    """The entries by name. A whole JSON file has them under a key such as `mcpServers`."""
     named = value.mapping()
     for wrapper in _WRAPPERS:
         if (inner := named.get(wrapper)) and inner.is_mapping and not _is_entry(inner):
@@ -181,7 +181,7 @@ def _is_entry(value: Value) -> bool:
 def _file(item: Value) -> Value:
     if not os.path.isfile(path := item.path.parent / item.text()):
         raise item.mistake(
-            f"there is no file {path}. Name one such as .mcp.json, from this file's."
+            f"there is no file {path}. Name one such as .mcp.json, relative to this file's folder."
         )
     return read_json(path)
 

@@ -61,7 +61,8 @@ def _read(file: Path, item: Value, omissions: Omissions) -> Skill:
     try:
         skill = Skill.from_content(text)
     except Exception as error:
-        # Ours forgives what pasting adds, such as no-break spaces, and it names a mistake's line.
+        # Weir's own reader is tried next. It forgives what pasting adds, such as no-break spaces,
+        # and it names the line of a mistake.
         front, instructions = read_source(file, MAX_FILE_BYTES)
         name, description = map(front.mapping().get, ("name", "description"))
         if not (name and name.text() and description and description.text()):

@@ -61,7 +61,7 @@ def read_source(path: Path, max_bytes: int = MAX_FILE_BYTES) -> tuple[Value, str
 
 
 def read_json(path: Path) -> Value:
-    """It is read as the YAML that it nearly is, which keeps its lines. Editors allow comments."""
+    """Read JSON, with any comments, through the YAML parser, which keeps each value's line."""
     text = _JSON_TEXT_OR_COMMENT.sub(_as_yaml, read_text(path, MAX_FILE_BYTES))
     whole = Value(path, "The file", _compose(path, text.replace("\t", " "), 1, "JSON"), 1)
     if not (whole.is_mapping and text.strip()):
@@ -78,7 +78,7 @@ def _as_yaml(match: re.Match[str]) -> str:
 
 
 def _compose(path: Path, front: str, offset: int, language: str) -> yaml.Node:
-    """Only nodes are made, and never objects. Aliases are refused, since they can multiply."""
+    """Parse YAML into nodes, never objects. Aliases are refused, since they can multiply."""
     depth, line = 0, 0
     try:
         for event in yaml.parse(front, yaml.SafeLoader):

@@ -39,7 +39,7 @@ class Template:
     """The request's field for each placeholder that it can have."""
 
     def fill(self, request: object) -> str:
-        """A field that it does not mention follows as JSON, so the model is shown all of them."""
+        """Fill in the template. Fields that it does not mention follow as JSON, so none is lost."""
         values: dict[str, Any] = as_data(request)
         used = {self.fields[name] for name in _PLACEHOLDER.findall(self.text)}
         # In one pass, so that braces in a value stay as they are.
@@ -78,12 +78,15 @@ def split(
 
 
 def _says_required(parameter: Value) -> bool:
-    """A placeholder in code is usually being spoken of, unless the file is agent_framework's."""
+    """Whether a parameter has the key `required`, which marks a file as agent_framework's.
+
+    In such a file, placeholders inside code are filled too. Elsewhere they are usually examples.
+    """
     return parameter.is_mapping and "required" in parameter.mapping()
 
 
 def _without_code(body: str) -> str:
-    """Code is blanked out, so that the rest stays in its place."""
+    """Replace code with spaces, so that the rest of the text keeps its offsets."""
     lines, fence = [], ""
     for line in body.split("\n"):
         mark = _FENCE.match(line)

@@ -20,7 +20,7 @@ _ANY_ARGUMENTS = {"type": "object", "additionalProperties": True}
 
 @dataclass(frozen=True)
 class _ReplyPolicy(EffectPolicy):
-    """`marked` is whether the declared tool has a `Trusted` value."""
+    """The policy of a terminal tool. `marked` says if the declared tool has a `Trusted` value."""
 
     marked: bool = False
 
@@ -32,7 +32,7 @@ class _ReplyPolicy(EffectPolicy):
 
 
 def with_terminal(tools: Sequence[Tool | ToolSource], entry: Value) -> list[Tool | ToolSource]:
-    """One that is also under `tools` keeps its description, and its arguments are still checked."""
+    """Add the terminal tools. One that is also under `tools` keeps its description and checks."""
     items = {item.text(): item for item in entry.items()}
     declared = {each.name: each for each in tools if isinstance(each, Tool) and each.name in items}
     made = [each for each in tools if not (isinstance(each, Tool) and each.name in items)]

@@ -25,7 +25,7 @@ def untrusted_fields(entry: Value) -> bool | list[str]:
 
 
 def _paths(entry: Value, usage: str) -> list[str]:
-    """Taken for a name, `true` would load and guard nothing."""
+    """Read a list of dotted paths. `true` is refused, since as a name it would guard nothing."""
     if entry.is_mapping or _is_flag(entry) or not (items := entry.items()):
         raise entry.mistake(f"{entry.key} {usage}.")
     for item in items:

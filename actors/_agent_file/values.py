@@ -20,12 +20,12 @@ _NEAR = 0.8  # as alike as a word of five letters is to itself with one of them 
 
 
 class FileMistake(ConfigError):
-    """It already names its file and line."""
+    """A mistake in a file, whose message already names the file and the line."""
 
 
 @dataclass(frozen=True)
 class Value:
-    """A value of the front matter. It is read as what is expected, so `no` can be a word."""
+    """A value in the front matter. The caller chooses its type, so `no` can be text or a flag."""
 
     path: Path
     key: str
@@ -42,7 +42,7 @@ class Value:
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
-        """Give this place to any mistake that is found further on."""
+        """Add this value's file and line to any `ConfigError` that is raised inside the block."""
         try:
             yield
         except FileMistake:
@@ -101,7 +101,7 @@ class Value:
         raise self.mistake(f"{self.key} is {clip(text, 60)!r}. Use a number.")
 
     def plain(self) -> Any:
-        """For a value whose type is declared elsewhere."""
+        """The value as plain Python data, for a value whose type is checked elsewhere."""
         if self.is_mapping:
             return {key: entry.plain() for key, entry in self.mapping().items()}
         if self.is_list:
@@ -114,7 +114,7 @@ class Value:
         return text
 
     def items(self, *, commas: bool = True) -> list["Value"]:
-        """A list, or with `commas` also `a, b`."""
+        """The items of a list. With `commas`, text such as `a, b` counts as a list too."""
         if self.is_list:
             return [self._child(self.key, node) for node in self.node.value]
         if self.is_mapping:
@@ -123,7 +123,7 @@ class Value:
         return [self.reading(part) for part in parts if part]
 
     def reading(self, text: str) -> "Value":
-        """Other text, which answers for its mistakes at this one's line."""
+        """A value that holds `text`, and whose mistakes are reported at this value's line."""
         return self._child(self.key, yaml.ScalarNode("", text, self.node.start_mark))
 
     def mapping(
@@ -132,9 +132,9 @@ class Value:
         aliases: Mapping[str, str] | None = None,
         otherwise: Callable[["Value", "Value"], None] | None = None,
     ) -> dict[str, "Value"]:
-        """A key with no value counts as left out.
+        """The entries of a mapping. With `known`, a key that has no value counts as left out.
 
-        One that is not `known` is a mistake, unless it can be given to `otherwise` with its value.
+        A key that is not `known` is passed to `otherwise` with its value, or else is a mistake.
         """
         if not self.is_mapping:
             raise self.mistake(f"{self.key} must be `key: value` lines, each with a space.")
@@ -163,7 +163,7 @@ def suggest(word: str, known: Collection[str]) -> str:
 
 
 def near_miss(word: str, known: Collection[str]) -> str | None:
-    """The known word that this one is a slip for, if it is too close to be another word."""
+    """The known word that `word` misspells, if it is too close to be meant as another word."""
     spellings, word = {_folded(each): each for each in known}, _folded(word)
     close = difflib.get_close_matches(word, spellings, 1, _NEAR)
     close += (each for each in spellings if _is_mistyped(word, each))
@@ -175,7 +175,7 @@ def _folded(word: str) -> str:
 
 
 def _is_mistyped(word: str, meant: str) -> bool:
-    """A short word is far from itself by ratio, once a letter is wrong or two are swapped."""
+    """Catch one wrong letter or swapped letters, which the ratio misses in a short word."""
     if len(word) != len(meant) or len(word) < 3:
         return False
     return sorted(word) == sorted(meant) or sum(map(str.__ne__, word, meant)) == 1

@@ -16,9 +16,10 @@ _BARE = r"|\$(?P<bare>[A-Z_][A-Z0-9_]*)"
 
 
 def expanded(entry: Value, root: Path, *, bare: bool = False, kept: Collection[str] = ()) -> str:
-    """With `bare`, `$NAME` counts too. Otherwise it is left for a program such as a shell.
+    """The text of `entry`, with variables such as `${NAME}` replaced from the environment.
 
-    A name in `kept` is left as it is written, unless it is set here.
+    With `bare`, `$NAME` is replaced too. Otherwise that is left for a program such as a shell. A
+    name in `kept` that is not set is left as it is written, instead of being a mistake.
     """
     folders = {
         **dict.fromkeys(("workspaceFolder", "github.workspace", "CLAUDE_PROJECT_DIR"), root),

@@ -11,7 +11,8 @@ READERS = ("search", "read_file", "list_files")
 EVERYTHING = "*"
 DISALLOWED = "the file itself disallows that, or a part of it."
 
-# Each is one of our readers, or what must be allowed, or `agents` or `skills`.
+# Other programs' names for each "power", which is one of Weir's tools that read files, a kind of
+# grant, `agents` or `skills`.
 _NAMES = {
     "read_file": """read_file read readfile read/readfile notebookread view codebase
         search/codebase""",
@@ -36,7 +37,7 @@ _OF_A_SERVER = re.compile(r"mcp__(.+?)(?:__(.+))?|([^/]+)/(.+)")
 
 @dataclass(frozen=True)
 class Wish:
-    """One name from a list of tools, such as `Read`, `Bash(git *)` or `github/get_issue`."""
+    """One entry in a list of tools, such as `Read`, `Bash(git *)` or `github/get_issue`."""
 
     written: str
     powers: tuple[str, ...] = ()
@@ -57,13 +58,13 @@ class Wish:
         return cls(written)
 
     def covers(self, text: str) -> bool:
-        """`git *` and `git:*` both cover any command that begins with the word git."""
+        """Whether its scope covers `text`. `git *` and `git:*` both cover any git command."""
         patterns = (re.sub(r":\*$", " *", each.strip()) for each in (self.scope or "*").split(","))
         return any(fnmatchcase(text, each) or fnmatchcase(f"{text} ", each) for each in patterns)
 
 
 def listed_in(tools: Value) -> Iterator[Value]:
-    """agent_framework also takes a mapping by name, and items that each have a `name`."""
+    """The names under `tools`. agent_framework also takes a mapping, or items with a `name`."""
     for entry in tools.mapping().values() if tools.is_mapping else tools.items():
         _refuse_marks(entry)
     if tools.is_mapping:
@@ -87,7 +88,7 @@ def denied_in(given: Mapping[str, Value]) -> list[Wish]:
 
 
 def _refuse_marks(entry: Value) -> None:
-    """What stands beside a tool's name is passed over, so a mark there would guard nothing."""
+    """Refuse a trust mark beside a tool's name, where it would be ignored and guard nothing."""
     for key, value in entry.mapping().items() if entry.is_mapping else ():
         if key in ("trusted", "untrusted"):
             raise value.mistake(

@@ -1,4 +1,4 @@
-"""The least that Strands takes for a model."""
+"""The smallest classes that Strands accepts as models."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any

@@ -20,7 +20,11 @@ Cause = Literal["tools", "instructions", "compaction", "supersedes", "history"]
 
 
 class Reuse(NamedTuple):
-    """`marks` index the messages that end a lasting prefix. `lost_chars` are paid for again."""
+    """The plan for one request's use of the cache.
+
+    `marks` are the indexes of the messages that end a prefix worth caching. `lost_chars` is the
+    size of what had been cached and must be paid for again, because of `broken_by`.
+    """
 
     marks: tuple[int, ...] = ()
     broken_by: Cause | None = None
@@ -28,7 +32,7 @@ class Reuse(NamedTuple):
 
 
 class PromptCache:
-    """What a provider holds of one history, as far as that follows from what it was sent."""
+    """Tracks what a provider has cached of one history, as inferred from the requests sent."""
 
     def __init__(self) -> None:
         self._origin = ""
@@ -41,7 +45,7 @@ class PromptCache:
         self._compacted = True
 
     def plan(self, origin: str, request: ModelRequest, messages: Sequence[ChatMessage]) -> Reuse:
-        """For a request that the next one will continue."""
+        """Choose the cache marks for a request that a later request will extend."""
         sent = self._sent if origin == self._origin else ()
         same, cause, lost = self._difference(sent, request, messages)
         if same < len(sent):
@@ -62,7 +66,7 @@ class PromptCache:
     def _difference(
         self, sent: Sequence[ChatMessage], request: ModelRequest, messages: Sequence[ChatMessage]
     ) -> tuple[int, Cause, int]:
-        """How many messages are as they were, what has changed, and what is lost ahead of them."""
+        """Return the count of unchanged messages, what changed, and the size lost before them."""
         tools, instructions = self._preamble
         if sent and request.tools != tools:
             return 0, "tools", request.tool_chars + len(request.instructions or "")

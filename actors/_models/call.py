@@ -44,6 +44,8 @@ class ContextOverflow(AgentStopped):
 
 
 class ModelAttempt:
+    """One attempt to get a response from one model."""
+
     def __init__(
         self,
         model: ResolvedModel,
@@ -52,11 +54,12 @@ class ModelAttempt:
         refused: Collection[str] = (),
         unseen: Mapping[str, str] | None = None,
     ) -> None:
-        """`refused` and `unseen` are what `Sight` takes."""
+        """`refused` and `unseen` are passed to `Sight`, as its `refused` and `reasons`."""
         self.model, messages = model, request.messages_for(model.origins)
         self.sight = Sight(model.model, messages, refused, ctx, unseen)
         self.messages: Sequence[ChatMessage] = self.sight.messages
-        if ctx.has_secrets:  # every request to a model passes here
+        # Secrets are redacted here because every request to a model passes this point.
+        if ctx.has_secrets:
             request = redacted(replace(request, messages=self.messages), ctx)
             self.messages = request.messages
         self._prefix = ""
@@ -70,7 +73,7 @@ class ModelAttempt:
 
     @property
     def checksums(self) -> tuple[int, int, int]:
-        """Of the instructions, the tools and the messages, by which a replay knows them again."""
+        """Checksums of the instructions, the tools and the messages, for a replay to compare."""
         request = self._request
         return (
             zlib.crc32((request.instructions or "").encode(errors="replace")),
@@ -79,7 +82,10 @@ class ModelAttempt:
         )
 
     def note_differences(self, ctx: Context, then: ModelCall, checksums: Sequence[int]) -> None:
-        """Journals of format 1 have no checksums, so only a change of size shows in them."""
+        """Note on the span which parts of the request differ from the recorded one.
+
+        Journals of format 1 have no checksums, so only a change of size shows in them.
+        """
         chars, instruction_chars, tool_chars = self._sizes
         now = self.checksums if checksums else (instruction_chars, tool_chars, chars)
         was = checksums or (then.instruction_chars, then.tool_schema_chars, then.context_chars)
@@ -87,7 +93,7 @@ class ModelAttempt:
         ctx.annotate({"weir.not_as_sent": [name for name, a, b in parts if a != b] or None})
 
     def plan_caching(self, cache: PromptCache, ctx: Context) -> None:
-        """For a request that another will continue. Without this, no message is marked."""
+        """Choose cache marks, if a later request will extend this one. Otherwise none are set."""
         if ctx.recording or caches_at_marks(self.model.model):
             reuse = cache.plan(self.model.origins[0], self._request, self.messages)
             self._marks = reuse.marks
@@ -95,7 +101,7 @@ class ModelAttempt:
                 tracing.note_broken_cache(ctx, reuse.broken_by, reuse.lost_chars)
 
     def note_request(self, ctx: Context, more: Mapping[str, int]) -> None:
-        """`more` are further attributes for the span."""
+        """Describe the request on the current span, with `more` as further attributes."""
         model, sight, more = self.model, self.sight, {"weir.context_chars": self.chars, **more}
         tracing.note_request(ctx, model.provider, model.name, self._request, self.messages, more)
         if sight.shown or sight.unseen:
@@ -114,7 +120,8 @@ class ModelAttempt:
                 reservation.settle(model_calls=calls, tokens=tokens, **priced)
 
             if model.throttle:
-                charge(0, 0, 0)  # until the throttle lets it through
+                # A call that is still waiting for the throttle has cost nothing.
+                charge(0, 0, 0)
             async with model.throttle._admit(tokens) if model.throttle else nullcontext():
                 if model.throttle:
                     await checkpoint_if_cancelled()

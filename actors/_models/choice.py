@@ -1,4 +1,4 @@
-"""Which model plays which role, and on what terms."""
+"""Chooses each agent's models, with their settings, prices, throttles and time-outs."""
 
 import logging
 import math
@@ -28,7 +28,7 @@ EVERY_AGENT = "*"
 
 
 class Alias(Uncalled):
-    """Holds a place among an agent's own models, for whichever model plays this role."""
+    """A placeholder among an agent's own models, for whichever model `Models` gives this role."""
 
     def __init__(self, role: str) -> None:
         self.role = role
@@ -36,28 +36,38 @@ class Alias(Uncalled):
 
 @dataclass(frozen=True)
 class Models:
-    """The models of a bus: `bus.provide(Models(model))`.
+    """Says which model each agent on a bus uses: `bus.provide(Models(model))`.
 
-    An agent gets the model in `roles` under its name, the last part of its name (`planner` for
-    `shop.planner`), the rest of its name, its `role`, or an alias that its file gives as its model.
-    Else it gets `default`, then its own, and last `fallback`. In each place, a list of models
-    fails over from one to the next.
-
-    `settings` are by the same keys as `roles`, by the id of a model given here, or for `"*"`.
-    `prices` are by model id, and replace the list prices. `throttle` is one for all models, or one
-    for each. `timeout` shortens every agent's `model_timeout`. A fork can name any model here by
-    its id, and the `spare` ones serve nothing else.
+    An agent gets its entry in `roles`. Without one it gets `default`, then its own model, and last
+    `fallback`. In each place, a list of models fails over from one to the next.
     """
 
     default: Failover | None = None
+    """The model for every agent that has no entry in `roles`, even one with a model of its own."""
     _: KW_ONLY
     roles: Mapping[str, Failover] = field(default_factory=dict)
+    """The models for particular agents.
+
+    These keys are tried in order: the agent's name, the last part of its name (`planner` for
+    `shop.planner`), the rest of its name (`shop`), its `role`, and an alias that its agent file
+    gives as its model. A key that matches no agent is logged as a warning.
+    """
     fallback: Failover | None = None
+    """The model for an agent that would otherwise have none."""
     prices: Mapping[str, Price] = field(default_factory=dict)
+    """Prices by model id, which replace the list prices."""
     throttle: Throttle | Mapping[Model, Throttle] | None = None
+    """One `Throttle` for all models, or a mapping from model to throttle. `None` means no limit."""
     timeout: float | None = None
+    """An upper bound in seconds on every agent's `model_timeout`. `None` leaves each its own."""
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """Settings, as `open_model` takes them, which take precedence over an agent's own.
+
+    A key is one that `roles` could have, the id of a model given here, or `"*"` for every agent, in
+    that order of precedence. A key that matches nothing raises `ConfigError`.
+    """
     spare: Sequence[Model] = ()
+    """Further models, which only a fork uses. A fork can name any model here by its id."""
 
     def __post_init__(self) -> None:
         if self.timeout is not None:
@@ -97,13 +107,16 @@ class Models:
 
 @dataclass(frozen=True, eq=False)
 class ResolvedModel:
-    """A model as one agent uses it, with its terms."""
+    """A model as one agent uses it, with its settings, price, throttle and time-out."""
 
     model: Model
     name: str
     provider: str
     origins: tuple[str, ...]
-    """The first marks what it writes. Messages with any other mark are sent to it unsigned."""
+    """The values of `origin` that mark this model's own messages. New messages get the first.
+
+    A message with any other origin is sent to it without signatures.
+    """
     price: Price | ListPrice | None = None
     throttle: Throttle | None = None
     timeout: float = math.inf
@@ -145,7 +158,7 @@ class ModelChoice:
         return [model.role for model in _each(self.own) if isinstance(model, Alias)]
 
     def _own_or_general(self, models: Models) -> Sequence[Model | Resource[Model]]:
-        """Its own list, with each alias replaced by the models that play that role."""
+        """The agent's own models with aliases resolved, or else the bus's default or fallback."""
         general = _each(models.default or models.fallback)
         chain: list[Model | Resource[Model]] = []
         for model in _each(self.own):
@@ -191,7 +204,7 @@ class ModelChoice:
         return resolved
 
     def _settings(self, models: Models, model: str, ctx: Context) -> Mapping[str, Any]:
-        """The bus's come before the agent's own, and a narrower key before a wider one."""
+        """The bus's settings override the agent's, and a narrower key overrides a wider one."""
         settings = self.settings
         for key in (EVERY_AGENT, model, *reversed(self.keys(ctx.actor))) if models.settings else ():
             if key in models.settings:
@@ -205,7 +218,7 @@ def keys_of(agent: str, role: str | None) -> list[str]:
 
 
 def _choice_of(agent: Actor[Any, Any]) -> ModelChoice:
-    """`llm` gives its actor a method of an object that holds the choice."""
+    """Find an agent's choice. `llm` makes the handler a method of the object that holds it."""
     method = agent.handler.factory if isinstance(agent.handler, Stateful) else agent.handler
     choice = getattr(getattr(method, "__self__", None), "choice", None)
     return choice if isinstance(choice, ModelChoice) else ModelChoice()

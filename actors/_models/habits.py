@@ -1,7 +1,7 @@
-"""Things that models write by habit, and that can mean only one thing.
+"""Undoes the formatting habits of models, such as code fences and numbers in quotes.
 
-They are understood here, at the model's edge. Nothing is guessed: broken JSON stays broken, and
-what comes out is still checked against the schema as strictly as any other message.
+Only a habit that can mean just one thing is undone. Nothing is guessed: broken JSON stays broken,
+and the result is still checked against the schema as strictly as any other message.
 """
 
 import re
@@ -20,14 +20,14 @@ _BEGINS_LIKE_JSON = re.compile(r"\s*(?:[-0-9{[]|true|false)")
 
 
 def without_thinking(text: str) -> str:
-    """Some servers leave a model's reasoning at the start of its text."""
+    """Remove the `<think>` block that some servers leave at the start of a model's text."""
     if text.lstrip().startswith(_THINK):
         return text.partition(_END_THINK)[2].lstrip()
     return text
 
 
 class ThinkingFilter:
-    """`without_thinking` for text that comes in pieces. It holds back what may prove a tag."""
+    """`without_thinking` for streamed text. It holds back what may be the start of a tag."""
 
     def __init__(self) -> None:
         self._held = ""
@@ -70,7 +70,10 @@ def json_object(text: str) -> dict[str, Any]:
 
 
 def understood(value: Any, schema: JsonSchema) -> Any:
-    """`value`, with each string decoded where the schema takes what it holds, and no string."""
+    """Decode as JSON each string in `value` that stands where the schema allows no string.
+
+    A string is decoded only if the schema allows the type of what it holds.
+    """
 
     def mend(value: Any, schemas: Iterable[object], depth: int) -> Any:
         if not isinstance(value, str | dict | list) or depth > MAX_DEPTH:

@@ -22,7 +22,7 @@ class ModelRequest:
     """The `checksum_of` the tools, if it is known."""
 
     def messages_for(self, origins: Sequence[str]) -> list[ChatMessage]:
-        """What a model is sent, if its own messages have one of these `origins`.
+        """The history as it is sent to the model whose own messages have one of these `origins`.
 
         Providers want the roles to alternate, beginning with the user's.
         """
@@ -41,7 +41,7 @@ class ModelRequest:
 
 
 class _InjectedProse(Prose, frozen=True):
-    """How a model is sent an `Injected`. It is never stored."""
+    """The form in which a model is sent an `Injected` part. It is never stored."""
 
     fleeting: ClassVar[bool] = True
 
@@ -70,7 +70,7 @@ def _unsigned(parts: Iterable[Part], old_ids: list[str]) -> list[Part]:
 
 
 def _sendable(message: ChatMessage, *, latest: bool) -> ChatMessage:
-    """Providers know nothing of injected text, and refuse a message that says nothing."""
+    """Make injected text prose, or drop it if it is old. Fill a message that would be empty."""
     kept = (part for part in message.parts if latest or not isinstance(part, Injected))
     parts = [_InjectedProse(part.text) if isinstance(part, Injected) else part for part in kept]
     silent = all(isinstance(part, Reasoning) for part in parts)

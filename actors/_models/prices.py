@@ -28,12 +28,16 @@ _MAX_REMEMBERED = 1_000
 
 @dataclass(frozen=True)
 class Price:
-    """Dollars for a million tokens. Cached tokens cost as much as input unless given."""
+    """What a model's tokens cost, in US dollars for a million tokens."""
 
     input: float
+    """The price of input tokens that are not cached."""
     output: float
+    """The price of output tokens."""
     cache_read: float | None = None
+    """The price of input tokens read from the prompt cache. `None` means the same as `input`."""
     cache_write: float | None = None
+    """The price of input tokens written to the prompt cache. `None` means the same as `input`."""
 
     def __post_init__(self) -> None:
         for name, rate in vars(self).items():
@@ -42,7 +46,14 @@ class Price:
                 raise ConfigError(f"The {name} price is {rate!r}. Use dollars, zero or more.")
 
     def of(self, input: int, output: int, cache_read: int = 0, cache_write: int = 0) -> float:
-        """`input` counts all of the prompt, cached parts included."""
+        """Return the cost of one call, in US dollars.
+
+        Args:
+            input: All the tokens of the prompt, cached ones included.
+            output: The tokens that the model wrote.
+            cache_read: How many of the input tokens were read from the cache.
+            cache_write: How many of the input tokens were written to the cache.
+        """
         rates = [self.input if r is None else r for r in (self.cache_read, self.cache_write)]
         fresh = max(input - cache_read - cache_write, 0)
         cached = cache_read * rates[0] + cache_write * rates[1]
@@ -51,7 +62,7 @@ class Price:
 
 @dataclass(frozen=True)
 class ListPrice:
-    """Worked out for each call, since a list price can depend on the prompt's size and the date."""
+    """A price that is looked up for each call, as it can depend on the prompt's size and date."""
 
     model: str
     provider: str
@@ -69,7 +80,7 @@ class ListPrice:
 
 
 async def list_price(model: Model, name: str) -> ListPrice | None:
-    """From the data that the package ships with. Nothing is fetched."""
+    """The model's price in the data that genai-prices ships with, if any. Nothing is fetched."""
     if (provider := _provider(type(model))[1]) is None:
         return None
     price = ListPrice(name, provider)

@@ -1,4 +1,4 @@
-"""A request to a model, with placeholders for all the secrets that its session knows by now."""
+"""Replaces the session's secrets with placeholders in a request to a model."""
 
 import dataclasses
 from typing import Any
@@ -20,14 +20,14 @@ from .._content import (
 )
 from .model_request import ModelRequest
 
-# A provider acts on these, so a password such as "string" must not change them.
+# These keys hold a schema's syntax, so a password such as "string" must not change their values.
 _SYNTAX = frozenset({"name", "type", "required", "format", "pattern", "$ref", "propertyName"})
 _CHOICES = frozenset({"enum", "const"})
 _WEAK_CHARS = 12  # a choice this short that equals a secret, such as "admin", does so by chance
 
 
 def redacted(request: ModelRequest, ctx: Context) -> ModelRequest:
-    """The history is included, since a text can turn out to be secret after it was written."""
+    """Redact the whole request. Old messages are included, as a text can become secret later."""
     return dataclasses.replace(
         request,
         instructions=ctx.redact(request.instructions),
@@ -44,7 +44,7 @@ def _message(message: ChatMessage, ctx: Context) -> ChatMessage:
 
 
 def _part(part: Part, ctx: Context) -> Part:
-    """What is signed stays as it is. It goes only to the model that wrote it, which checks it."""
+    """Redact a part, unless it is signed. That goes only to its author, which verifies it."""
     match part:
         case Prose() | ToolResult() | Reasoning(signature=None, redacted=b"", provider_data=None):
             return replace(part, text=ctx.redact(part.text))

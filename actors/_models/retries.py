@@ -78,7 +78,7 @@ class Retries:
 
     @property
     def _patience_left(self) -> float:
-        """Throttling is waited out past `max_attempts`, unless the user chose that number."""
+        """The seconds left for waiting out throttling, or zero if the user set `max_attempts`."""
         patient = waits_out_throttling(self._limits) and self._rounds < _MAX_THROTTLED_ROUNDS
         return THROTTLING_PATIENCE_S - self._waited if patient else 0.0
 

@@ -42,7 +42,7 @@ def _target(reference: str, root: JsonSchema) -> object:
 
 
 def types_of(schema: JsonSchema) -> list[str]:
-    """One that names no type takes anything, and so nothing below it is decoded."""
+    """The JSON types that a schema allows. One with no type allows text, so nothing is decoded."""
     if "type" not in schema and "enum" in schema:
         values = (JSON_TYPES.get(type(value), {"string"}) for value in schema["enum"])
         return [kind for kinds in values for kind in kinds]

@@ -22,7 +22,11 @@ _OF_IMAGES = re.compile(r"image|multi-?modal|\bvision|content must be a string",
 
 
 class Sight:
-    """`shown` and `unseen` are the files of `messages`, which have the notes in them."""
+    """Decides which attachments a model is shown in one request.
+
+    `messages` is the history with a note in place of each file that is not shown. `shown` and
+    `unseen` are the files of each sort.
+    """
 
     def __init__(
         self,
@@ -32,7 +36,7 @@ class Sight:
         ctx: Context,
         reasons: Mapping[str, str] | None = None,
     ) -> None:
-        """`refused` are the kinds of file that its provider has rejected.
+        """`refused` are the kinds of file that the model's provider has rejected.
 
         `reasons` say, by id, why a file is not shown. A replay gives the recorded ones.
         """
@@ -101,7 +105,8 @@ class Sight:
         return [block]
 
     def _media(self, part: Attached) -> Block:
-        if (file := part.file).id not in self._ctx.artifacts:  # dropped while a throttle held it
+        # The file may have been evicted from the store while the call waited for a throttle.
+        if (file := part.file).id not in self._ctx.artifacts:
             return {"text": "It is no longer stored."}
         data = self._ctx.artifacts.read(file)
         if file.media_type == PDF:
@@ -120,7 +125,7 @@ def _latest_of_each_kind(files: Sequence[Attached]) -> set[str]:
 
 
 def _takes(model: Model, media_type: str, in_result: bool) -> bool:
-    """As far as is known. A provider can still refuse it."""
+    """Whether the model should accept this type of file. Its provider can still refuse it."""
     accepted = model.model_info.capabilities.accepted_mime_types
     listed = accepted is None or any(fnmatchcase(media_type, kind.lower()) for kind in accepted)
     by_protocol = getattr(model, "takes_file", None)

@@ -17,7 +17,7 @@ _YIELD_EVERY = 64  # chunks, so that a stream that never waits still shares the 
 
 
 class Listener:
-    """Is given a response as it is written. This one does nothing with it."""
+    """Receives the pieces of a response as they are streamed. This base class ignores them."""
 
     def show(self, text: str, commentary: bool = False) -> None:
         """A piece of prose."""
@@ -33,10 +33,10 @@ class RunawayStream(Exception):
 async def read(
     stream: AsyncIterable[Any], origin: str, listener: Listener, max_silence: float
 ) -> ModelResponse:
-    """Raise `CutStream` unless there is both a stop reason and a count of tokens.
+    """Read a stream into a response. Raise `CutStream` if it lacks a stop reason or token count.
 
-    Strands' OpenAI and Ollama models report a broken connection as a normal end of turn. The
-    count comes last in the stream, so its absence is what gives that away.
+    Strands' OpenAI and Ollama models report a broken connection as a normal end of turn. The count
+    comes last in the stream, so its absence is what gives that away.
     """
     reader, size, chunks, now = _Reader(listener), 0, 0, asyncio.get_running_loop().time
     patience = max_silence * 1.01  # a little more, so that the timer is not reset for every chunk
@@ -75,7 +75,7 @@ class _ReasoningDraft:
     provider_data: dict[str, Any] | None = None
 
     def takes(self, delta: Mapping[str, Any]) -> bool:
-        """Some providers do not mark where one block of reasoning ends and the next begins."""
+        """Whether `delta` continues this block. Some providers do not mark where one block ends."""
         if "redactedContent" in delta:
             return not self.pieces and self.signature is None
         return not self.redacted and not (delta.get("text") and self.signature)
@@ -101,7 +101,7 @@ class _UseDraft:
     pieces: list[str] = field(default_factory=list)
 
     def part(self) -> ToolUse:
-        """Strands would turn broken JSON into `{}` and run the tool."""
+        """Broken JSON becomes a `problem`. Strands would turn it into `{}` and run the tool."""
         id, name = (printable(self.start.get(key) or "") for key in ("toolUseId", "name"))
         text, signature = "".join(self.pieces), self.start.get("reasoningSignature")
         try:

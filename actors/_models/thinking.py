@@ -1,7 +1,8 @@
-"""Claude's thinking is bound to all that came before it, so rewriting a history invalidates it.
+"""Leaves out those of Claude's thinking blocks that a change to the history has made stale.
 
-On request, Anthropic and Bedrock drop a stale block where they would reject it, but they drop all
-later ones with it. So stale thinking is left out here, and what was thought since stays valid.
+A thinking block is valid only after exactly the messages that preceded it. On request, Anthropic
+and Bedrock drop a stale block instead of rejecting it, but they drop all later blocks with it.
+Leaving stale blocks out here keeps the later ones valid.
 """
 
 import re
@@ -28,14 +29,15 @@ def binds_thinking(model_id: str) -> bool:
 def without_stale_thinking(
     request: ModelRequest, messages: Sequence[ChatMessage]
 ) -> tuple[list[ChatMessage], str]:
-    """What to send, and the `prefix` of the answer to it."""
+    """Return the messages to send, and the digest to store as the `prefix` of the answer."""
     prefix = digest_of([request.instructions, request.tools])
     sent = list(messages)
     for index, message in enumerate(messages):
         if message.prefix not in ("", prefix):
             words = [part for part in message.parts if not isinstance(part, Reasoning)]
             message = message.with_parts(words)
-            # Calls whose results are being given must go back unchanged. The provider drops it.
+            # The calls that are being answered must go back unchanged, so the provider is left to
+            # drop their stale thinking.
             if not (message.uses and index == len(messages) - 2):
                 sent[index] = message
         prefix = digest_of(prefix + message.digest)
@@ -43,7 +45,7 @@ def without_stale_thinking(
 
 
 def dropping_stale(thinking: dict[str, Any] | None, *, forced_call: bool) -> dict[str, Any] | None:
-    """The `thinking` field that asks for that, or `None` if the request cannot think at all."""
+    """The `thinking` field that asks to drop stale blocks, or `None` if thinking is off."""
     if (forced_call and not thinking) or (thinking or {}).get("type") == "disabled":
         return None
     binding = {"prefix_mismatch_behavior": "drop_block"}

@@ -1,4 +1,4 @@
-"""How hard a provider may be pressed."""
+"""Limits the rate and the concurrency of calls to a provider."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -12,9 +12,18 @@ from .._limits import require_positive
 
 
 class Throttle:
-    """A provider's limits, kept across every session and model that shares this object.
+    """A provider's rate limits, kept across every session and model that shares this object.
 
-    Calls are spaced evenly, and a `Retry-After` from the provider holds all of them back.
+    Give it to `Models(throttle=...)`. Calls wait in order and are spaced evenly, and a
+    `Retry-After` from the provider holds all of them back.
+
+    Args:
+        concurrency: The most calls in flight at once. `None` means no limit.
+        requests_per_minute: The most calls that start in a minute. `None` means no limit.
+        tokens_per_minute: The most tokens in a minute, by the estimate that each call reserves.
+            `None` means no limit.
+        max_waiting: The most calls that can wait. One more raises `Overloaded`. Without
+            `concurrency`, calls in flight count towards this too.
     """
 
     def __init__(
@@ -28,9 +37,10 @@ class Throttle:
         require_positive("max_waiting", max_waiting)
         if concurrency is not None:
             require_positive("concurrency", concurrency)
-        for rate in (requests_per_minute, tokens_per_minute):
-            if rate is not None:
-                require_positive("A rate per minute", rate, whole=False)
+        if requests_per_minute is not None:
+            require_positive("requests_per_minute", requests_per_minute, whole=False)
+        if tokens_per_minute is not None:
+            require_positive("tokens_per_minute", tokens_per_minute, whole=False)
         self._slots = asyncio.Semaphore(concurrency) if concurrency else None
         self._request_gap = 60 / requests_per_minute if requests_per_minute else 0.0
         self._token_gap = 60 / tokens_per_minute if tokens_per_minute else 0.0

@@ -35,7 +35,7 @@ def note_request(
     sent: Sequence[ChatMessage],
     more: Mapping[str, int],
 ) -> None:
-    """After a failover it is noted again, so that the span names the model that answered."""
+    """Describe a request on the span. Each attempt does, so it names the model that answered."""
     instructions = request.instructions
     trace.get_current_span().update_name(f"chat {model}")
     ctx.annotate(

@@ -17,7 +17,7 @@ from .tools import ToolAdapter
 
 @dataclass(frozen=True)
 class Extensions:
-    """An agent's hooks and plugins. Without any, or a Strands tool, no Strands `Agent` is built."""
+    """An agent's hooks and plugins. A Strands `Agent` is built only for these or a Strands tool."""
 
     hooks: Sequence[Any]
     plugins: Sequence[Any]

@@ -45,14 +45,26 @@ def from_strands(
     effect: Effect | None = None,
     description: str = "",
 ) -> Actor[Request, Reply]:
-    """A fresh Agent, Graph or Swarm for each message. A typed reply is read from its JSON.
+    """Make an actor that runs a Strands `Agent`, `Graph` or `Swarm` in Strands' own loop.
 
-    A factory with a parameter is given this actor's model from the bus. The whole run is one
-    step, of this `effect`, and is charged to the budget when it ends.
+    The whole run is one step, and is charged to the budget when it ends. If it ends with no answer,
+    the caller gets `AgentStopped`.
+
+    Args:
+        name: The actor's name, which must be unique on the bus.
+        factory: A function that builds a fresh agent for each request, and runs in a thread. If it
+            has a required parameter, it is given this actor's model from the bus.
+        boundary: The types of the request and the reply, and their caps. Both are `Text` by
+            default. A typed reply is read from the JSON that the agent writes.
+        max_turns: The limit on turns that Strands is given for each run.
+        effect: What repeating a whole run would do, as for a tool. With `None`, a run that a crash
+            interrupts is in doubt.
+        description: What the actor does, for a model that is offered it as a tool or a route.
     """
     if isinstance(factory, Agent | MultiAgentBase) or not callable(factory):
         raise ConfigError(
-            f"{name}: give a function that builds it, so that sessions share nothing."
+            f"{name}: the factory is of type {type(factory).__name__}. Give a function that "
+            "builds the agent, so that sessions share nothing."
         )
     require_positive("max_turns", max_turns)
     takes_model = any(p.default is p.empty for p in inspect.signature(factory).parameters.values())
@@ -144,10 +156,15 @@ def _last_words(name: str, result: Any) -> str:
 
 
 def to_strands(actor: Actor[Any, Any], session: Session | None = None) -> AgentTool:
-    """A tool for a plain Strands Agent, whose calls and results cross the actor's boundary.
+    """Make a tool for a plain Strands `Agent`, whose calls and results cross an actor's boundary.
 
-    With a `session`, each call is a turn of it, so use `invoke_async` on the bus's event loop.
-    Without one, each call gets a bus of its own, on which agents use the calling Agent's model.
+    A `WeirError` from the actor becomes an error result that the calling model reads.
+
+    Args:
+        actor: The actor to call.
+        session: The session in which each call is a turn. Run the `Agent` with `invoke_async`, on
+            the bus's event loop. With `None`, each call gets a bus of its own, on which agents that
+            have no model use the calling `Agent`'s.
     """
     return _ActorTool(actor, session)
 

@@ -1,7 +1,7 @@
 """The Strands `Agent` that hooks, plugins and tools are given. It is never invoked.
 
-It holds their state, the system prompt, the tool registry and the middleware. Whatever would act
-around Weir's loop, and so around its caps, approvals and journal, is refused by name.
+It holds their state, the system prompt, the tool registry and the middleware. Anything that would
+bypass Weir's loop, and so its caps, approvals and journal, raises an error that names it.
 """
 
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ class HostAgent(Agent):
     ) -> None:
         self._weir_ctx = ctx
         self.ending: WeirError | None = None
-        """What must end the run. Plugins often swallow exceptions, so it is also kept here."""
+        """The error that must end the run. It is kept here too, as plugins often swallow errors."""
         self.ending_after_tools: AgentStopped | None = None
         self.has_model_middleware = self.wraps_model = False
         self.declared = {tool.tool_name: tool for tool in tools}
@@ -69,7 +69,7 @@ class HostAgent(Agent):
         return error
 
     def stop(self, how: str, said: object = "") -> AgentStopped:
-        """`said` can be any value that Strands takes for a yes. Only text is passed on."""
+        """The error for a hook that ends the run. `said` is quoted in it only if it is text."""
         words = clip(self._weir_ctx.redact(said), 300) if isinstance(said, str) else ""
         return stopped(self._weir_ctx, "hook", f"A hook ended it with {how}. {words}".strip())
 
@@ -111,11 +111,13 @@ class HostAgent(Agent):
         raise self.refuse_direct_call()
 
     def stream_async(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise self.refuse("invoking the agent from a hook or a tool", "Set resume after its reply")
+        raise self.refuse(
+            "invoking the agent from a hook or a tool", "Set AfterInvocationEvent.resume instead"
+        )
 
 
 class _AgentsModel(BareModel):
-    """Stands for the agent's model. A call around the loop would be in no budget and no journal."""
+    """The `agent.model` that hooks see. It refuses calls, which no budget or journal would see."""
 
     def __init__(self, agent: HostAgent, model_id: str) -> None:
         self._agent, self.model_id = agent, model_id

@@ -1,4 +1,4 @@
-"""The points at which an agent's loop lets hooks in. As they stand here, they do nothing."""
+"""The points at which an agent's loop calls hooks. These base classes are for agents with none."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -14,13 +14,13 @@ from .._tools.tool import Tool, ToolOutcome
 
 
 class Loop(Protocol):
-    """What the loop does between those points."""
+    """What the hooks need from an agent's loop."""
 
     async def work(self, incoming: Sequence[ChatMessage]) -> None:
         """Take in these messages, and go on until there is a reply."""
 
     def request(self, instructions: str | None, tools: Sequence[Tool] | None) -> ModelRequest:
-        """The next request, with any other tools than the agent's own."""
+        """Build the next request. `tools` replace the agent's own, unless they are `None`."""
 
     async def respond(
         self, request: ModelRequest, model: Model | None = None, *, quietly: bool = False
@@ -31,17 +31,17 @@ class Loop(Protocol):
         """Show this message's text to the user, in place of what was shown."""
 
     async def revise_reply(self, message: ChatMessage) -> None:
-        """Take the reply from this message after all."""
+        """Replace the accepted reply with the one in this message, which a hook has changed."""
 
     def messages(self) -> list[ChatMessage]:
         """The history."""
 
     def rewrite(self, messages: Sequence[ChatMessage]) -> None:
-        """Take these for the history."""
+        """Replace the history with these messages."""
 
 
 class ToolHooks:
-    """The part that a plan's calls go through too."""
+    """The hooks around a tool call, which the calls of a plan go through too."""
 
     @asynccontextmanager
     async def around_plan(self, task: str) -> AsyncIterator[None]:
@@ -73,7 +73,7 @@ class Hooks(ToolHooks):
         return await self._loop.respond(self._loop.request(self._instructions, None))
 
     async def before_tools(self) -> str | None:
-        """Returns why none of the turn's calls may run, if that is so."""
+        """Return the reason if a hook has cancelled all of the turn's calls."""
         return None
 
     async def after_tools(self, results: ChatMessage) -> ChatMessage | None:

@@ -117,13 +117,13 @@ class Host(ToolHost, Hooks):
         raise agent.stop(f"{MAX_RETRIES} retries of one call to the model")
 
     def add_tool(self, tool: Tool) -> None:
-        """In place of any that has its name, as when a server has changed one."""
+        """Register a tool in place of any that has its name, as when a server has changed one."""
         self._agent.tool_registry.remove(tool.name)
         self._agent.declared.pop(tool.name, None)
         self._agent.tool_registry.register_tool(ToolAdapter(tool))
 
     def _tools(self) -> list[Tool]:
-        """Those that plugins have added are checked, capped and traced like any other."""
+        """The registry's tools. Those from plugins are wrapped to be checked, capped and traced."""
         registry = self._agent.tool_registry
         for tools in (registry.registry, registry.dynamic_tools):
             for name, found in tools.items():
@@ -246,7 +246,7 @@ def _is_a_limit(error: Exception) -> bool:
 
 
 def _count(agent: HostAgent, usage: Any, seconds: float) -> None:
-    """Strands' own methods would also report this to OpenTelemetry, which Weir has done."""
+    """Update Strands' metrics directly. Its own methods would report to OpenTelemetry twice."""
     metrics: Any = agent.event_loop_metrics
     metrics.cycle_count += 1
     metrics.cycle_durations.append(seconds)
@@ -256,7 +256,7 @@ def _count(agent: HostAgent, usage: Any, seconds: float) -> None:
 
 
 def _as_messages(prompt: Any) -> list[Any]:
-    """A hook resumes with text, blocks or whole messages."""
+    """Convert a hook's `resume`, which can be text, blocks or whole messages, to messages."""
     blocks: Sequence[Any] = [{"text": prompt}] if isinstance(prompt, str) else prompt or ()
     if all("role" in block for block in blocks):
         return list(blocks)

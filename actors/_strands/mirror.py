@@ -15,7 +15,7 @@ from .hooks import Loop
 
 
 class Mirror:
-    """Hooks get copies. This is the one way back in for what they write, so it hides secrets."""
+    """Gives hooks copies of the messages, and takes their edits back with secrets redacted."""
 
     def __init__(self, agent: HostAgent, loop: Loop, ctx: Context) -> None:
         self._agent, self._loop, self._ctx = agent, loop, ctx
@@ -49,7 +49,7 @@ class Mirror:
         self._unedited = [{**copy, "content": message.blocks} for message, copy in pairs]
 
     def copy(self, message: ChatMessage) -> Any:
-        """One for a hook to change without changing `agent.messages`."""
+        """A copy of a message that a hook can change without changing `agent.messages`."""
         published = self._copies.get(id(message))
         return deepcopy(published) if published else self._new_copy(message)
 
@@ -57,7 +57,7 @@ class Mirror:
         return [self.adopt(copy, self._original_of(copy)) for copy in copies]
 
     def _original_of(self, copy: Mapping[str, Any]) -> ChatMessage | None:
-        """A hook that builds a message anew loses its id. Its calls and reasoning then tell."""
+        """Find the original by its tracking id, or else by its calls and its reasoning."""
         if original := self._originals.get(copy.get("tracking_id", "")):
             return original
         blocks = copy.get("content")
@@ -67,7 +67,7 @@ class Mirror:
         return next((m for m in related if m.blocks == blocks), related[0] if related else None)
 
     def adopt(self, copy: Mapping[str, Any], original: ChatMessage | None) -> ChatMessage:
-        """The original itself if nothing was changed, and otherwise as much of it as is left."""
+        """Convert a hook's copy back to a message, reusing the unchanged parts of `original`."""
         role, blocks = copy.get("role"), copy.get("content")
         if original and (role, blocks) == (original.role, original.blocks):
             return original
@@ -102,7 +102,7 @@ class Mirror:
 
 
 def _marks(blocks: Iterable[Mapping[str, Any]]) -> list[object]:
-    """What ties these blocks to the model that wrote them."""
+    """The reasoning and the call ids in these blocks, by which their message can be recognised."""
     return [
         (kind, content if kind == "reasoningContent" else content.get("toolUseId"))
         for block in blocks

@@ -1,4 +1,4 @@
-"""Strands' skills, held to our cap on a tool's result without losing their ends."""
+"""Keeps the end of a long Strands skill from being lost to the cap on a tool's result."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,10 @@ _FOOTER_BYTES = 4_000  # Strands adds a skill's location and a list of its files
 
 
 def let_long_skills_spill(agent: HostAgent, plugins: Sequence[Any]) -> None:
-    """Only if one may not fit, since a tool that spills costs every call the reader's schema."""
+    """Set `spill` on the skills tool if a skill may not fit in a result.
+
+    It is not set otherwise, because it adds the schema of `read_artifact` to every model call.
+    """
     texts = (
         skill.instructions
         for plugin in plugins

@@ -35,7 +35,7 @@ E = TypeVar("E", bound=HookEvent)
 T = TypeVar("T")
 
 MAX_RETRIES = 100
-"""How often hooks can have one call made, to a tool or to the model."""
+"""The most times that hooks can have the same call made, to a tool or to the model."""
 
 
 class ToolHost(ToolHooks):
@@ -176,7 +176,7 @@ class ToolHost(ToolHooks):
 
 
 def _count(agent: HostAgent, after: AfterToolCallEvent) -> None:
-    """Strands' own methods would also report this to OpenTelemetry, which Weir has done."""
+    """Update Strands' metrics directly. Its own methods would report to OpenTelemetry twice."""
     by_name, ok = agent.event_loop_metrics.tool_metrics, after.result.get("status") != "error"
     metrics = by_name.setdefault(after.tool_use["name"], ToolMetrics(after.tool_use))
     metrics.call_count += 1
@@ -210,7 +210,7 @@ class _HookedCall:
         return {"toolUseId": self._last.use.id, "status": status, "content": content}
 
     def outcome(self, block: Mapping[str, Any]) -> ToolOutcome:
-        """With the result that hooks have left, so that nothing they removed goes any further."""
+        """The outcome with the result as hooks left it, so that what they removed stays removed."""
         original = self._last.result
         if block == self.block(original):
             return self._last
@@ -218,7 +218,7 @@ class _HookedCall:
         return self._last._replace(result=original.reworded(text, block.get("status") != "error"))
 
     def _tool_for(self, selected: AgentTool | None) -> Tool | None:
-        """A tool that the agent never declared runs on the terms of the one that it replaces."""
+        """The tool to run. One that a hook swaps in gets the options of the tool it replaces."""
         if selected is None:
             return None
         stand_in, original = make_tool(selected), self._asked_for

@@ -25,7 +25,7 @@ _STOPS = "weir.stop_event_loop"
 
 
 class DescribedTool(AgentTool):
-    """Has the name and the schema of one of our tools."""
+    """A Strands tool that has the name and the schema of a Weir tool."""
 
     def __init__(self, tool: Tool) -> None:
         super().__init__()
@@ -49,7 +49,7 @@ class ToolAdapter(DescribedTool):
     """What a hook finds in the registry. Only the agent's loop can run the tool."""
 
     def as_described(self) -> Tool:
-        """With the spec as hooks have left it. Its arguments are still checked by the original."""
+        """The tool with any edits by hooks to its spec. The original still checks the arguments."""
         tool, spec = self.tool, vars(self).get("tool_spec")
         if spec and spec != tool_spec(tool.name, tool.description, tool.schema):
             schema = deepcopy(spec["inputSchema"]["json"])

@@ -28,21 +28,88 @@ ToolLike: TypeAlias = Tool | Callable[..., Any] | AgentTool | Actor[Any, Any] | 
 
 
 class ToolOptions(TypedDict, total=False):
+    """The keyword options of `tool`."""
+
     name: str
+    """The name that the model calls it by, of up to 64 ASCII letters, digits, `_` or `-`.
+
+    The default is the name of the function or the actor.
+    """
     description: str
+    """What the model is told that the tool does.
+
+    The default is the function's docstring, or the actor's description.
+    """
     effect: Effect | Callable[[Mapping[str, Any]], Effect | None]
+    """What running a call twice would do.
+
+    It is `"read_only"`, `"idempotent"`, `"irreversible"`, or a function from the arguments to one
+    of those. After an interruption, a call of the first two kinds is run again, and an irreversible
+    call is in doubt. The record of an irreversible call is never dropped from the model's context.
+
+    By default, a tool with `once`, `reconcile` or `refusals` is irreversible, an actor is judged by
+    its own steps, and a call to any other tool is in doubt after a crash.
+    """
     approval: Approval
+    """Makes a call wait until a person approves it. The approval's rule is given the arguments."""
     once: str | Callable[[Mapping[str, Any]], object]
+    """The parameter that is the business key, or a function from the arguments to a key.
+
+    A later call in the session with the same key does not run. The model is told so, with the first
+    call and its result. A key of `None` is never a repeat.
+    """
     reconcile: Callable[..., Any]
+    """A function that finds out how a call in doubt ended.
+
+    It takes any of the tool's parameters. It returns the call's result if the call took effect, and
+    `None` or `False` if it did not.
+    """
     supersedes: str
+    """A name such as `"page"`. Of the results that share it, only the newest is shown whole.
+
+    Each earlier result shrinks to its first line.
+    """
     max_bytes: int
+    """The cap in bytes on a result or an error, 16,000 by default. A longer one is clipped."""
     spill: bool
+    """Whether to keep the whole of a clipped result as an artifact that the model can read.
+
+    It is off by default.
+    """
     final: bool
+    """Whether a successful result is the agent's reply, with no further model call.
+
+    It is off by default. A call to a final tool must be the only call of its turn.
+    """
     refusals: type[Exception] | Sequence[type[Exception]]
+    """The exception class, or a list of them, which proves that a call had no effect.
+
+    Any other exception then leaves the call in doubt. By default, a failure of input or output
+    leaves an irreversible call in doubt unless it proves that nothing happened, and any other
+    exception is a refusal.
+    """
     concurrency: int
+    """How many of this tool's calls can run at once, in one turn or one run of a dag or a graph.
+
+    By default, a turn's calls run in order. With a value over 1, a call can run beside the
+    neighbouring calls whose tools have one too. It does not limit other sessions.
+    """
     scope: str
+    """The name of a pin, such as `"tenant"`, within whose value the `once` key holds.
+
+    The key then holds across every session that has that value. By default, it holds in one
+    session.
+    """
     trusted: Sequence[str]
+    """The parameters whose values must come from a trusted source, as if annotated `Trusted`.
+
+    Use it where you cannot annotate them. A dotted path, such as `"items.sku"`, names a field.
+    """
     untrusted: bool | Sequence[str]
+    """`True` if others can write what the tool returns, or a list of the fields that they can.
+
+    By default, a function's result is trusted.
+    """
 
 
 @overload
@@ -52,27 +119,17 @@ def tool(**options: Unpack[ToolOptions]) -> Callable[[ToolLike], Tool]: ...
 def tool(
     target: ToolLike | None = None, /, **options: Unpack[ToolOptions]
 ) -> Tool | Callable[[ToolLike], Tool]:
-    """Declare how a tool behaves. One that is content with the defaults needs no declaration.
+    """Make a `Tool` with options, as `@tool(...)` on a function or as `tool(target, ...)`.
 
-    `effect` is "read_only", "idempotent" or "irreversible", or a function from the arguments to
-    one of those. The record of an irreversible call is never dropped from the model's context.
-    An `approval`'s rule is given the arguments. `once` names the parameter that is the business
-    key, or makes a key from the arguments: a later call with that key does not run, and the model
-    is told so, with the first call and its result. `refusals` are the exceptions which prove that
-    nothing happened; any other then leaves the call in doubt.
-    `reconcile` takes any of the tool's parameters, and says how a call in doubt ended: with the
-    result that it returns, or for `None` with no effect. With `scope`, the name of a pin such as
-    "tenant", the `once` key holds in every session that has this pin's value.
+    A function or an actor that needs no options can be put in `tools=` as it is.
 
-    `untrusted` says that others can write what it returns, or lists the fields of which that is
-    so. `trusted` lists parameters to hold to the rule for `Trusted`, where no annotation can.
+    Args:
+        target: A typed function or method, an actor, a Strands tool, or a `Tool` whose options are
+            to be changed. With `None`, a decorator is returned.
+        options: Any of the keys of `ToolOptions`.
 
-    Of the results that share a `supersedes` name, such as "page", only the newest is shown.
-    A result over `max_bytes` is clipped; with `spill`, the model can read the rest as an artifact.
-    The result of a `final` tool, if it succeeds, is the agent's reply, with no further model call.
-
-    A turn's calls run in order. With a `concurrency` over 1, a call can run beside its neighbours
-    that have one too, and at most that many of this tool's calls run at once.
+    Raises:
+        ConfigError: If the target cannot be a tool, or an option is unknown or invalid.
     """
     if target is None:
         return lambda target: tool(target, **options)
@@ -139,7 +196,7 @@ def short_name(callee: Actor[Any, Any] | Edge) -> str:
 
 @singledispatch
 def convert(target: object) -> Tool:
-    """Other kinds of tool register themselves here, as Strands' do."""
+    """Make a `Tool` of `target`. Other modules register further types, such as Strands' tools."""
     if isinstance(target, Tool):
         return target
     if isinstance(target, Actor | Edge):
@@ -180,14 +237,14 @@ def _from_function(function: Function) -> Tool:
 
 
 def titled(name: str, description: str) -> str:
-    """A name that a provider would refuse is how the user, and the instructions, know the tool."""
+    """Put a non-ASCII name, which providers refuse, in the description for the model to read."""
     return description if name.isascii() or name in description else f"{name}: {description}"
 
 
 def told_apart(tools: list[Tool]) -> list[Tool]:
-    """If names that have lost letters collide, each of those gets a digest of its real name.
+    """If any names collide, add a digest to each name that has lost non-ASCII letters.
 
-    Otherwise they stay as they are, since stored sessions and `once` keys have them.
+    Otherwise the names stay as they are, since stored sessions and `once` keys depend on them.
     """
     names = [made.name for made in tools]
     if len(set(names)) == len(names):
@@ -196,7 +253,7 @@ def told_apart(tools: list[Tool]) -> list[Tool]:
 
 
 class Arguments:
-    """An actor's request as a tool's arguments. Providers want an object, so a union is in one."""
+    """An actor's request as a tool's arguments. A union is wrapped, as providers want an object."""
 
     def __init__(self, actor: Actor[Any, Any]) -> None:
         self.schema = self.request = Schema(actor.boundary.request)

@@ -1,4 +1,4 @@
-"""The images and documents in a tool's result, which are stored and leave their references."""
+"""Stores the images and documents in a tool's result, and puts references in their place."""
 
 import dataclasses
 from base64 import b64encode
@@ -25,7 +25,7 @@ def holds_file(value: object, depth: int = _MAX_DEPTH) -> bool:
 
 
 def with_references(value: Any, ctx: Context, depth: int = _MAX_DEPTH) -> Any:
-    """A file that cannot be stored leaves the reason, since the tool has done its work."""
+    """Store each file in `value`. One that cannot be stored becomes a note, and not an error."""
     if isinstance(value, File):
         try:
             return ctx.artifacts.put(value, evictable=True)
@@ -39,7 +39,10 @@ def with_references(value: Any, ctx: Context, depth: int = _MAX_DEPTH) -> Any:
 
 
 def text_of_image(kind: str, data: bytes, ctx: Context) -> str:
-    """For one from Strands or MCP. Code reads it as a data URL, even if no model can see it."""
+    """Store an image from a Strands or MCP tool, and return the text that refers to it.
+
+    Code can read the artifact as a data URL, even if no model can see the image.
+    """
     image, header = f"a {kind} image of {len(data):,} bytes", f"data:image/{kind};base64,"
     try:
         stored = ctx.artifacts.put(File(data), evictable=True)

@@ -26,7 +26,11 @@ class Read(NamedTuple):
 
 
 class Function:
-    """`arguments` is a message with a field for each parameter but the context and dependencies."""
+    """A callable that is called with a decoded message.
+
+    `arguments` is that message's class. It has a field for each parameter other than the context
+    and the dependencies.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         signature = Signature(function)
@@ -63,14 +67,15 @@ class Function:
         return whole
 
     def encode(self, arguments: Mapping[str, Any]) -> bytes:
-        """Those of them that it takes, as a caller would write them."""
+        """Encode as JSON those of `arguments` that this function takes, under their aliases."""
         keys = {field.spec[0]: field.key for field in self._fields}
         return encode({keys[name]: value for name, value in arguments.items() if name in keys})
 
     async def __call__(self, arguments: msgspec.Struct, ctx: Context, room: int = 0) -> Any:
-        """Given `room`, it reads that many bytes of a result that is not plain data, as a `Read`.
+        """Call it. With `room`, a result that is not plain data is read into a `Read`.
 
-        That happens where the function ran, since a database cursor can be tied to its thread.
+        About `room` bytes are read. That is done in the thread where the function ran, since a
+        database cursor can be tied to its thread.
         """
         own = {key: ctx if cls is Context else ctx.dep(cls) for key, cls in self._supplied.items()}
         named = msgspec.structs.asdict(arguments) | own
@@ -94,14 +99,16 @@ class Function:
 
         if self._is_async:
             result = run()
-        else:  # a limiter of its own, so that slow functions hold up no other session, nor the host
+        else:
+            # Each call has its own limiter, so that slow functions cannot use up the threads that
+            # other sessions and the host application share.
             result = await anyio.to_thread.run_sync(run, limiter=anyio.CapacityLimiter(1))
         if inspect.isawaitable(result):
             result = read(await result)
         if room and isinstance(result, AsyncIterable):
             result = Read(result, await reader.drain(result))
         self._note_secrets(result.value if isinstance(result, Read) else result, reader.seen, ctx)
-        # Only here, on the event loop, since the store is not to be written from a thread.
+        # Files are stored here, on the event loop, since the store is not safe for threads.
         return with_references(result, ctx) if room and not isinstance(result, Read) else result
 
     def _note_secrets(self, result: object, items: list[object], ctx: Context) -> None:
@@ -114,7 +121,8 @@ class Function:
 def _supplied_class(hint: Any) -> Any:
     if _is_dep(hint):
         return get_args(hint)[0]
-    if any(map(_is_dep, get_args(hint))):  # a model would be asked for it
+    # Inside another type, `Dep` would be ignored and the model would be asked for the value.
+    if any(map(_is_dep, get_args(hint))):
         raise ConfigError(
             "Dep marks a whole parameter. Write Dep[ItsClass], with nothing around it."
         )

@@ -10,7 +10,7 @@ def tool_name(name: str) -> str:
 
 
 def unique_name(name: str) -> str:
-    """As `tool_name`, with a digest to stand for any letters of other scripts."""
+    """Like `tool_name`, but a non-ASCII name gets a digest, so that two such names differ."""
     if name.isascii():
         return tool_name(name)
     left = "_".join(re.findall("[A-Za-z][A-Za-z0-9]*", name))[:50]

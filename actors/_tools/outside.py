@@ -22,7 +22,7 @@ def outside_tool(
     schema: dict[str, Any],
     run: Callable[[Invocation, Context], Awaitable[Mapping[str, Any]]],
 ) -> Tool:
-    """One that is described by a JSON Schema, and gives a result as Strands shapes it."""
+    """Make a tool from a JSON Schema and a function that returns a result in Strands' shape."""
     spell_out_types(schema := in_latest_draft(schema))
     validator = validator_for(schema)
 
@@ -37,10 +37,11 @@ def outside_tool(
             text = printable(text_of_result(result, ctx))
             if result.get("status") == "error":
                 raise ToolFailed(text) from result.get("cause")
-            # Only a change of state needs more than the text to be kept.
+            # The journal needs only the text, unless the tool has changed the agent's state.
             state = result.get("state")
             return Result(text, True, text, "str", state=state) if state else text
 
         return Prepared(call.use.input, (), work)
 
-    return Tool(name, description or name, schema, prepare)  # Bedrock refuses an empty one
+    # Bedrock refuses an empty description.
+    return Tool(name, description or name, schema, prepare)

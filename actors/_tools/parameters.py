@@ -1,4 +1,4 @@
-"""A parameter as the field of a message, with its default and description wherever they stand."""
+"""Turns a function's parameter into a message's field, with its default and its description."""
 
 import inspect
 import re
@@ -54,7 +54,8 @@ def field_for(parameter: inspect.Parameter, documented: str | None) -> Field:
         field = msgspec.field(name=key)
     elif _is_plain(default):
         field = msgspec.field(name=key, default=default)
-    else:  # a copy, or one session would see what a tool did to it in another
+    else:
+        # A mutable default is copied for each call, or one session would see another's changes.
         copy = partial(deepcopy, default) if type(default) in (list, dict, set) else lambda: default
         field = msgspec.field(name=key, default_factory=copy)
         with suppress(TypeError, ValueError):  # such as a sentinel
@@ -73,7 +74,7 @@ def documented_in(doc: str) -> dict[str, str]:
 
 
 def without_sections(doc: str, described: Set[str]) -> str:
-    """A model need not read twice what the schema has. A section that says more than that stays."""
+    """Remove a docstring's sections on parameters, if the schema has `described` all of them."""
 
     def unless_repeated(section: re.Match[str]) -> str:
         names = documented_in(section[0]).keys()
@@ -84,7 +85,7 @@ def without_sections(doc: str, described: Set[str]) -> str:
 
 
 def _description_in(hint: Any) -> str | None:
-    """That of `Annotated[int, "..."]` or `Doc(...)`, which can be inside an `Optional`."""
+    """The description in `Annotated[int, "..."]` or `Doc(...)`, even inside an `Optional`."""
     for option in get_args(hint) if get_origin(hint) is Union else [hint]:
         for extra in getattr(option, "__metadata__", ()):
             if isinstance(text := getattr(extra, "documentation", extra), str):
@@ -100,7 +101,7 @@ def _merged(name: str, hint: Any, default: object) -> FieldInfo:
 
 
 def _with_rules(info: FieldInfo) -> Any:
-    """A `Field` that only describes its parameter leaves the type, and how it is read, alone."""
+    """The type with a `Field`'s validation rules. A `Field` that only describes adds nothing."""
     rules = {option: value for option in _RULES if (value := getattr(info, option))}
     extras = [*info.metadata, pydantic.Field(**rules)] if rules else info.metadata
     return Annotated[info.annotation, *extras] if extras else info.annotation
@@ -142,7 +143,7 @@ def _is_plain(default: object) -> bool:
 
 
 def _refuse_injection(name: str, *parts: Any) -> None:
-    """Ignored, such a mark would let a model choose what its author meant code to supply."""
+    """Refuse another framework's injection marks, or a model would supply the value."""
     for part in parts:
         cls = get_origin(part) or part
         kind = getattr(cls, "__name__", type(cls).__name__)

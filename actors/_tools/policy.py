@@ -40,7 +40,7 @@ class Prepared(NamedTuple):
 
 @dataclass
 class PendingCall:
-    """It runs with the pins that it was last shown with."""
+    """A call that has yet to run. `refresh` prepares it again if the pins have changed."""
 
     prepare: Callable[[], Awaitable[Prepared]]
     prepared: Prepared
@@ -107,7 +107,10 @@ class EffectPolicy:
     def terms(
         self, tool: str, call: PendingCall, keep: Callable[[Any, Context], object]
     ) -> dict[str, Any]:
-        """For `ctx.step`. Pins are no part of its input, since they change under a parked turn."""
+        """The arguments for `ctx.step`.
+
+        Pinned values are left out of the step's input, since they can change while a turn waits.
+        """
         arguments, pinned, _, trusted, defaults = call.prepared
         if self.trusted:
             chosen = {k: v for k, v in arguments.items() if k not in defaults or v != defaults[k]}
@@ -139,7 +142,8 @@ class EffectPolicy:
 
     def step_info(self, tool: str, function: Function | None) -> StepInfo:
         irreversible = self._guards or self.effect == "irreversible" or callable(self.effect)
-        # That rule needs the session's sources too, to follow what one tool stores for another.
+        # The `influenced` rule also needs the session to track its sources, so that it can follow
+        # what one tool stores for another.
         follows = self.approval and self.approval.rule is influenced
         return StepInfo(
             tool,
@@ -157,9 +161,9 @@ class EffectPolicy:
     def note_result(
         self, tool: str, function: Function | None, value: object, data: object, ctx: Context
     ) -> None:
-        """`data` is the result as a model reads it, of which all, a part or nothing is trusted."""
+        """Record which parts of a result are trusted. `data` is the result as a model reads it."""
         trusted: object = None
-        # A type may be marked for the sake of another boundary, so the tool's own word comes first.
+        # A type may be marked `Trusted` for another boundary, so `untrusted=` overrides it.
         if function and function.trusts_part_of_result and not self.untrusted:
             trusted = list(trusted_in(value, function.returns).values())
         elif not self.untrusted:
@@ -179,7 +183,7 @@ class EffectPolicy:
 
 
 def _plain_key(part: object) -> object:
-    """The text of a pydantic model can leave out the very field that makes it another."""
+    """Encode part of a `once` key. `str` of a pydantic model can omit the field that differs."""
     return msgspec.json.decode(encode(part)) if hasattr(part, "model_dump") else str(part)
 
 

@@ -23,13 +23,13 @@ class PassedOn(Message):
 
 
 def names_artifact(text: str, ctx: Context) -> bool:
-    """A model passes a reference on in any words that it likes, so only the id is looked for."""
+    """Whether `text` holds the id of stored text. A model may word a reference in any way."""
     stored = (id for id in ARTIFACT_ID.findall(text) if id in ctx.artifacts)
     return any(ctx.artifacts.attachment(id) is None for id in stored)  # a file is shown as it is
 
 
 def store(text: str, ctx: Context, *, evictable: bool) -> Artifact | None:
-    """`None` if the session's store is full, which must not end a run."""
+    """Store `text`, or return `None` if the session's store is full, which must not end a run."""
     try:
         return ctx.artifacts.put(text, evictable=evictable)
     except CapExceeded:
@@ -51,7 +51,7 @@ def start_of(whole: Artifact, text: str, max_bytes: int) -> str:
 
 
 def where_the_rest_is(shown: str, whole: Artifact | None) -> str:
-    """For a model that is `shown` text which was cut at its last "…"."""
+    """Tell a model how to read the rest of `shown`, which was cut at its last "…"."""
     if whole is None:
         return "This is only the start. The rest did not fit in the session's store."
     return _pointer(whole, _chars_kept(shown))

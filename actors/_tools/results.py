@@ -25,7 +25,7 @@ class ToolFailed(Exception):
 
 
 class Addition(str):
-    """From a tool with `supersedes`, a result that adds to the latest and gives way with it."""
+    """A result that adds to the latest with its `supersedes` name, and is replaced with it."""
 
 
 class Result(NamedTuple):
@@ -60,7 +60,7 @@ class Result(NamedTuple):
         return result._replace(shown=result.shown or result.words)
 
     def reworded(self, text: str, ok: bool) -> "Result":
-        """With the text that a hook has left. It stays data, if it was and the text is JSON."""
+        """A result with the text that a hook wrote. Data stays data if the new text is JSON."""
         result = Result.of_text(text, ok)
         if not isinstance(self.data, str):
             with suppress(ValueError, RecursionError):
@@ -88,7 +88,8 @@ def _text_of_block(block: Mapping[str, Any], ctx: Context) -> str:
 
 
 def text_of_failure(error: BaseException, ctx: Context) -> str:
-    while isinstance(error, BaseExceptionGroup):  # as a journal keeps it
+    # A journal keeps only the first error of a group, so the same one is reported here.
+    while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     worded = isinstance(error, ToolFailed | WeirError)
     return ctx.redact(printable(str(error) if worded else f"{type(error).__name__}: {error}"))
@@ -122,12 +123,12 @@ def _arguments_line(ctx: Context, use: ToolUse) -> str:
 
 
 def _call_id(ctx: Context, key: str) -> str:
-    """Made from the path, and not from the model's id, so that it is the same after a resume."""
+    """The call's id in events. It comes from the path, so that it is the same after a resume."""
     return f"{ctx.path}/tool {key}"
 
 
 def annotate_call(ctx: Context, use: ToolUse) -> None:
-    """The digests show a repeated action without showing the action."""
+    """Describe a call on its span. The digest shows repeats without revealing the arguments."""
     arguments = ctx.redact(msgspec.json.encode(use.input, order="sorted").decode())
     ctx.annotate(
         {

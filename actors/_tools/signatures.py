@@ -1,4 +1,4 @@
-"""What any callable is called, says of itself and takes, however it was wrapped or bound."""
+"""Finds the name, docstring and parameters of any callable, however it is wrapped or bound."""
 
 import inspect
 import re
@@ -15,7 +15,10 @@ T = TypeVar("T")
 
 DEP = object()
 Dep: TypeAlias = Annotated[T, DEP]
-"""A parameter that is filled from `ctx.dep`. No model ever hears of it."""
+"""Marks a tool's parameter as a dependency.
+
+A parameter `ledger: Dep[Ledger]` is filled from `ctx.dep(Ledger)`, and the model is not shown it.
+"""
 
 _EVIDENT = (bool, int, float, str)  # a default of one of these stands for the annotation
 # A linter moves an import that only annotations use under TYPE_CHECKING.
@@ -23,7 +26,7 @@ _OUR_NAMES = {"Context": Context, "Dep": Dep, "Pinned": Pinned, "Secret": Secret
 
 
 class Signature:
-    """`parameters` have real types for annotations, and leave out those that a partial has set."""
+    """A callable's signature with its annotations resolved, less what a `partial` has bound."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         named, bound = _behind_partials(function)
@@ -80,7 +83,7 @@ class Signature:
 
 
 def is_unbound_method(target: object) -> bool:
-    """As a decorator sees a method, while its class is still being defined."""
+    """Whether `target` is a method as a decorator sees it, before its class exists."""
     if isinstance(target, classmethod):
         return True
     if not inspect.isfunction(target):
@@ -110,7 +113,11 @@ def _is_partial(function: object) -> bool:
 
 
 def _doc_of(named: Any, members: Sequence[Mapping[str, Any]]) -> str:
-    """A method can inherit it. `inspect.getdoc` would get the method anew, and so make its tool."""
+    """The docstring, which a method can inherit.
+
+    `inspect.getdoc` is not used, because it would look the method up again, and that makes its
+    tool.
+    """
     if inspect.isroutine(named) or hasattr(named, "__wrapped__"):
         holders = [named, *(each.get(getattr(named, "__name__", "")) for each in members)]
     else:
@@ -119,7 +126,7 @@ def _doc_of(named: Any, members: Sequence[Mapping[str, Any]]) -> str:
 
 
 def _enclosing_names(function: Any) -> dict[str, Any]:
-    """A postponed annotation can name a local class, which only its running function still has."""
+    """The locals of the running functions around `function`, which an annotation may name."""
     names: dict[str, Any] = {}
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:

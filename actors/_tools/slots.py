@@ -12,7 +12,7 @@ from .tool import Invocation, Tool
 
 
 class Slots:
-    """Those of one run. A tool that declares no concurrency never waits."""
+    """The semaphores of one run, by tool. A tool that declares no concurrency never waits."""
 
     def __init__(self) -> None:
         self._by_name: dict[str, anyio.Semaphore] = {}

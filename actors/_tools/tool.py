@@ -43,7 +43,7 @@ class Invocation(NamedTuple):
 
 
 class ToolOutcome(NamedTuple):
-    """How a call ended. The result has no secret in what it shows."""
+    """How a call ended. Secrets have been redacted from the text that its result shows."""
 
     tool: "Tool | None"
     use: ToolUse
@@ -59,15 +59,19 @@ class ToolOutcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Tool:
-    """What `tool` returns, and what an agent or a plan calls.
+    """A tool with its options, as `tool` returns it.
 
-    You can read its `name`, its `description` and its JSON `schema`, and call it as the plain
-    function that it was made from. Its other attributes are Weir's own, and may change.
+    You can read its `name`, `description` and `schema`. If it was made from a function, calling it
+    calls that function with no check, pin or approval, as a unit test needs. Do not construct one
+    yourself. Its other attributes are Weir's own, and may change.
     """
 
     name: str
+    """The name that a model calls it by."""
     description: str
+    """What a model is told that it does."""
     schema: dict[str, Any]
+    """The JSON Schema of the arguments that a model gives."""
     prepare: Callable[[Invocation, Context], Awaitable[Prepared]]
     """It checks a call's arguments, and returns the work to do."""
     returns: Any = str
@@ -85,16 +89,19 @@ class Tool:
     arguments: Schema[Any] | None = None
     """The type that `schema` describes, unless the tool came with only a JSON Schema."""
     title: str = ""
-    """Its name in its own script, if `name` has had to lose letters of that."""
+    """Its original name, if that has non-ASCII letters which `name` has lost."""
     code: object = None
-    """What tells it from another tool of its name, with which it must not share `once` keys."""
+    """Identifies its definition, so that two different tools of one name share no `once` keys."""
     scopes: tuple[str, ...] = ()
-    """Those whose records its own code uses."""
+    """The scopes whose records its own code uses."""
     series: object = None
-    """Shared by tools whose calls build on each other, so that a failure ends those of its turn."""
+    """A key shared by tools whose calls build on each other, such as a browser's.
+
+    Once one call fails, the later calls of that turn to tools with the same key do not run.
+    """
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """The plain function, with no check, pin or approval, as a unit test wants it."""
+        """Call the plain function, with no check, pin or approval."""
         if self.function is None:
             raise TypeError(f"The tool {self.name} is not made from a function.")
         return self.function.plain(*args, **kwargs)
@@ -102,7 +109,7 @@ class Tool:
     async def attempt(
         self, use: ToolUse, state: dict[str, Any], ctx: Context, key: str
     ) -> ToolOutcome:
-        """Run a call as the step `tool KEY`. It raises only what no model could mend."""
+        """Run a call as the step `tool KEY`. Only an error that no model could mend is raised."""
         first_calls: list[str] = []
         try:
             result = Result.from_kept(await self._invoke(use, state, ctx, key, first_calls.append))
@@ -119,7 +126,10 @@ class Tool:
         return ToolOutcome(self, use, result._replace(shown=ctx.redact(shown)), None, first)
 
     def held_back(self, why: str) -> "Tool":
-        """Its calls fail inside their steps, so a journal in which one did run still replays."""
+        """A copy whose calls fail with `why` instead of running.
+
+        They fail inside their steps, so that a journal in which such a call did run still replays.
+        """
 
         async def fail(_: Context) -> None:
             raise ToolFailed(why)
@@ -151,7 +161,8 @@ class Tool:
         started = partial(announce_start, ctx, use, key)
 
         async def work(ctx: Context) -> object:
-            started()  # only now, when the secrets among its arguments are known
+            # The start is announced only here, once the secrets among the arguments are known.
+            started()
             text = INTERRUPTED
             try:
                 kept = self._keep(await call.prepared.work(ctx), ctx)
@@ -200,7 +211,7 @@ class Tool:
         return kept
 
     def _as_kept(self, value: object, ctx: Context) -> object:
-        """As plain data, which is what a journal holds and a person can give in its place."""
+        """Convert a result to plain data, which a journal can hold and a person can supply."""
         if isinstance(value, Result):
             return value.kept()
         if isinstance(value, Addition):

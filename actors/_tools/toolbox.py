@@ -17,7 +17,7 @@ from .tool import Tool
 
 
 class Claim(IntEnum):
-    """Which of two tools keeps the name that both have. Journals and `once` keys go by names."""
+    """Of two tools with one name, the lower claim keeps it. Journals and `once` keys use names."""
 
     DECLARED = auto()
     HAS_ONCE_KEYS = auto()
@@ -49,7 +49,7 @@ class ToolSource(ABC):
     """Something that lists its tools only at run time, such as a server."""
 
     _effects: Mapping[str, object] = MappingProxyType({})
-    """By name, what tells a tool from another with which it must not share `once` keys."""
+    """What identifies each tool's definition, by the tool's name. See `Tool.code`."""
     _scopes: Sequence[str] = ()
     _steps: Sequence[StepInfo] = ()
 
@@ -58,7 +58,7 @@ class ToolSource(ABC):
 
 
 Tools: TypeAlias = Sequence[ToolLike | ToolSource]
-"""What `tools=` takes: functions, results of `tool`, actors, Strands tools and servers."""
+"""The type of `tools=`, a list of functions, `Tool` objects, actors, Strands tools and servers."""
 
 
 class OpenToolbox(NamedTuple):
@@ -93,7 +93,7 @@ class Toolbox:
         self.pins = {pin: hint for made in self.fixed for pin, hint in made.pins.items()}
 
     async def open(self, ctx: Context, reserved: Iterable[str] = ()) -> OpenToolbox:
-        """A source's tool takes another name in place of one that is `reserved`, or is shared."""
+        """List all the tools. A source's tool is renamed if its name is `reserved` or taken."""
         listings = [await source._list(ctx) for source in self.sources]
         listed = [*map(Listed, self.fixed), *(each for one in listings for each in one.tools)]
         named = list(zip(listed, _distinct_names(listed, reserved), strict=True))
@@ -105,7 +105,7 @@ class Toolbox:
 
 
 def _distinct_names(listed: Sequence[Listed], reserved: Iterable[str]) -> list[str]:
-    """Equals that want one name all go without it, so that their order decides nothing."""
+    """Name each tool. If equal claims want one name, all give it up, so order does not matter."""
     names, taken = [each.tool.name for each in listed], set(map(_folded, reserved))
     for claim in Claim:
         left = {i: iter(each.other_names) for i, each in enumerate(listed) if each.claim is claim}
@@ -131,5 +131,5 @@ def require_distinct(owner: str, names: Iterable[str]) -> None:
 
 
 def _folded(name: str) -> str:
-    """Strands takes `a-b` and `a_b` for one name."""
+    """Strands treats `a-b` and `a_b` as the same name."""
     return name.replace("-", "_")

@@ -19,7 +19,10 @@ def check_paths(tool: str, option: str, paths: object, example: str) -> None:
 
 
 def require_in_schema(tool: str, option: str, path: str, schema: dict[str, Any]) -> None:
-    """A misspelt name would guard nothing. Where a schema is open, any name may be in the data."""
+    """Refuse a path that the schema lacks, since a misspelt one would guard nothing.
+
+    An object that declares no properties can hold any name, so a path into one is accepted.
+    """
     places = [schema]
     for name in path.split("."):
         objects = [each for place in places for each in _objects(place, schema, 0)]
@@ -39,7 +42,7 @@ def require_in_schema(tool: str, option: str, path: str, schema: dict[str, Any])
 
 
 def parts_at(data: Any, paths: Sequence[str]) -> dict[str, Any]:
-    """By their places. A path goes through a list to each of its items."""
+    """The values at these dotted paths, by where each was found. A path enters every list item."""
     return dict(part for path in paths for part in _at(data, path.split("."), ""))
 
 
@@ -58,7 +61,7 @@ def without(data: Any, paths: Sequence[str]) -> Any:
 
 
 def as_tree(result: Any) -> Any:
-    """Many tools give JSON as text."""
+    """Decode a result that is JSON in a string, as many tools give. Return any other as it is."""
     if isinstance(result, str):
         with suppress(ValueError, RecursionError):
             return msgspec.json.decode(result)
@@ -77,7 +80,7 @@ def _at(data: Any, names: Sequence[str], place: str) -> Iterator[tuple[str, Any]
 
 
 def _objects(place: Any, root: dict[str, Any], depth: int) -> Iterator[dict[str, Any]]:
-    """What it can be apart from a text or a number, through references, unions and lists."""
+    """The schemas of the objects that `place` can hold, through references, unions and lists."""
     if not isinstance(place, dict) or depth > 20:
         return
     inner = [*place.get("anyOf", ()), *place.get("oneOf", ()), *place.get("allOf", ())]

@@ -30,7 +30,7 @@ def validator_for(schema: Json) -> Validator:
 
 
 def flaw_in(schema: Json) -> str | None:
-    """Why no value can be checked against it, if that is so."""
+    """Why `schema` cannot be used to validate values, or `None` if it can."""
     if error := best_match(_OF_SCHEMAS.iter_errors(schema)):
         return f"{clip(error.message, 200)} at `{clip(error.json_path, 200)}`"
     for part in subschemas(schema):

@@ -19,7 +19,7 @@ _FORMATS = {
 
 
 def made_up(schema: dict[str, Any], random: Random) -> Any:
-    """The schema's own `examples` come first. Only what is required is filled in."""
+    """Make up a value for `schema`, from its `examples` if any. Only required keys are set."""
 
     def value(part: Any, depth: int) -> Any:
         if not isinstance(part, dict) or depth > _MAX_DEPTH:

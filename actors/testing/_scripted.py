@@ -23,19 +23,27 @@ from .._models.bare import BareModel
 
 @dataclass(frozen=True)
 class Call:
-    """A tool call for a script to make. Arguments given as text are sent as they are."""
+    """A tool call for a `ScriptedModel` to make."""
 
     tool: str
+    """The tool's name. For a typed reply, it is `reply`, or `reply_<class_name>` in a union."""
     arguments: object = "{}"
+    """A dict or a message, which is encoded as JSON. A string is sent as it is, even if broken."""
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """What a model was sent for one call."""
+    """What a `ScriptedModel` was sent for one call.
+
+    `"text" in prompt` tells whether that text is anywhere in the instructions or the messages.
+    """
 
     instructions: str
+    """The system prompt, or an empty string if there is none."""
     messages: Messages
+    """The conversation so far, as Strands' messages."""
     tools: dict[str, ToolSpec]
+    """The specification of each tool that was offered, by its name."""
 
     @property
     def texts(self) -> list[str]:
@@ -60,7 +68,7 @@ class Prompt:
 
     @property
     def context_chars(self) -> int:
-        """A file counts for what it shows, and not for its bytes."""
+        """The size of the messages. A file counts by its estimated tokens, not by its bytes."""
         files = sum(CHARS_PER_TOKEN * tokens_of(data) - chars_of(data) for data in self.files)
         return chars_of(self.messages) + files
 
@@ -73,14 +81,22 @@ class Prompt:
 
 _Said: TypeAlias = str | Call | Sequence[str | Call] | Exception
 Move: TypeAlias = _Said | Callable[[Prompt], _Said | Awaitable[_Said]]
+"""One answer of a `ScriptedModel`, or a function from the `Prompt` to one."""
 
 
 class ScriptedModel(BareModel):
-    """Answers each call with the next move: prose, a `Call`, a list of those, or an exception.
+    """A simulated model that answers each call with the next move of a script.
 
-    A move can also be a function, sync or async, from the `Prompt` to one of those. `then` is the
-    move for every call after the script has run out. `prompts` holds what the model was sent,
-    unless `record` is off. Tokens are counted as one for every four characters.
+    A move is prose, a `Call`, a list of those, or an exception to raise. It can also be a function,
+    sync or async, from the `Prompt` to one of those. The attribute `prompts` lists what the model
+    was sent, oldest first. Tokens are counted as one for every four characters.
+
+    Args:
+        moves: The script, with one move for each call.
+        then: The move for every call after the script has run out. With `None`, such a call raises
+            `ConfigError`.
+        model_id: The id that events, spans and `Models(prices=...)` know this model by.
+        record: Whether to keep a copy of each prompt in `prompts`. Turn it off in a load test.
     """
 
     def __init__(
@@ -103,6 +119,7 @@ class ScriptedModel(BareModel):
         system_prompt: str | None = None,
         **kwargs: Any,
     ) -> AsyncIterator[StreamEvent]:
+        """Play the next move as a Strands stream. Agents call this, and a test need not."""
         prompt = Prompt(system_prompt or "", messages, {s["name"]: s for s in tool_specs or ()})
         if self._record:
             self.prompts.append(prompt := deepcopy(prompt))

@@ -16,10 +16,11 @@ _LABEL = re.compile(r"^- (\S+): ", re.MULTILINE)
 
 
 def stand_in(prompt: Prompt) -> str | Call:
-    """A rule for `ScriptedModel(then=stand_in)`: up to two tool calls, and then a reply.
+    """A move for `ScriptedModel(then=stand_in)` that drives any app with no script.
 
-    It knows Weir's patterns well enough to see each to its end. Its choices depend on the prompt
-    alone, and its arguments are made up, so the app's tools must be safe to call.
+    It makes up to two tool calls and then replies, and it knows Weir's patterns well enough to take
+    each to its end. Its choices depend on the prompt alone. Its arguments are made up from the
+    schemas, so the app's tools must be safe to call.
     """
     request, turns = _latest_request(prompt)
     random = Random(f"{request}{turns}")

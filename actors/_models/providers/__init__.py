@@ -27,7 +27,7 @@ _FORMS = (
     "or compat:NAME with a base URL"
 )
 _GEMINI_URL = "https://generativelanguage.googleapis.com/v1beta/openai/"
-# Both as in OpenAI's and Anthropic's SDKs. An agent's own time-out on silence is shorter.
+# These two match OpenAI's and Anthropic's SDKs. An agent's own `model_timeout` is shorter.
 _CONNECTIONS = 1_000
 _READ_TIMEOUT_S = 600
 
@@ -36,17 +36,29 @@ _READ_TIMEOUT_S = 600
 async def open_model(
     spec: str, *, base_url: str | None = None, settings: Mapping[str, Any] | None = None
 ) -> AsyncIterator[Model]:
-    """The model that `spec` names, on one HTTP client that is closed on the way out.
+    """Open a provider's model by name: `async with open_model("openai:NAME") as model`.
 
-    Of `settings`, `temperature`, `reasoning_effort` and `max_output_tokens` are translated for the
-    provider. Any other is sent as a field of the provider's own API.
+    All calls to the model share one HTTP client, which is closed when the block ends. Keys are read
+    from the environment, and nothing is sent until the first call. The SDKs' own retries are off,
+    because agents retry.
 
-    The SDKs' own retries are off, because agents retry. Nothing is sent until the first call.
+    Args:
+        spec: `PROVIDER:NAME`, where the provider is `openai`, `azure`, `anthropic`, `bedrock`,
+            `gemini`, `ollama`, or `compat` for any other Chat Completions server.
+        base_url: The server's address, which `compat` requires. `None` means the address in the
+            provider's environment variable, or else its usual one.
+        settings: Settings for every request, or `None` for none. `temperature`, `reasoning_effort`
+            and `max_output_tokens` are translated for the provider. Any other key is sent as a
+            field of the provider's own API.
+
+    Raises:
+        ConfigError: If the spec, the address or a setting is invalid, or a key is not set.
+        MissingExtra: If the provider's SDK is not installed.
     """
     provider, name = check_spec(spec, base_url)
     checked = check_settings({} if settings is None else settings)
     async with AsyncExitStack() as clients:
-        # Off the loop, since an import takes seconds and Bedrock reads files.
+        # This runs in a thread, since importing an SDK takes seconds and Bedrock reads files.
         model = await anyio.to_thread.run_sync(_PROVIDERS[provider], name, base_url, clients)
         yield with_settings(model, checked)
 
@@ -136,9 +148,10 @@ def _anthropic(name: str, base_url: str | None, clients: AsyncExitStack) -> Mode
 
 
 def _pooled(client_class: type[Any], url: str) -> Any:
-    """An SDK's HTTP client on the faster transport, or `None` to leave the SDK its own.
+    """An SDK's HTTP client on the faster aiohttp transport, or `None` to use the SDK's default.
 
-    That knows every kind of proxy, and older SDKs take no other.
+    The default is kept behind a proxy, since it supports every kind, and for an SDK that is too old
+    to take an httpx2 transport.
     """
     import httpx2
 

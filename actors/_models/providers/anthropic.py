@@ -55,7 +55,7 @@ class MessagesModel(HttpModel, AnthropicModel):
     def quirks(self) -> list[Quirk]:
         return [
             Quirk(binding.COMPLAINT, self._dropping_stale_thinking),
-            # A gateway that does not pass on the beta's header.
+            # This is for a gateway that does not pass on the beta's header.
             Quirk(r"block_binding.*(not permitted|requires)", _without_binding),
             Quirk(r"max_tokens: \d+ > \d+|range of max_tokens", _modest_limit),
         ]
@@ -138,6 +138,6 @@ def _without_binding(request: Request) -> Request:
 
 
 def _modest_limit(request: Request) -> Request:
-    """For a model that Strands does not know, the default was only a guess."""
+    """Lower the default output limit, which is only a guess for a model unknown to Strands."""
     guessed = request.body.get("max_tokens") == DEFAULT_OUTPUT_TOKENS
     return request.changed(max_tokens=_MODEST_OUTPUT_TOKENS) if guessed else request

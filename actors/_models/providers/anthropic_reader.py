@@ -30,7 +30,7 @@ _COUNTS = {
 
 
 class MessagesReader(Reader):
-    """Keeps every block whole, the server's own tools' too, since a paused turn must go back."""
+    """Keeps every block whole, even a server tool's, since a paused turn has to be sent back."""
 
     def __init__(self, request: Request, format_chunk: Callable[[Json], Any]) -> None:
         super().__init__(request)

@@ -47,7 +47,7 @@ class ConverseModel(Tunable, BedrockModel):
 
     @property
     def takes_cache_marks(self) -> bool:
-        """Other vendors' models take one only after text, and Strands knows where."""
+        """Only Claude takes Weir's marks. For other vendors' models, Strands places its own."""
         cache = self.config.get("cache_config")
         return bool(cache and cache.messages_ttl is not False and self._is_claude)
 
@@ -56,7 +56,7 @@ class ConverseModel(Tunable, BedrockModel):
         return "claude" in self.config["model_id"]
 
     def takes_file(self, media_type: str, in_result: bool) -> bool:
-        """Other vendors' models take no image from a tool."""
+        """On Bedrock, only Claude and Nova take an image in a tool's result."""
         restricted = in_result and media_type.startswith("image/")
         return not restricted or self._is_claude or "nova" in self.config["model_id"]
 
@@ -126,7 +126,7 @@ class ConverseModel(Tunable, BedrockModel):
     async def _converse_events(
         self, messages: Any, *args: Any, **kwargs: Any
     ) -> AsyncGenerator[Any, None]:
-        """Strands' stream. Bedrock caches for fewer of a vendor's models than the vendor does."""
+        """Strands' stream, tried again without caching if Bedrock refuses it for this model."""
         for last_try in (self.config.get("cache_config") is not self._default_cache, True):
             try:
                 async with aclosing(super().stream(messages, *args, **kwargs)) as events:

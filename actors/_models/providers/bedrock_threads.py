@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 class _CallControl:
-    """What the caller and the thread share of one call."""
+    """Lets the caller abandon a call that another thread is making."""
 
     def __init__(self) -> None:
         self._abandoned = False
@@ -113,7 +113,7 @@ class _ThreadEach(ThreadPoolExecutor):
 
 @cache
 def _background_loop(process: int) -> asyncio.AbstractEventLoop:
-    """One for each process, since a fork does not inherit the thread."""
+    """The loop for Bedrock's calls. Each process has its own, as a fork inherits no thread."""
     loop = asyncio.new_event_loop()
     loop.set_default_executor(_ThreadEach())
     threading.Thread(target=loop.run_forever, name="weir-bedrock", daemon=True).start()

@@ -30,7 +30,7 @@ class CompatModel(HttpModel, OpenAIModel):
 
     @property
     def takes_cache_marks(self) -> bool:
-        """Claude behind a gateway, such as OpenRouter. Other models cache with no marks."""
+        """True for Claude behind a gateway, such as OpenRouter. Other models need no marks."""
         return str(self.config["model_id"]).startswith("anthropic/")
 
     def fields(self) -> Json:
@@ -76,7 +76,8 @@ class CompatModel(HttpModel, OpenAIModel):
         self, messages: Messages, tools: list[ToolSpec], system: str | None, extras: Json
     ) -> Request:
         arguments, fields = self.format_request(messages, tools, system, **extras), self.fields()
-        # The portable limit is not tied to one name, so a quirk is free to rename it.
+        # A `max_tokens` that came from `max_output_tokens` is not counted as declared by the user,
+        # so that a quirk can rename it.
         if "max_tokens" in fields and "max_tokens" not in self.settings:
             arguments["max_tokens"] = fields.pop("max_tokens")
         return Request.of(arguments, self.config.get("params"), fields)

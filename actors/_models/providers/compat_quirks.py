@@ -42,7 +42,7 @@ def _signed(reply: Json) -> Json:
 
 
 def _with_details(reply: Json) -> Json:
-    """The same placeholder, in the form that OpenRouter passes on to Gemini."""
+    """Add the placeholder signature in the form that OpenRouter passes on to Gemini."""
     match reply:
         case {"tool_calls": [{"id": id}, *_]}:
             detail = {"type": "reasoning.encrypted", "format": "google-gemini-v1", "index": 0}
@@ -64,7 +64,7 @@ QUIRKS = [
     Quirk(r"reasoning_content.*(passed back|missing)", _in_replies(_with_reasoning)),
     Quirk(rf"reasoning.*({_REFUSED})|({_REFUSED}).*reasoning", _in_replies(_no_reasoning)),
     Quirk(r"OpenRouter reasoning details.*missing a", _in_replies(_with_details)),
-    # Its routes to Gemini reject each other's signatures.
+    # OpenRouter's routes to Gemini reject each other's signatures.
     Quirk(r"OpenRouter reasoning details", _in_replies(_new_details), lasting=False),
     Quirk(r"missing a \W*thought_signature", with_signatures),
     Quirk(r"max_tokens.*max_completion_tokens", _renamed_limit),

@@ -36,7 +36,7 @@ class _ToolCallDraft:
 
 
 class CompatReader(Reader):
-    """Calls are written last, since their pieces can be interleaved and signed late."""
+    """Emits tool calls at the end, since their pieces can be interleaved and signed late."""
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)

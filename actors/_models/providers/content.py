@@ -43,7 +43,7 @@ def split_text(blocks: Iterable[Json]) -> tuple[str, list[Json]]:
 
 
 def blocks_of(message: Any) -> list[Json]:
-    """A message's content, for a provider that caches without being told where."""
+    """A message's blocks without its cache marks, for a provider that does not take them."""
     return [block for block in message["content"] if "cachePoint" not in block]
 
 
@@ -56,7 +56,7 @@ def holds_thinking(messages: Messages) -> bool:
 
 
 def with_own_marks(model: M, messages: Messages) -> tuple[M, Messages]:
-    """A Strands model that leaves cache marks where they are, and the marks with its lifetime.
+    """A copy of the model that keeps Weir's cache marks, and messages whose marks have its TTL.
 
     With a `cache_config`, Strands takes out every mark and puts its own on the last message.
     """
@@ -78,7 +78,7 @@ def with_own_marks(model: M, messages: Messages) -> tuple[M, Messages]:
 
 
 def reasoning_data(block: Json, provider: str, model: str) -> Json | None:
-    """What a reasoning block must bring back, if this very model wrote it."""
+    """The provider's data to send back with a reasoning block, if this same model wrote it."""
     origin = block["reasoningContent"].get("providerData") or {}
     ours = (origin.get("provider"), origin.get("modelId")) == (provider, model)
     return origin["data"] if ours else None
@@ -95,7 +95,7 @@ def image_url(image: Json) -> str:
 
 
 def file_fields(document: Json) -> Json:
-    """OpenAI goes by the name's extension, and Strands keeps that apart from the name."""
+    """A document as OpenAI takes it. OpenAI needs the extension, which Strands keeps apart."""
     suffix = f".{document['format']}"
     kind = mimetypes.types_map.get(suffix, "application/octet-stream")
     name = document.get("name", "document").removesuffix(suffix)
@@ -110,7 +110,7 @@ def unsupported(block: Json, api: str) -> TypeError:
 
 
 def without_blanks(messages: Messages) -> Messages:
-    """Claude rejects blank text, though it writes some itself, and an empty message too."""
+    """Remove blank text and fill empty messages, since Claude rejects both."""
     cleaned: Any = [{**m, "content": _filled(m["content"])} for m in messages]
     return list(cleaned)
 
@@ -129,7 +129,7 @@ def _filled(blocks: Iterable[Any]) -> list[Any]:
 
 
 def estimate_tokens(value: object) -> int:
-    """For a request or a response that the provider did not count."""
+    """Estimate the tokens of a request or a response that the provider did not count."""
     return _chars(value) // 4 + 1
 
 

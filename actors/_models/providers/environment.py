@@ -18,7 +18,7 @@ def optional_key(name: str) -> str | None:
 
 
 def required_key(*names: str) -> str:
-    """The first of these that is set."""
+    """The value of the first of these variables that is set, or a `ConfigError`."""
     if key := next(filter(None, map(optional_key, names)), None):
         return key
     raise ConfigError(f"{' or '.join(names)} is not set. Set it in the environment or in .env.")
@@ -56,7 +56,7 @@ def ollama_url() -> str:
 
 
 def azure_url(endpoint: str) -> str:
-    """The v1 API of a resource. The portal also shows addresses that go on to name the API."""
+    """The URL of a resource's v1 API, from any of the addresses that Azure's portal shows."""
     parts = urlsplit(endpoint)
     path = parts.path.rstrip("/").removesuffix("/responses")
     if "api-version=" not in parts.query or not path.endswith("/openai"):

@@ -32,7 +32,7 @@ _DRAIN_S = 1.0
 
 
 class HttpModel(Tunable, Model):
-    """Stands ahead of Strands' class for a provider, among the bases of Weir's class for it."""
+    """A mixin that replaces `stream`. List it before Strands' class for the provider."""
 
     config: Any
     OVERFLOW_MESSAGES: Collection[str]
@@ -44,7 +44,7 @@ class HttpModel(Tunable, Model):
 
     @property
     def model_info(self) -> ModelInfo:
-        """Strands works it out anew for each use, which would be a quarter of a call's CPU."""
+        """Cached, since Strands computes it for each use, at a quarter of a call's CPU time."""
         config = {**self.config, "cache_config": None}  # which changes from call to call
         if not self._info or self._info[0][0] != config:
             self._info[:] = [(config, super().model_info)]
@@ -62,7 +62,7 @@ class HttpModel(Tunable, Model):
     def request(
         self, messages: Messages, tools: list[ToolSpec], system: str | None, extras: Json
     ) -> Request:
-        """`extras` are the keyword arguments of `stream`."""
+        """Build the request. `extras` are the keyword arguments of `stream`."""
 
     @abstractmethod
     def post(self, request: Request) -> Body:
@@ -111,7 +111,8 @@ class HttpModel(Tunable, Model):
         reader = self.reader(first)
         request: Request | None = first
         with _as_strands_errors(self.OVERFLOW_MESSAGES):
-            while request:  # a reader that asks for more bounds how often
+            # A reader can ask for a further request, and it limits how often it does so.
+            while request:
                 async with AsyncExitStack() as stack:
                     chunks = await self._quirks.send(request, partial(self._enter, stack))
                     lines = Lines()
@@ -144,9 +145,9 @@ def _read(reader: Reader, objects: list[Json]) -> list[Any]:
 
 
 async def _drain(chunks: AsyncIterator[bytes]) -> None:
-    """Only a body that was read to its end leaves a connection that can be used again.
+    """Read a body to its end, so that its connection can be used again.
 
-    The answer is whole by now, so a server that lingers or hangs up must not lose it.
+    The answer is complete by then, so a server that lingers or hangs up must not fail the call.
     """
     with anyio.move_on_after(_DRAIN_S), suppress(Exception):
         async for _ in chunks:
@@ -155,7 +156,7 @@ async def _drain(chunks: AsyncIterator[bytes]) -> None:
 
 @contextmanager
 def _as_strands_errors(overflow_phrases: Collection[str]) -> Iterator[None]:
-    """A plain Strands agent retries, or trims its history, only on these two exceptions."""
+    """Convert errors to the two on which a plain Strands agent retries or trims its history."""
     try:
         yield
     except Exception as error:

@@ -47,7 +47,7 @@ class Lines:
         return objects
 
     def end(self) -> list[Json]:
-        """A last line with no newline counts if it is whole. If not, the stream was cut."""
+        """Parse a last line that has no newline. If it is not valid JSON, the stream was cut."""
         try:
             return self.feed(b"\n")
         except StreamError:
@@ -62,7 +62,7 @@ def _parse(data: bytes) -> Json:
 
 
 def _parse_leniently(data: bytes) -> Json:
-    """Servers cut characters in half and write NaN. Half a character could never be sent back."""
+    """Parse JSON that holds NaN or half a character, and replace those so it can be sent back."""
     try:
         value = json.loads(data.decode(errors="replace"), parse_constant=lambda _: None)
         return _decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))

@@ -28,7 +28,10 @@ _ERRORS: dict[type[Exception], type[httpx2.TransportError]] = {
 
 
 class Pool(httpx2.AsyncBaseTransport):
-    """Its connections belong to `loop`. A call from any other loop gets one of its own."""
+    """A transport whose connections belong to `loop`.
+
+    A call from any other event loop gets a connection of its own, which is closed after the call.
+    """
 
     def __init__(self, loop: asyncio.AbstractEventLoop, connections: int) -> None:
         self._loop, self._connections = loop, connections
@@ -72,7 +75,7 @@ class Pool(httpx2.AsyncBaseTransport):
             await self._shared.close()
 
     def _session(self) -> aiohttp.ClientSession:
-        """Cookies, redirects and decompression are left to httpx."""
+        """Make a session that leaves cookies and decompression to httpx."""
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=self._connections, ssl=self._tls),
             cookie_jar=aiohttp.DummyCookieJar(),

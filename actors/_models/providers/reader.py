@@ -64,7 +64,7 @@ class Reader(ABC):
         self.events.append({"toolUsePreview": {"name": name, "input": piece}})
 
     def origin(self, provider: str, data: Json) -> Json:
-        """The `providerData` of a reasoning block: who wrote it, and what must go back."""
+        """A reasoning block's `providerData`: the model that wrote it, and what to send back."""
         return {"provider": provider, "modelId": self.request.body["model"], "data": data}
 
     def stop(self, reason: str, usage: Json, latency_ms: int = 0) -> None:
@@ -74,14 +74,14 @@ class Reader(ABC):
 
 
 def usage_of(prompt: int, output: int, cache: Json | None = None) -> Json:
-    """`cache` is in OpenAI's words, and counts a part of `prompt`."""
+    """Usage in Strands' form. `cache` has OpenAI's keys, and its counts are part of `prompt`."""
     usage = {"inputTokens": prompt, "outputTokens": output, "totalTokens": prompt + output}
     names = {"cached_tokens": "cacheReadInputTokens", "cache_write_tokens": "cacheWriteInputTokens"}
     return usage | {names[k]: n for k, n in (cache or {}).items() if k in names and n is not None}
 
 
 def stream_error(error: object) -> StreamError:
-    """Servers put a word or an HTTP status under several names, or give a message alone."""
+    """Read an error in a stream, whose code and status can be under several keys, or absent."""
     fields = error if isinstance(error, dict) else {}
     marks: list[Any] = [fields.get(key) for key in ("code", "type", "status_code")]
     status = next((int(m) for m in marks if str(m).isdecimal() and 400 <= int(m) < 600), None)

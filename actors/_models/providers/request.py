@@ -41,16 +41,16 @@ class Request:
         return replace(self, body=applied(self.body, fields))
 
     def for_sdk(self) -> Json:
-        """The SDKs send `extra_body` as it is, whereas they walk and copy every typed argument."""
+        """Pass the body as `extra_body`, which the SDKs send as it is instead of copying it."""
         return {"extra_body": self.body, "extra_headers": self.headers, **self.options}
 
 
 @dataclass(frozen=True)
 class Quirk:
-    """A server that rejects a request with words like `complaint` wants it patched.
+    """A change to make to a request that a server rejects with words that match `complaint`.
 
-    A `lasting` quirk is the model's, so every later request is patched. Any other is the
-    conversation's, and must not cost other sessions anything.
+    A `lasting` quirk is a property of the model, so every later request is patched from the start.
+    Any other is caused by one conversation, so only the rejected request is patched.
     """
 
     complaint: str

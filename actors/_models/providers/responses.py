@@ -120,7 +120,8 @@ def _items(message: Any, model: str) -> list[Json]:
     blocks = content.blocks_of(message)
     if message["role"] == "assistant":
         items = list(_written(blocks, model))
-        # Reasoning must lead to something. If it is last, the server gave it only at the end.
+        # The API rejects reasoning that nothing follows. A server may have sent it last, so
+        # trailing reasoning is moved to the front.
         end = max((n + 1 for n, i in enumerate(items) if i.get("type") != "reasoning"), default=0)
         return items[end:] + items[:end] if end else []
     results = [_result(block["toolResult"]) for block in blocks if "toolResult" in block]
@@ -129,7 +130,7 @@ def _items(message: Any, model: str) -> list[Json]:
 
 
 def _with_breakpoint(items: list[Json], wanted: bool) -> list[Json]:
-    """On the last part of a message. What the model wrote itself cannot carry one."""
+    """Put a cache breakpoint on a message's last part. The model's own items cannot have one."""
     last = items[-1] if items and wanted else {}
     if isinstance(output := last.get("output"), str):
         last["output"] = [{"type": "input_text", "text": output}]

@@ -17,7 +17,7 @@ _THOUGHTS = {
 
 
 class ResponsesReader(Reader):
-    """Other servers leave events out, so the final response makes up for any that are missing."""
+    """Servers other than OpenAI's omit events, so the final response fills in what is missing."""
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
@@ -101,7 +101,7 @@ class ResponsesReader(Reader):
             self._reason = "tool_use"
 
     def _write_reasoning(self, item: Json) -> None:
-        """With nothing stored, an item that holds neither form of its content is of no use."""
+        """Keep reasoning to send back. The provider stores none, so an id alone is of no use."""
         data = {key: item[key] for key in _REPLAYED if item.get(key)}
         if data.keys() & {"content", "encrypted_content"} and item.get("id") not in self._written:
             self._written.add(item.get("id"))

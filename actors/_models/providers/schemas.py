@@ -35,7 +35,8 @@ def inlined(schema: Json) -> Json:
             if isinstance(definitions.get(name), dict) and name not in inside and budget:
                 budget -= 1
                 beside = {key: value for key, value in node.items() if key != "$ref"}
-                if not beside.get("properties", True):  # which a root has, and would hide the rest
+                # A root schema has empty `properties`, which would override the definition's.
+                if not beside.get("properties", True):
                     del beside["properties"]
                 return expand(definitions[name] | beside, (*inside, name))
             dangling = True

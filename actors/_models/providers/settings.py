@@ -40,7 +40,7 @@ DEFAULT_OUTPUT_TOKENS = 32_000
 
 
 class Tunable:
-    """A model that `open_model` made, which lays its settings over each request."""
+    """A mixin for the models of `open_model`, which apply their settings to each request."""
 
     settings: Mapping[str, Any] = {}
 

@@ -82,7 +82,7 @@ async def test_its_reply_is_held_to_the_boundary_and_its_turns_and_budget_are_bo
 
 
 def test_a_built_agent_is_refused():
-    with pytest.raises(ConfigError, match="give a function that builds it"):
+    with pytest.raises(ConfigError, match="Give a function that builds the agent"):
         from_strands("old", agent(ScriptedModel()))
 
 
