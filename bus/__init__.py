@@ -1,6 +1,7 @@
-"""Actors that exchange typed messages across capped, traced boundaries. It knows no LLMs.
+"""Actors that exchange typed messages across capped, traced boundaries.
 
-`errors` has every error, `events` what sessions report, and `lowlevel` parts for new patterns.
+The bus knows nothing of LLMs. `weir.bus.errors` has every error, `weir.bus.events` has what
+sessions report, and `weir.bus.lowlevel` has parts for building new patterns.
 """
 
 from ._api.bus import Bus

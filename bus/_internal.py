@@ -1,6 +1,7 @@
 """What the journal, the service, telemetry and the command use beyond the bus's public names.
 
-None of it is promised to users. `weir.actors` does without it, as their own code has to.
+None of it is promised to users. `weir.actors` must not import it, which ensures that users can
+build all that Weir's own agents and patterns do.
 """
 
 from ._api.access import (

@@ -36,10 +36,11 @@ __all__ = [
 
 
 class WeirError(Exception):
-    """Base of every Weir error.
+    """The base of every Weir error.
 
-    A handler can raise a subclass of its own. The caller gets the class, the text within the
-    reply cap, and those attributes that are numbers or short strings, up to 64 bytes in all.
+    A handler can raise a subclass of its own. The caller gets a copy that has the same class, the
+    text cut to the reply cap, and those attributes that are numbers or short strings, up to 64
+    bytes in all.
     """
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -48,12 +49,10 @@ class WeirError(Exception):
 
 
 class ConfigError(WeirError):
-    """An actor, a bus or a model is set up wrongly. Asking again will not help.
-
-    `setting` names the argument at fault, where that is known.
-    """
+    """An actor, a bus or a model is set up wrongly. Asking again will not help."""
 
     setting: str | None = None
+    """The name of the argument at fault, or `None` if that is not known."""
 
     def __init__(self, *args: object, setting: str | None = None) -> None:
         super().__init__(*args)
@@ -62,17 +61,18 @@ class ConfigError(WeirError):
 
 
 class MissingExtra(ConfigError):
-    """A part of Weir is used without the packages of its `extra`."""
+    """A part of Weir is used without its optional packages. The text says how to install them."""
 
     def __init__(self, extra: str, cause: ImportError) -> None:
         from importlib.metadata import requires
 
-        # By their own names, which works however Weir itself was installed.
+        # The command names the packages, not the extra, so it works however Weir was installed.
         declared = (line.partition("; ") for line in requires("weir-agents") or ())
         packages = [package for package, _, marker in declared if f'"{extra}"' in marker]
         command = shlex.join([sys.executable, "-m", "pip", "install", *packages])
         super().__init__(f"This needs Weir's {extra!r} extra ({cause}). Run: {command}")
         self.extra = extra
+        """The name of the extra that is needed."""
 
 
 class UndeclaredCall(ConfigError):
@@ -80,23 +80,27 @@ class UndeclaredCall(ConfigError):
 
 
 class CapExceeded(WeirError):
-    """A message of `size` bytes is over a limit of `cap` bytes."""
+    """A message, a file or a store is over its limit."""
 
     def __init__(self, text: str, size: int = 0, cap: int = 0) -> None:
         super().__init__(text)
         self.size = size
+        """The measured size, in bytes. For `max_attachments` it is a number of files."""
         self.cap = cap
+        """The limit, in the same unit."""
 
 
 class SchemaViolation(WeirError):
     """A message is not of the declared type, or holds a value that JSON cannot carry.
 
-    `problem` says what is wrong, and `path` where, as in `$.items[0].price`. Each is `None` if it
-    is unknown, or was too long to cross a boundary with the error. The text has both.
+    The attributes `path` and `problem` are `None` if they are unknown, or were too long to cross a
+    boundary with the error. The error's text has both.
     """
 
     path: str | None = None
+    """Where the fault is, as in `$.items[0].price`."""
     problem: str | None = None
+    """What is wrong there."""
 
     def __init__(self, *args: object, path: str | None = None, problem: str | None = None) -> None:
         super().__init__(*args)
@@ -141,17 +145,19 @@ class CallCycle(WeirError):
 
 
 class BudgetExceeded(WeirError):
-    """The work would take `meter` over the budget of the turn, the session or a scope."""
+    """The work would go over the budget of the turn, the session or a scope."""
 
     def __init__(self, text: str, meter: str = "") -> None:
         super().__init__(text)
         self.meter = meter
+        """The name of the meter that would be exceeded."""
 
 
 class Waiting(WeirError):
-    """The turn has not failed: it goes on once a person has answered its `questions`."""
+    """The turn waits for a person. It has not failed, and goes on once they have answered."""
 
     questions: "tuple[Question, ...]" = ()
+    """The questions that have to be answered."""
 
 
 class InDoubt(Waiting):
@@ -159,14 +165,20 @@ class InDoubt(Waiting):
 
 
 class KeyTaken(WeirError):
-    """The call was not made, since another session holds its scoped `once` key.
+    """The call was not made, because another session holds its scoped `once` key.
 
-    `state` is "running", "doubt", or "done" if that call's result cannot be shared.
+    Args:
+        text: The error's text.
     """
 
     def __init__(self, text: str = "", state: str = "") -> None:
         super().__init__(text)
         self.state = state
+        """How the other session's call stands.
+
+        It is `"running"`, `"doubt"`, or `"done"` if the call has ended and its result cannot be
+        shared.
+        """
 
 
 class Denied(WeirError):
@@ -174,7 +186,7 @@ class Denied(WeirError):
 
 
 class Expired(Denied):
-    """Nobody answered in time."""
+    """Nobody answered an approval or a question in time."""
 
 
 class JournalError(WeirError):
@@ -186,4 +198,8 @@ class Fenced(JournalError):
 
 
 class Diverged(WeirError):
-    """The code takes another way through a turn than it did when the turn was recorded."""
+    """A turn cannot be resumed or replayed, because the code departs from the journal's record.
+
+    The text says what the code does and what was recorded. Go back to the old code, or use
+    `bus.resume(id, restart=True)`.
+    """

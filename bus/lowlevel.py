@@ -1,4 +1,4 @@
-"""What `weir.actors` is built with besides `weir.bus`, for patterns and tools of your own."""
+"""Parts for building patterns and tools of your own. `weir.actors` is built with them too."""
 
 from ._app.actor import Edge, StepInfo
 from ._effects.options import Effect

@@ -48,7 +48,7 @@ def store_of(bus: Bus) -> Store:
 
 
 def forget_other_sessions(bus: Bus) -> None:
-    """Take a closed bus's journal off it, with all that its scopes have kept."""
+    """Remove a closed bus's journal, and with it all that the bus's scopes have kept."""
     bus._journal, bus._state.records = None, Records()
 
 
@@ -61,7 +61,11 @@ def recording_of(bus: Bus) -> Recording:
 
 
 def listen_to_spans(bus: Bus, processor: object, otherwise: Callable[[], TracerProvider]) -> None:
-    """Add it to the SDK that the bus reports to. A bus that has none reports to `otherwise`."""
+    """Add a span processor to the bus's tracer provider.
+
+    A bus that has no provider is given the one that `otherwise` returns, which must already have
+    the processor.
+    """
     (observer := bus._state.observer).find_global_providers()
     if observer.tracer is None:
         observer.tracer = otherwise().get_tracer("weir")
@@ -79,11 +83,15 @@ async def copy_for_fork(bus: Bus, id: str, new_id: str, changes: Changes) -> Cop
 
 
 async def replay_to(bus: Bus, id: str, tracers: TracerProvider) -> None:
-    """Run all that is recorded again, for its spans. Raises `Diverged` after the last turn."""
+    """Replay all that a session has recorded, only to send its spans to `tracers`.
+
+    If a turn diverges, `Diverged` is raised after the last turn.
+    """
     await recorded.replay_for_spans(bus._registry, id, tracers)
 
 
 def open_pin(bus: Bus, name: str) -> None:
+    """Declare that a service's callers may set this pin. A scope is refused."""
     bus._state.topology.open_pin(name)
 
 
@@ -98,7 +106,10 @@ def check_budget(bus: Bus, budget: Mapping[str, float] | None) -> dict[str, floa
 def check_attachments(
     bus: Bus, actor: Actor[Any, Any], files: Sequence[File], session: str
 ) -> tuple[Attachment, ...]:
-    """The references that they would have in this session. Raises what an empty one would."""
+    """Return the references that these files would have in the session, without storing them.
+
+    It raises what a session with no artifacts would refuse them with.
+    """
     return attach(Artifacts(session, bus.limits, None), actor, files)
 
 
@@ -112,12 +123,15 @@ def check_request(
 
 
 async def take_over(bus: Bus, id: str, attempt: int | None) -> Session:
-    """As `Bus.resume`. An `attempt` that comes after a higher one is `Fenced` at once."""
+    """Resume a session as `Bus.resume` does.
+
+    If a higher `attempt` has claimed it, raise `Fenced`.
+    """
     return await recorded.resume(bus._registry, id, False, 1, attempt)
 
 
 def require_open(session: Session) -> None:
-    """Raise what has stopped it, if anything has."""
+    """Raise the error that has stopped or closed the session, if there is one."""
     session._opened.require_open()
 
 
@@ -128,20 +142,20 @@ async def answer(
 
 
 async def run_again(session: Session, turn: Turn[Any], *, restart: bool) -> None:
-    """Wake a turn that is parked or stalled. With `restart`, as `Bus.resume` does it."""
+    """Wake a turn that is parked or stalled. `restart` means what it does in `Bus.resume`."""
     if isinstance(runner := session._turns.unfinished.get(turn.number), JournalledRunner):
         await runner.answered(restart=restart)
 
 
 async def until_at_rest(session: Session) -> None:
-    """Until each of its turns has ended, or waits for a person."""
+    """Wait until each of the session's turns has ended, or waits for a person."""
     while running := [turn for turn in session.turns if turn.status == "running"]:
         with suppress(WeirError):
             await running[0].result()
 
 
 async def turn_of(session: Session, number: int) -> Turn[Any]:
-    """One of its `turns`, or an earlier one from the journal."""
+    """Find a turn among `session.turns`, or else among the ended ones in the journal."""
     held = next((turn for turn in session.turns if turn.number == number), None)
     if found := held or await session._turns.find_ended(number):
         return found
@@ -149,7 +163,7 @@ async def turn_of(session: Session, number: int) -> Turn[Any]:
 
 
 def note(session: Session, name: str, value: object) -> None:
-    """Keep it in the journal, in one write with what the session does before the next `await`."""
+    """Keep a value in the journal, in the same write as all the session does before it awaits."""
     log = session._opened.recorder
     assert isinstance(log, SessionLog)
     log.put(f"note {name}", encode(value))

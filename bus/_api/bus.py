@@ -1,4 +1,4 @@
-"""The bus: an app's topology, its open sessions, and what they share."""
+"""The `Bus`, which checks an app, runs it, and opens its sessions."""
 
 import asyncio
 from collections import deque
@@ -36,12 +36,21 @@ Reply = TypeVar("Reply")
 
 
 class Bus:
-    """Runs the given actors and all that they reach. Open it with `async with`.
+    """Runs the given actors and all that they can reach. Open it with `async with`.
 
-    Building it checks the whole app, and raises `ConfigError` for a duplicate name or a type that
-    cannot cross. `deps` takes a session's id and returns an async context manager, which yields
-    the object, or tuple of objects, that `ctx.dep` finds by class. `on_escalate` is called when a
-    stateful actor has run out of restarts.
+    Args:
+        *entries: The actors that a session can ask, and the topics that it can publish to. An actor
+            can be given with tighter caps, as `actor.capped(...)`.
+        deps: A function that gives each session its own live objects. It takes the session's id and
+            returns an async context manager, which yields the object, or tuple of objects, that
+            `ctx.dep` finds by class. With `None`, sessions have none of their own.
+        limits: The bus's timeouts and bounds. `None` means the defaults of `BusLimits`.
+        on_escalate: A function, sync or async, that is called with the `Crashed` event when a
+            stateful actor has run out of restarts.
+
+    Raises:
+        ConfigError: The app is set up wrongly, as with a duplicate name or a type that cannot cross
+            a boundary. The whole app is checked when the bus is built.
     """
 
     def __init__(
@@ -65,23 +74,29 @@ class Bus:
 
     @property
     def open_sessions(self) -> int:
+        """The number of open sessions, including any that are still closing."""
         return len(self._registry.sessions)
 
     @property
     def dead_letters(self) -> tuple[DeadLetter, ...]:
-        """The latest ones, up to `max_dead_letters`. `dead_letter_count` counts them all."""
+        """The latest told or published messages that failed, up to `max_dead_letters`."""
         return tuple(self._state.dead_letters)
 
     @property
     def dead_letter_count(self) -> int:
+        """The number of dead letters so far, including those that are too old to be kept."""
         return self._state.dead_letter_count
 
     @property
     def limits(self) -> BusLimits:
+        """The bus's timeouts and bounds."""
         return self._state.limits
 
     def with_journal(self, journal: Journal) -> Self:
-        """Record every session in a `weir.journal.Journal`, which opens and closes with the bus."""
+        """Record every session in a `weir.journal.Journal`, and return the bus.
+
+        Call it before the bus is opened. The journal opens and closes with the bus.
+        """
         if self._registry.is_open:
             raise ConfigError("This bus is already open. Give it its journal before that.")
         if not hasattr(journal, "_store"):
@@ -92,9 +107,17 @@ class Bus:
     def with_scope(
         self, name: str, *, budget: Mapping[str, float] | None = None, per: Period = "month"
     ) -> Self:
-        """Declare the pin `name` as a scope, of which each value may spend `budget` in a period.
+        """Declare a pin as a scope, such as a tenant, and return the bus.
 
-        Periods go by the calendar, in UTC. Work on those meters is refused if the pin is not set.
+        Each value of the pin has its own budget, memory and `once` keys, which outlive a session.
+        Call it before the bus is opened.
+
+        Args:
+            name: The name of the pin.
+            budget: What each value may spend in a period, by meter. Work on those meters is refused
+                if the pin is not set. `None` sets no budget.
+            per: The period, which is `"hour"`, `"day"`, `"week"` or `"month"`. Periods go by the
+                calendar, in UTC.
         """
         topology = self._state.topology
         if self._registry.is_open:
@@ -110,18 +133,21 @@ class Bus:
         return self
 
     def scope(self, name: str, value: object) -> Scope:
-        """The budget, memory and `once` keys of one tenant, as in `bus.scope("tenant", "acme")`.
+        """Return the records of one value of a scope, as in `bus.scope("tenant", "acme")`.
 
-        It can be used while the journal is open: with this bus, a `Service`, or by itself.
+        With a journal, the result can be used whenever the journal is open, whether this bus, a
+        `Service` or your own code has opened it.
         """
         self._state.topology.require_scope(name)
         checked = self._state.topology.checked_pins({name: value})[name]
         return Scope(scope_id(name, checked), self._state, open_sessions=self._registry.sessions)
 
     def provide(self, *objects: object, override: bool = False) -> Self:
-        """Share objects with every session, for `ctx.dep`. The latest of a class wins.
+        """Share objects with every session, for `ctx.dep` to find, and return the bus.
 
-        A session's own dependencies come before them, unless they `override` those.
+        Args:
+            *objects: The objects. Of several that have the same class, the latest is found.
+            override: Whether they are found before a session's own dependencies, and not after.
         """
         for provided in objects:
             if check := getattr(type(provided), "_check_against", None):  # as `Models` has
@@ -139,10 +165,13 @@ class Bus:
         *,
         record: Recording = "payloads",
     ) -> Self:
-        """Report to these providers, in place of OpenTelemetry's global ones.
+        """Choose where spans and metrics go, and what the spans hold. Returns the bus.
 
-        Spans `record` each message's payload, only its digest, or with "prompts" also what models
-        and tools were sent and gave back.
+        Args:
+            tracer_provider: Where spans go. `None` means OpenTelemetry's global provider.
+            meter_provider: Where metrics go. `None` means OpenTelemetry's global provider.
+            record: With `"payloads"`, a span holds its message, and with `"digests"` only a hash of
+                it. `"prompts"` adds to the payloads what models and tools were sent and gave back.
         """
         self._state.observer = Observer(tracer_provider, meter_provider, record)
         return self
@@ -155,10 +184,18 @@ class Bus:
         budget: Mapping[str, float] | None = None,
         labels: Mapping[str, str] | None = None,
     ) -> Session:
-        """Open a session, which lasts until it is closed or has been idle too long.
+        """Open a session, which lasts until it is closed or has been idle for `idle_timeout`.
 
-        Raises `Overloaded` at `max_sessions`. Left out, the id is random and hard to guess.
-        A journal lists the session with its `labels`.
+        Args:
+            id: From 1 to 128 ASCII characters, with no spaces. With `None`, the id is random and
+                hard to guess.
+            pins: The values of pins, by name, for the whole session.
+            budget: The most that the whole session may spend, by meter. `None` sets no limit.
+            labels: Names and values of text, with which a journal lists the session.
+
+        Raises:
+            ConfigError: A session with this id is open, or a pin or a meter is not declared.
+            Overloaded: `max_sessions` are open, or a session with this id is still closing.
         """
         if id is not None:
             self._registry.require_unused(id)
@@ -167,18 +204,33 @@ class Bus:
         return self._registry.open_session(id, pins, budget, lasting=True, labels=labels)
 
     async def resume(self, id: str, *, restart: bool = False, buffer: int = 1_000) -> Session:
-        """Take a session over from the journal, unless it is open here, and carry on its turns.
+        """Take a session over from the journal, and carry on its unfinished turns.
 
-        Any other process that has it is fenced off. `session.turns` has the handles. With
-        `restart`, an unfinished turn begins anew, and keeps only the effects that it finished.
-        Raises `NotFound` if the journal has no such session.
+        Any other process that has the session is fenced off. If the session is already open here,
+        that one is returned, and its stopped turns are carried on. `session.turns` has the handles
+        of the turns.
+
+        Args:
+            id: The id of the session.
+            restart: Whether an unfinished turn begins anew, keeping only the effects that it
+                finished. This is the way past `Diverged`.
+            buffer: How many unread events each resumed turn keeps before it drops the oldest.
+
+        Raises:
+            NotFound: The journal has no such session.
+            ConfigError: The bus has no journal, or lacks the actor of an unfinished turn.
         """
         return await recorded.resume(self._registry, id, restart, buffer, None)
 
     async def replay(self, id: str) -> list[Replayed]:
-        """Run a session's ended turns again, with the result of every step from the journal.
+        """Run a session's ended turns again, taking the result of every step from the journal.
 
-        No model or tool is called, and nothing is written.
+        No model or tool is called, and nothing is written. The turns come back in the order in
+        which they ended.
+
+        Raises:
+            NotFound: The journal has no such session.
+            ConfigError: The bus has no journal, or no turn of the session has ended.
         """
         return await recorded.replay(self._registry, id)
 
@@ -193,20 +245,32 @@ class Bus:
         instructions: Mapping[str, str] | None = None,
         labels: Mapping[str, str] | None = None,
     ) -> Session:
-        """Copy a recorded session up to `at`, and carry on live under a new id.
-
-        `at` is a turn's number, by default the last, or the path of a step. A turn can have another
-        `request`. From there on `pins` hold, the agents use the `model` that has this id in the
-        bus's `Models`, and those named in `instructions` get that text in place of their own.
+        """Copy a recorded session up to a turn or a step, and carry on live under a new id.
 
         The original is untouched, and each irreversible call of the fork waits for an approval.
         `session.turns[-1]` is the turn that goes on.
+
+        Args:
+            id: The id of the session to copy.
+            at: The number of the turn to run again, or the path of the first step to run again.
+                `None` means the start of the last turn.
+            request: A new request for that turn, which needs a fork at the turn's start. `None`
+                keeps the recorded request.
+            pins: Pins to set or replace from that point on.
+            model: The id of a model in the bus's `Models`, for the agents to use from that point
+                on. `None` leaves their models as they are.
+            instructions: New instructions for agents, by name, in place of their own.
+            labels: The fork's labels in the journal. The label `fork_of` is added, with `id`.
+
+        Raises:
+            NotFound: The journal has no such session, turn or step.
+            Diverged: The code departs from the record before that point. Nothing is stored.
         """
         changes = Changes(at, request, pins or {}, model, instructions or {}, labels or {})
         return await self.resume(await recorded.write_fork(self._registry, id, changes))
 
     def find(self, id: str) -> Session:
-        """A session that is open here. Raises `NotFound`."""
+        """Return the session with this id that is open on this bus, or raise `NotFound`."""
         session = self._registry.sessions.get(id)
         if session is None or session.closed:
             raise NotFound(
@@ -225,7 +289,23 @@ class Bus:
         budget: Mapping[str, float] | None = None,
         attachments: Sequence[File] = (),
     ) -> Reply:
-        """A session of one question. What it told other actors drains, within its deadline."""
+        """Send one request in a session of its own, and return the reply.
+
+        The session closes afterwards. Messages that it told other actors get until the deadline to
+        be handled, and at most `drain_timeout`. Cancelling the call cancels all of the work.
+
+        Args:
+            actor: One of the actors that the bus was given.
+            request: The request, or its JSON as a `msgspec.Raw`.
+            timeout: The seconds to allow. `None` means `BusLimits.timeout`.
+            pins: The values of pins, by name.
+            budget: The most that the work may spend, by meter. `None` sets no limit.
+            attachments: Images or PDFs to send with the request.
+
+        Raises:
+            Waiting: The work needs a person. To answer, use `bus.session`, or a journal.
+            WeirError: The request was refused, or the work failed.
+        """
         session = self._registry.open_session(None, pins, budget, lasting=False)
         limits = self._state.limits
         began, drain = session._state.loop.time(), limits.drain_timeout
@@ -243,8 +323,12 @@ class Bus:
     async def close(self, *, timeout: float | None = None) -> None:
         """Close every session as `Session.close` does, then stop the shared actors.
 
-        Any task on the bus's event loop can call it. Cancelling the wait does not stop the closing,
-        and the bus's own handlers do not wait.
+        Any task on the bus's event loop can call it. Cancelling the call does not stop the closing.
+        Called from one of the bus's own handlers, it begins the closing and returns at once.
+
+        Args:
+            timeout: The seconds that running work gets before it is cancelled. `None` means
+                `BusLimits.drain_timeout`.
         """
         await self._registry.close(timeout)
 

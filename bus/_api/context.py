@@ -1,4 +1,4 @@
-"""All that a handler can do besides return its reply."""
+"""The `Context`, through which a handler does everything besides return its reply."""
 
 from __future__ import annotations
 
@@ -53,7 +53,11 @@ Reply = TypeVar("Reply")
 
 
 class Context:
-    """A handler's place in its session. It can send messages only until the handler returns."""
+    """What a handler is given to ask other actors, run steps and reach its session.
+
+    The bus makes one for each call. Once the handler has returned, sending a message or running a
+    step with it raises `Closed`.
+    """
 
     __slots__ = ("__weakref__", "_frame", "_ledger")
 
@@ -62,10 +66,12 @@ class Context:
 
     @property
     def session_id(self) -> str:
+        """The id of the session."""
         return self._frame.session.id
 
     @property
     def actor(self) -> str:
+        """The name of the actor whose handler this is."""
         return self._frame.sender.name
 
     @property
@@ -75,28 +81,38 @@ class Context:
 
     @property
     def lane(self) -> str:
-        """Equal for work in sequence and different for parallel work: a key for tabs and such."""
+        """A key that is equal for work in sequence, and different for work in parallel.
+
+        Use it to give each parallel task its own browser tab, for example.
+        """
         return self._frame.lane
 
     @property
     def seconds_left(self) -> float:
+        """The seconds until this handler's deadline.
+
+        Time spent waiting for a person is not counted.
+        """
         return max(self._call.deadline.left(self._frame.session.loop.time()), 0.0)
 
     @property
     def idempotency_key(self) -> str:
-        """Inside a step, for its target: equal on every try of this call, and for no other."""
+        """Inside a step, a key that is equal on every try of this call, and for no other call.
+
+        Send it to the system that the step acts on, so that the system can drop a repeat.
+        """
         frame = self._frame.innermost()
         own = idempotency_key(self.session_id, frame.origin or frame.path, frame.digest)
         return frame.idempotency_key or own
 
     @property
     def offline(self) -> bool:
-        """Whether this is `Bus.replay`, in which no step runs."""
+        """Whether this is an offline replay, as in `Bus.replay`, in which no step's work runs."""
         return self._frame.recorder.offline
 
     @property
     def fork(self) -> Fork | None:
-        """Where the session parted from another, and what it changed, if it is a fork."""
+        """Where this session parted from its parent and what it changed, or `None` if no fork."""
         lineage = self._frame.session.lineage
         return lineage.fork_in(self._frame.turn) if lineage else None
 
@@ -106,7 +122,10 @@ class Context:
         return self._call.to_user
 
     def reaches_user(self, reply: type) -> bool:
-        """Like `to_user`, but false if an actor on the way cannot reply with this class."""
+        """Return whether a reply of this class would reach the user unchanged.
+
+        It is like `to_user`, but false if an actor on the way cannot reply with that class.
+        """
         calls = {frame.call for frame in self._frame.lineage() if frame.call}
         return self.to_user and all(reply in call.route.reply.schema.classes for call in calls)
 
@@ -127,6 +146,7 @@ class Context:
 
     @property
     def artifacts(self) -> Artifacts:
+        """The session's store of bulky text and files."""
         return self._frame.session.artifacts
 
     @property
@@ -136,16 +156,24 @@ class Context:
 
     @property
     def recording(self) -> Recording | None:
-        """What this place's span takes, or `None` if it is not recorded."""
+        """How much the span here records (see `Bus.observe`), or `None` if it is not traced."""
         frame = self._frame
         return frame.session.bus.observer.record if frame.span.is_recording() else None
 
     def dep(self, kind: type[T]) -> T:
-        """The session's dependency of this class, or else the one provided to the bus."""
+        """Return the session's dependency of this class, or else the one provided to the bus.
+
+        Raises:
+            ConfigError: There is no object of this class.
+        """
         return self._frame.session.dep(kind)
 
     async def use(self, resource: Resource[T]) -> T:
-        """Open it, unless it is open. It closes with the session, or if shared with the bus."""
+        """Return a resource's value, opening the resource if it is not open yet.
+
+        It closes with the session, or with the bus if it is shared. If opening it fails, the error
+        is raised as a `WeirError`, and the next call tries again.
+        """
         self._call.check_deadline()
         session = self._frame.session
         value: T = await session.instances_of(resource.shared).resource(resource).open()
@@ -153,7 +181,7 @@ class Context:
         return value
 
     def discard(self, resource: Resource[T], value: T) -> None:
-        """Close a `value` that has broken, so that the next `use` opens a new one."""
+        """Close a resource's broken `value`, so that the next `use` opens a new one."""
         self._frame.session.instances_of(resource.shared).discard(resource, value)
 
     async def ask(
@@ -166,15 +194,25 @@ class Context:
         to_user: bool = False,
         attachments: Sequence[File | Attachment] | None = None,
     ) -> Reply:
-        """Send `request` and wait for the reply.
+        """Send a request to another actor, and wait for its reply.
 
-        The call gets what is left of this handler's deadline, or `timeout` if that is sooner.
-        Cancelling it cancels everything below. A full mailbox makes it wait or raises
-        `Overloaded`, as the receiver declares. Every failure is a `WeirError`.
+        Cancelling the call cancels everything below it. A full mailbox makes it wait or raises
+        `Overloaded`, as the receiver declares.
 
-        `pins` hold for the whole subtree. `to_user` says that the reply goes on to the user
-        unchanged. A `msgspec.Raw` request is JSON from someone untrusted, such as a model.
-        This handler's own attachments go with the request, unless it gives other `attachments`.
+        Args:
+            actor: An actor that is listed in this actor's `calls`.
+            request: The request. A `msgspec.Raw` is JSON from an untrusted writer, such as a model.
+            timeout: The seconds to allow, which can only shorten this handler's own deadline.
+                `None` allows all that is left of that deadline.
+            pins: Pins that hold for this call and all calls below it.
+            to_user: Whether the reply goes on to the user unchanged, so that it can be streamed to
+                them. It counts only if this handler's own reply is for the user.
+            attachments: The files to send with the request. `None` passes on those that came with
+                this handler's request.
+
+        Raises:
+            WeirError: The request or the reply was refused, or the call failed. An exception of
+                another class arrives as `ActorFailed`.
         """
         frame = self._frame
         try:
@@ -186,15 +224,18 @@ class Context:
             )
             await frame.recorder.send(call, request)
         except WeirError:
-            await checkpoint()  # or a loop that retries a refusal could never be cancelled
+            # Yield to the loop, or a handler that keeps retrying a refusal could not be cancelled.
+            await checkpoint()
             raise
         reply: Reply = await frame.recorder.run(call)
         return reply
 
     async def tell(self, actor: Actor[Request, Any], message: Request) -> None:
-        """Put `message` in the actor's mailbox and go on. From then on it belongs to the session.
+        """Put a message in an actor's mailbox, and go on without waiting for it to be handled.
 
-        A refusal is raised here. Any failure, here or later, also leaves a dead letter.
+        From then on the message belongs to the session, and outlives this handler. A full mailbox
+        makes the call wait or raises `Overloaded`, as the receiver declares. A refusal is raised
+        here. Any failure, here or later, also leaves a dead letter.
         """
         try:
             await detached.tell(self._frame, actor, message, held=self._call.held)
@@ -202,7 +243,7 @@ class Context:
             await checkpoint()
 
     async def publish(self, topic: Topic[Request], message: Request) -> int:
-        """Tell every subscriber, and return how many took the message into their mailboxes."""
+        """Tell every subscriber of a topic, and return how many took the message."""
         try:
             forward = partial(detached.tell, held=self._call.held)
             return await detached.publish(self._frame, topic, message, forward)
@@ -216,9 +257,15 @@ class Context:
         concurrency: int = 8,
         timeout: float | None = None,
     ) -> list[Gathered[Reply]]:
-        """Ask up to `concurrency` at once. All come back in order, and one failure spoils no other.
+        """Make many asks in parallel, and return their outcomes in the order given.
 
-        `timeout` is for all of them together.
+        An ask that fails does not affect the others. Its error is in its `Gathered`.
+
+        Args:
+            asks: Pairs of an actor and a request.
+            concurrency: The most asks that run at once.
+            timeout: The seconds to allow for all of them together. `None` allows all that is left
+                of this handler's deadline.
         """
         async with self.as_completed(asks, concurrency=concurrency, timeout=timeout) as ended:
             return sorted([each async for each in ended], key=lambda each: each.index)
@@ -230,11 +277,24 @@ class Context:
         concurrency: int = 8,
         timeout: float | None = None,
     ) -> AbstractAsyncContextManager[AsyncIterator[Gathered[Reply]]]:
-        """Like `gather`, with each as it finishes. Leaving the block cancels the rest."""
+        """Make many asks in parallel, and iterate over their outcomes as they finish.
+
+        Use it with `async with`. Leaving the block cancels the asks that have not finished.
+
+        Args:
+            asks: Pairs of an actor and a request.
+            concurrency: The most asks that run at once.
+            timeout: The seconds to allow for all of them together. `None` allows all that is left
+                of this handler's deadline.
+        """
         return as_completed(self, asks, concurrency, timeout)
 
     def branch(self, key: str) -> Context:
-        """A context for one of several parallel tasks, with its own lane and stable paths."""
+        """Return a context for one of several tasks that the handler runs in parallel.
+
+        It has its own lane, and `key` becomes part of its paths, so that those do not depend on
+        which task runs first.
+        """
         return Context(self._frame.child(f"[{self.redact(key)}]", new_lane=True), self._ledger)
 
     async def step(
@@ -260,26 +320,54 @@ class Context:
         trusted: Mapping[str, object] | None = None,
         on_offline: Callable[[Context], object] | None = None,
     ) -> T:
-        """Do outside work, under a path and a span of its own. A journal records how it ends.
+        """Do work that touches the outside world, and return its result.
 
-        It never starts once the handler is cancelled or has returned. `subject` (by default the
-        name) and `input` say what the call is: a person is shown them, and a replay checks them.
-        If the call has a part that can change, such as a pin, `current` gives the whole input as it
-        stands, after each wait.
-        `returns` is the type of the result, if `work` is not annotated with it.
+        The step has a path and a span of its own. A journal records how it ends, so that a resumed
+        turn gets the result without doing the work again. It never starts once the handler has been
+        cancelled or has returned.
 
-        Of the steps that share a `once` key, only the first runs. The rest get its result, and
-        their `on_repeat` is called with what that first call was. `refusals` are the exceptions
-        which prove that an irreversible step had no effect; any other then leaves it in doubt.
-        After an interruption, `reconcile` returns the result if the work did take effect, and
-        `None` if not. `on_replay` is called with a result that comes from the journal, and in
-        `Bus.replay`, `on_offline` is called before that, also if the step failed or never ended.
-        With `scope`, the name of a pin, the key holds in every session that has this pin's value.
-        `trusted` has, by name, the values that must be `Trusted` for it to run without a person.
+        Args:
+            name: The step's name in paths.
+            work: An async function that takes the step's own context and does the work.
+            effect: What running it twice would do, which is `"read_only"`, `"idempotent"` or
+                `"irreversible"`. With `None`, it is irreversible if `once`, `reconcile` or
+                `refusals` is given, and under a journal it is treated as irreversible in any case.
+            subject: What people and errors call the step. `None` means its name.
+            input: What the call is made with. A person is shown it, and a replay checks it.
+            returns: The type of the result. `None` takes it from the annotation of `work`.
+            approval: When a person has to agree before it runs. `None` asks for no approval.
+            once: A business key, such as an order's number. Of the steps that share a key, only the
+                first runs, and the rest get its result. A key makes the step irreversible, except
+                that a read-only step ignores it.
+            reconcile: An async function that is called after an interruption, to find out whether
+                the work took effect. It returns the result if so, and `None` if not. Without one, a
+                person has to settle the doubt.
+            on_replay: A function that is called with the result and the context when the result
+                comes from the journal.
+            current: An async function that returns the whole input as it stands, for a call with a
+                part that can change, such as a pin. It is called before the step is checked for
+                duplicates and approval, and again after each wait.
+            span_name: The name of the span. `None` means `step NAME`.
+            span_kind: OpenTelemetry's kind for the span.
+            refusals: The exception classes which prove that an irreversible step had no effect. Any
+                other then leaves it in doubt. With `None`, Weir judges by the exception, and a
+                timeout or a lost connection, for example, leaves the step in doubt.
+            on_repeat: A function that is called when the step does not run because of its `once`
+                key. It is given the first call, as text.
+            if_unrecorded: A function that lets you add a step to code that has stored sessions. It
+                gives the result in the replay of a handler that ran to its end without this step,
+                which would otherwise diverge. In any other handler the step runs.
+            scope: The name of a scope. The `once` key then holds in every session that has the same
+                value of that pin. With `None`, it holds in this session alone.
+            trusted: The values, by name, that must pass the rule for `Trusted` if the step is to
+                run without a person.
+            on_offline: A function that is called with the context in `Bus.replay`, before
+                `on_replay`. It is also called if the step failed or never ended.
 
-        `if_unrecorded` lets a step be added to code that has stored sessions. It gives the result
-        in the replay of a handler that ran to its end without this step, which would otherwise
-        diverge. In any other handler the step runs.
+        Raises:
+            Denied: A person refused the step, or nobody answered in time.
+            KeyTaken: Another session holds the scoped `once` key, and has no result to give.
+            SchemaViolation: A `trusted` value seems to be made up.
         """
         session = self._frame.session
         listed = check_step_options(
@@ -310,7 +398,15 @@ class Context:
     def span(
         self, name: str, span_name: str | None = None, span_kind: SpanKind = SpanKind.INTERNAL
     ) -> Iterator[Context]:
-        """A path and a span for a part of the handler's own work, which is not recorded."""
+        """Give a part of the handler's own work a path and a span, for a `with` block.
+
+        The block gets a context at that path. Unlike a step, it is not recorded in a journal.
+
+        Args:
+            name: The block's name in paths.
+            span_name: The name of the span. `None` means `step NAME`.
+            span_kind: OpenTelemetry's kind for the span.
+        """
         ctx, span = self._below(name, span_name, span_kind)
         with span:
             yield ctx
@@ -324,10 +420,21 @@ class Context:
         expires: float | None = None,
         to_user: bool = False,
     ) -> T:
-        """Ask a person for a value of the type `returns`. `about` is data to show with it.
+        """Ask a person a question, and return their answer.
 
-        The deadline stands still meanwhile. Raises `Denied` if they decline, and `Expired` after
-        `expires` seconds. With `to_user`, it is for the session's own user, and not for staff.
+        The deadline stands still during the wait. An answer of the wrong type leaves the question
+        open.
+
+        Args:
+            text: The question.
+            returns: The type of the answer.
+            about: Data to show with the question.
+            expires: The seconds to wait for an answer. `None` sets no limit.
+            to_user: Whether it is for the session's own user to answer, and not for staff.
+
+        Raises:
+            Denied: The person declined to answer.
+            Expired: Nobody answered in time.
         """
         if expires is not None:
             require_amount("expires", expires)
@@ -342,9 +449,10 @@ class Context:
 
     @property
     def waiting(self) -> list[Pending]:
-        """What waits for a person at or below this actor, in the session's other turns.
+        """The calls at or below this actor that wait for a person in the session's other turns.
 
-        A resume sees it as it then is, so a handler that branches on it should read it in a step.
+        The list can be different when a turn is resumed, so a handler that branches on it should
+        read it inside a step.
         """
         waiting, frame = self._ledger.waiting, self._frame
         if pending := list(waiting.seen_from(frame)) if waiting.steps else []:
@@ -352,9 +460,13 @@ class Context:
         return frame.recorder.waiting(frame, pending)
 
     async def withdraw(self, path: str, note: str = "") -> bool:
-        """End the wait of one of those, whose step raises `Denied` with the `note`.
+        """End the wait of a call in `waiting`, and return whether it was still waiting.
 
-        Returns whether it was still waiting. One that is in doubt cannot be withdrawn.
+        The call's step raises `Denied`. A call that waits behind a doubt cannot be withdrawn.
+
+        Args:
+            path: The `path` of the waiting call.
+            note: The reason, which is added to the text of `Denied`.
         """
 
         async def work(ctx: Context) -> bool:
@@ -368,7 +480,11 @@ class Context:
         return await self.step("withdraw", work, effect="read_only", input=path)
 
     def describe(self, line: str) -> None:
-        """Inside an irreversible step, say what it did, for any error above it to pass on."""
+        """Inside an irreversible step, say in one line what the step did.
+
+        The line is shown in `irreversible_steps`, and added to any later error that passes up from
+        here, so that whoever gets the error knows what has already been done.
+        """
         self._frame.note_irreversible({self._frame.path: clip(self.redact(line), LINE_BYTES)})
 
     @property
@@ -381,10 +497,14 @@ class Context:
         self._frame.session.provenance.note_said(value, f"the code of {self.actor}", "")
 
     def note_read(self, source: str, *, trusted: object = None, untrusted: object = None) -> None:
-        """Say what a step has read. Tools do this themselves, with their results.
+        """Tell the session what a step has read. Tools do this themselves, with their results.
 
-        What is `trusted` counts as a source, unless it only repeats the step's input. Anything
-        `untrusted` makes `source` one of this call's `influences`.
+        Args:
+            source: The name of what was read, as a person will be shown it.
+            trusted: Data from which a `Trusted` value may be taken, except where it only repeats
+                the step's input. It can be given only inside a step.
+            untrusted: Data that others could have written. Giving any makes `source` one of this
+                call's `influences`.
         """
         frame = self._frame.innermost()
         if trusted is not None and not frame.within:
@@ -395,9 +515,17 @@ class Context:
         frame.session.provenance.note_read(frame, self.redact(source), trusted, untrusted)
 
     async def require_trusted(self, values: Mapping[str, object], subject: str) -> None:
-        """Hold these to the rule for `Trusted`, in a step that does nothing else.
+        """Check values against the rule for `Trusted`, in a step that does nothing else.
 
-        Raises `SchemaViolation` for one that is made up, and `Denied` if a person refuses one.
+        A value that was only read in untrusted text waits for a person's approval.
+
+        Args:
+            values: The values, by name.
+            subject: What they are for, as a person will be shown it.
+
+        Raises:
+            SchemaViolation: A value seems to be made up.
+            Denied: A person refused a value.
         """
 
         async def nothing(ctx: Context) -> None:
@@ -410,31 +538,52 @@ class Context:
             )
 
     def check_reply(self, reply: object) -> Any:
-        """Try `reply` against the boundary without sending it. Returns what would arrive."""
+        """Try a reply against the boundary without sending it, and return what would arrive.
+
+        Raises:
+            CapExceeded: The reply is over the cap.
+            SchemaViolation: The reply is not of the declared type.
+        """
         return self._call.check_reply(reply).value
 
     def parse(self, schema: Schema[T], data: bytes, subject: str = "The input") -> T:
-        """Decode untrusted JSON as a crossing would, pins and secrets included, but with no cap."""
+        """Decode untrusted JSON as a boundary would, with pins and secrets, but with no cap.
+
+        Args:
+            schema: The type to decode it as.
+            data: The JSON.
+            subject: What the text of an error calls the data.
+
+        Raises:
+            SchemaViolation: The data does not fit the type.
+        """
         pins, secrets = self.pins if schema.pins else {}, self._frame.session.secrets
         value: T = schema._cross(msgspec.Raw(data), None, pins, secrets, None, subject).value
         return value
 
     def redact(self, value: T) -> T:
-        """A copy of text, plain data or a message, with placeholders for the session's secrets."""
+        """Return a copy of text, plain data or a message, with placeholders for any secrets."""
         return self._frame.session.secrets.redact(value)
 
     def hide_pins(self, value: T) -> T:
-        """A copy for a model to read, with a mask wherever a `HiddenPin` stands under its name."""
+        """Return a copy for a model to read, with a mask for the value of each `HiddenPin`.
+
+        A value is found by the pin's name, as a key in a dict or as a pinned field.
+        """
         hidden: T = without_pins(value, self._frame.session.bus.topology.hidden_pins)
         return hidden
 
     def note_secrets(self, value: object, declared: Any = None, name: str = "value") -> None:
-        """Have the session hide what the `Secret` fields of `value` hold, as if it had crossed.
+        """Have the session hide what the `Secret` fields of a value hold, as if it had crossed.
 
-        A bare `Secret` or a TypedDict has no class to go by, so give the type that is `declared`.
-        `name` is for the placeholder of a secret that is in no field.
+        Args:
+            value: A message or other data.
+            declared: The type that is declared for it, which is needed for a bare `Secret` or a
+                TypedDict. With `None`, secrets are found only by the classes in `value`.
+            name: The name in the placeholder of a secret that is in no field.
         """
-        with suppress(RecursionError):  # what contains itself is shown by its masked repr
+        # A value that contains itself cannot be walked. It is shown by its masked repr instead.
+        with suppress(RecursionError):
             self._frame.session.secrets.learn(value, declared, name)
 
     @property
@@ -447,20 +596,35 @@ class Context:
         self._pin(pins, defaults=False)
 
     def pin_defaults(self, **pins: Any) -> None:
-        """Like `pin`, but beneath every other pin: for values that a model read or proposed."""
+        """Set pins that any other pin of the same name overrides, for the rest of the session.
+
+        Use it for values that a model has read or proposed.
+        """
         self._pin(pins, defaults=True)
 
     def reserve(self, **amounts: float | None) -> Reservation:
-        """Hold budget for the `with` block, or raise `BudgetExceeded` and hold none.
+        """Hold budget for a `with` block, as in `ctx.reserve(searches=1)`.
 
-        `None` is an unknown amount, which any budget on that meter refuses. If a scope has a
-        budget of the meter and the bus has a journal, async code has to use `async with`.
+        If a scope has a budget of the meter and the bus has a journal, async code has to use
+        `async with`.
+
+        Args:
+            **amounts: The amount to hold on each meter. `None` is an unknown amount, which any
+                budget on that meter refuses with `ConfigError`.
+
+        Raises:
+            BudgetExceeded: A budget has no room for it. Nothing is held then.
         """
         frame = self._frame.innermost()
         return frame.recorder.reserve(frame, amounts)
 
     def scope(self, name: str) -> Scope:
-        """Inside a tool or a step, the records of the scope that the pin `name` has here."""
+        """Inside a tool or a step, return the records of the scope that the pin `name` has here.
+
+        Raises:
+            MissingPin: No code has set the pin.
+            ConfigError: The scope is not declared, or this is not inside a step.
+        """
         frame = self._frame.innermost()
         if not frame.within:
             raise ConfigError(
@@ -476,13 +640,23 @@ class Context:
         self._frame.emit(event)
 
     def annotate(self, attributes: Mapping[str, AttributeValue | None]) -> None:
-        """Add to the span of this handler or step. `None` is left out, and secrets are hidden."""
+        """Add attributes to the span of this handler or step.
+
+        An attribute whose value is `None` is left out, and secrets are hidden.
+        """
         tracing.annotate(self._frame, self._frame.span, attributes)
 
     def count(
         self, name: str, amount: float, unit: str = "", labels: Mapping[str, str] | None = None
     ) -> None:
-        """Add to a metric, labelled with this actor. Keep the values of `labels` few."""
+        """Add an amount to an OpenTelemetry counter, labelled with this actor's name.
+
+        Args:
+            name: The name of the counter.
+            amount: What to add.
+            unit: The counter's unit, which is set by the first call with this name.
+            labels: Further labels. Keep their values few, since each makes a time series.
+        """
         if metrics := self._frame.session.bus.observer.metrics:
             metrics.count(name, amount, unit, {"weir.actor": self.actor, **(labels or {})})
 

@@ -17,11 +17,14 @@ Reply = TypeVar("Reply", covariant=True)
 
 @dataclass(frozen=True)
 class Gathered(Generic[Reply]):
-    """How the ask at `index` ended: with a `reply`, or with an `error`."""
+    """The outcome of one ask of `ctx.gather` or `ctx.as_completed`."""
 
     index: int
+    """The position of the ask among those given, from 0."""
     reply: Reply | None = None
+    """The reply, or `None` if the ask failed."""
     error: WeirError | None = None
+    """Why the ask failed, or `None` if it did not."""
 
 
 @asynccontextmanager
@@ -34,7 +37,8 @@ async def as_completed(
     require_count("concurrency", concurrency)
     if timeout is not None:
         require_amount("timeout", timeout)
-    spare = ctx.seconds_left - timeout if timeout else 0.0  # on the clock that stops for people
+    # The timeout is measured against the handler's deadline, which stops while a person is asked.
+    spare = ctx.seconds_left - timeout if timeout else 0.0
     # Branches are made here, in order, so that their paths do not depend on timing.
     todo = [(i, ctx.branch(str(i)), actor, request) for i, (actor, request) in enumerate(asks)]
     remaining = iter(todo)

@@ -1,4 +1,4 @@
-"""A session's parts, put together, and how it ends: when it is closed or idle, after a drain."""
+"""A session's parts, put together, and how the session drains and closes."""
 
 import asyncio
 import contextvars
@@ -23,13 +23,15 @@ from .context import Context
 
 
 class BusHooks(NamedTuple):
+    """What a session needs from its bus."""
+
     closers: Tasks
     on_escalate: Callable[[Crashed], object]
     on_closed: Callable[[], object]
 
 
 class OpenSession:
-    """The runtime's `SessionOwner`. `Session` is what users see of it."""
+    """The running part of a `Session`, and the runtime's `SessionOwner`."""
 
     def __init__(
         self,
@@ -63,7 +65,11 @@ class OpenSession:
         request: Callable[[], Awaitable[object]],
         trusted: Mapping[str, object],
     ) -> None:
-        """Sessions that were stored before a request had `Trusted` values have no such step."""
+        """Run the step in which a request is approved, and its `Trusted` values are checked.
+
+        The step can be missing from a session that was stored before the request's type had such
+        values, which is why it has `if_unrecorded`.
+        """
         await self.context(frame).step(
             "approval",
             _nothing,
@@ -117,7 +123,9 @@ class OpenSession:
             self._abort(Cancelled("the session was closed while it waited for a person."))
         elif self.state.lasting and not self.closing:
             self._idle_since = self.state.loop.time()
-            if self._timer is None:  # or it is set anew when it fires, and not after every turn
+            # A timer that is already set moves itself on when it fires, which is cheaper than
+            # setting it after every turn.
+            if self._timer is None:
                 self._set_timer(self.state.bus.limits.idle_timeout, self._expire)
 
     def begin_closing(self, timeout: float | None, reason: WeirError | None = None) -> None:
@@ -145,7 +153,7 @@ class OpenSession:
 
     @property
     def _idle(self) -> bool:
-        """Whether nothing is running, or all that is waits in place for a person."""
+        """Whether nothing is running, or there is no journal and every call waits for a person."""
         calls = self.state.calls
         return not calls or (not self.recorder.durable and all(c.deadline.held for c in calls))
 
@@ -162,7 +170,8 @@ class OpenSession:
     def _set_timer(self, seconds: float, callback: Callable[[], None]) -> None:
         if self._timer:
             self._timer.cancel()
-        # An empty context, or an idle session would keep its last call and span alive.
+        # The timer gets an empty context, or an idle session would keep its last call and span
+        # alive.
         self._timer = self.state.loop.call_later(seconds, callback, context=contextvars.Context())
 
     def _abort(self, reason: WeirError) -> None:
@@ -180,7 +189,8 @@ class OpenSession:
                     self._drained = asyncio.Event()
                     await self._drained.wait()
             await state.tasks.join(0 if state.calls else GRACE_S)
-            with suppress(WeirError):  # it has been logged, and the turns have failed with it
+            # A journal's failure has been logged already, and the turns have failed with it.
+            with suppress(WeirError):
                 await self.recorder.flush()
             state.instances.retire()
             await state.instances.tasks.join()

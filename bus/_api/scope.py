@@ -40,13 +40,16 @@ class _Memory(Record):
 
 
 class _Session(Protocol):
-    """What it needs of a `Session`, which it cannot import: a session's contexts make scopes."""
+    """The part of `Session` that a scope needs. Importing the class would make a cycle."""
 
     async def _settle_key(self, token: str, happened: bool, result: object, by: str) -> None: ...
 
 
 class Scope:
-    """What outlives the sessions of one tenant or customer. Made by `Bus.scope` and `ctx.scope`."""
+    """The budget, memory and `once` keys that outlive the sessions of one tenant or customer.
+
+    Get one from `Bus.scope`, or inside a step from `ctx.scope`.
+    """
 
     def __init__(
         self,
@@ -62,16 +65,25 @@ class Scope:
         return f"<Scope {self._id}>"
 
     async def budget(self) -> dict[str, float]:
-        """Its limits for one period."""
+        """Return the scope's limits for one period, by meter.
+
+        Raises:
+            ConfigError: `Bus.with_scope` has given the scope no budget.
+        """
         return (await self._spending()).limits_under(self._budget)
 
     async def spent(self) -> dict[str, float]:
-        """In this period, on each meter of its budget. What is reserved counts as spent."""
+        """Return what is spent or reserved in this period, on each meter of the budget."""
         spent = (await self._spending()).spent
         return {meter: spent.get(meter, 0.0) for meter in self._budget.limits}
 
     async def set_budget(self, budget: Mapping[str, float] | None) -> None:
-        """Give it limits of its own, in every process. A meter that is left out has the bus's."""
+        """Give this value of the scope limits of its own, which hold in every process.
+
+        Args:
+            budget: The limits, by meter. A meter that is left out has the limit that was given to
+                `Bus.with_scope`, and `None` goes back to those for all meters.
+        """
         declared, limits = self._budget, self._bus.topology.checked_budget(budget)
         if unknown := limits.keys() - declared.limits.keys():
             raise ConfigError(
@@ -87,7 +99,7 @@ class Scope:
         await self._change(spending.NAME, Spending, change)
 
     async def memory(self) -> dict[str, str]:
-        """Its notes by topic, the oldest first."""
+        """Return the scope's notes by topic, the oldest first."""
         stored = await self._read(_MEMORY, _Memory) or _Memory()
         if self._inside and stored.notes:
             self._inside.provenance.relay({s for each in stored.influences.values() for s in each})
@@ -95,7 +107,13 @@ class Scope:
         return stored.notes
 
     async def remember(self, topic: str, text: str) -> None:
-        """Keep a note, in place of any on this topic. Raises `CapExceeded` if there is no room."""
+        """Keep a note, in place of any earlier note on this topic.
+
+        Raises:
+            CapExceeded: The memory would hold more than 64 notes, or more than 8,000 bytes.
+            SchemaViolation: The topic is not one line of up to 80 characters, or the note has one
+                of the session's secrets in it.
+        """
         self._check_note(topic, text)
         influences = sorted(self._inside.provenance.influences()) if self._inside else []
 
@@ -115,22 +133,38 @@ class Scope:
         await self._change(_MEMORY, _Memory, change)
 
     async def forget(self, topic: str | None = None) -> None:
-        """Erase the note on this topic, if there is one, or with no topic every note."""
+        """Erase a note, if there is one, or all of them.
+
+        Args:
+            topic: The topic of the note. `None` erases every note.
+        """
 
         def change(stored: _Memory | None) -> _Memory | None:
             notes = {} if topic is None else _without(stored, topic)
             return stored.keeping(notes) if stored and notes else None
 
         await self._change(_MEMORY, _Memory, change)
-        if not self._inside:  # it holds up every writer, so no model can ask for it
+        # Purging the database's own copies blocks every writer, so a tool must not set it off.
+        if not self._inside:
             await self._bus.records.forget_deleted()
 
     async def questions(self) -> list[Question]:
-        """Its `once` keys that are in doubt, or whose calls are past their deadlines."""
+        """Return a question for each `once` key whose call is in doubt or past its deadline."""
         return [_question(claim) for _, claim in await self._overdue()]
 
     async def settle(self, id: str, *, happened: bool, result: object = None, by: str = "") -> None:
-        """As `Session.settle`, for one of its `questions`, whose session may be gone."""
+        """Say whether the call behind one of `questions` took effect. Its session may be gone.
+
+        Args:
+            id: The id of the question.
+            happened: Whether the call took effect. If not, its key is freed.
+            result: What the call would have returned. `None` stands for a sentence which says that
+                a person has confirmed it.
+            by: Who says so. It is recorded if the call's session is open on this bus.
+
+        Raises:
+            NotFound: No key is in doubt under this id.
+        """
         found = [(name, claim) for name, claim in await self._overdue() if claim.token == id]
         gone = NotFound(
             f"The scope has no key in doubt with the id {shorten(repr(id), 40)}. "
@@ -151,12 +185,16 @@ class Scope:
             return verdict(now)
 
         await self._change(name, Claim, change)
-        # One that is open here may be waiting. Any other finds out when it is resumed.
+        # The call's session may be open here and waiting. Otherwise it finds out when it is
+        # resumed.
         if session := (self._sessions or {}).get(claim.session):
             await session._settle_key(id, happened, result, by)
 
     async def prune(self, older_than: float) -> int:
-        """Free the `once` keys whose calls ended this many seconds ago. Those in doubt stay."""
+        """Free the `once` keys whose calls ended at least `older_than` seconds ago.
+
+        Returns how many were freed. Keys that are in doubt stay.
+        """
         require_amount("older_than", older_than, zero=True)
         return await self._bus.records.prune(self._id, claims.PREFIX, time.time() - older_than)
 
@@ -178,7 +216,7 @@ class Scope:
         return [(name, claim) for name, row in rows if (claim := Claim.of(row)).overdue]
 
     async def _read(self, name: str, kind: type[R]) -> R | None:
-        """Through its session if it has one, which stops if the journal fails."""
+        """Inside a step this goes through the session, so that a journal failure stops it."""
         read = self._inside.read_record if self._inside else self._bus.records.read
         return await read(Address(self._id, name), kind)
 

@@ -36,7 +36,10 @@ def require_name(name: str) -> None:
 
 
 def _as_letter(char: str) -> str:
-    """Hindi and Thai write vowels as marks, and Persian needs joiners. `\\w` has neither."""
+    """Count combining marks and joiners as letters, which a regular expression's word class omits.
+
+    Hindi and Thai write vowels as marks, and Persian needs joiners.
+    """
     return "a" if unicodedata.category(char) in ("Mn", "Mc") or char in "\u200c\u200d" else char
 
 

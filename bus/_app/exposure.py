@@ -1,4 +1,4 @@
-"""The ways by which untrusted text can reach an irreversible step that nothing guards."""
+"""Finding the paths by which untrusted text can reach an irreversible step that has no guard."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -19,7 +19,11 @@ class UnguardedPath(Message):
 
 
 class _Place(NamedTuple):
-    """Where influence has got to. What came down to an actor with no state `rises` no further."""
+    """An actor that influence has reached during the search.
+
+    `rises` says whether it can go on to the actor's callers. It cannot if it came down to an actor
+    that has no state. `guarded` says whether it has passed an approval or a `Trusted` check.
+    """
 
     node: Node
     rises: bool
@@ -33,7 +37,7 @@ class _Link(NamedTuple):
 
 
 def unguarded_paths(topology: Topology) -> list[UnguardedPath]:
-    """The shortest for each source and effect, by one search from each actor that reads."""
+    """Return the shortest path for each untrusted source and each effect that it can reach."""
     flow, paths = _Flow(topology.host), []
     for reader in flow.below:
         sources = dict.fromkeys(step.subject for step in reader.actor.steps if step.untrusted)
@@ -48,7 +52,10 @@ def unguarded_paths(topology: Topology) -> list[UnguardedPath]:
 
 
 class _Flow:
-    """The host is no part of it: it passes nothing from one of its calls to another."""
+    """The graph along which influence moves between actors.
+
+    The host is left out, because it passes nothing from one of its calls to another.
+    """
 
     def __init__(self, host: Sender) -> None:
         entries = [link.node for link in _links_from(host)]
@@ -63,7 +70,8 @@ class _Flow:
         for caller in self.below:
             for route in caller.routes.values():
                 self._callers[route.node].append(caller)
-        self._open: set[Node] = set()  # those that a call can reach without passing a guard
+        # The actors that a call can reach without passing a guard.
+        self._open: set[Node] = set()
         while entries:
             if (node := entries.pop()) not in self._open:
                 self._open.add(node)
@@ -87,7 +95,8 @@ class _Flow:
     def _next(self, place: _Place) -> Iterator[tuple[_Place, tuple[str, ...]]]:
         if place.rises and not place.node.actor.boundary.drops_influence:
             for caller in self._callers[place.node]:
-                # A guard holds for what is below it, and state can carry influence out again.
+                # A guard covers only the actors below it, and an actor's state can carry influence
+                # back out to an unguarded caller.
                 yield _Place(caller, True, place.guarded and caller not in self._open), ()
         for node, guards, topics in self.below[place.node]:
             remembers = isinstance(node.actor.handler, Stateful)

@@ -8,21 +8,26 @@ _MAX_SHOWN = 10
 
 
 class Fork(msgspec.Struct, frozen=True, omit_defaults=True):
-    """It parted from the session `parent` at the start of `turn`, or before the path `step` in it.
-
-    `model` is the id of the model that its agents use, and `instructions` replace those of the
-    agents that they name.
-    """
+    """Where a forked session parted from its parent, and what it changed. `ctx.fork` gives it."""
 
     parent: str
+    """The id of the session that was copied."""
     turn: int
+    """The number of the turn in which they parted."""
     step: str = ""
+    """The path of the first step that was not copied, or empty for the start of the turn."""
     model: str | None = None
+    """The id of the model that the fork's agents use, or `None` if they use their own."""
     instructions: dict[str, str] = {}
+    """The instructions that replace those of the agents named."""
 
 
 class EarlierCall(msgspec.Struct, frozen=True, array_like=True):
-    """An ancestor's call that was not read-only. `digest` is of its input, and `pins` of those."""
+    """A call that was not read-only, made by one of a fork's ancestors.
+
+    `digest` is a digest of its input, `pins` a digest of its pins, and `key` its idempotency key.
+    `line` describes it for a person.
+    """
 
     subject: str
     effect: str | None
@@ -34,10 +39,11 @@ class EarlierCall(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Lineage(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
-    """All that is stored of a fork. `root` is the first session of its line.
+    """All that is stored about a fork's ancestry.
 
-    `copied` has the turns that were copied whole, each with the fork in which it ran, if any. Of
-    the turn that goes on, the first `entries` were copied. `calls` are those of all its ancestors.
+    `root` is the id of its earliest ancestor. `copied` has the turns that were copied whole, each
+    with the fork in which it ran, if any. `entries` is how many entries were copied of the turn
+    that goes on. `calls` are those of all its ancestors.
     """
 
     fork: Fork
@@ -52,17 +58,20 @@ class Lineage(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         return self.copied.get(turn, self.fork)
 
     def key_for(self, path: str, digest: str, pins: str) -> str:
-        """That of the ancestor's call which an idempotent one is just another try of, if any."""
+        """The idempotency key of the ancestor's call that this one repeats, or empty if none."""
         return self._keys.get((path, digest, pins), "")
 
     @cached_property
     def _keys(self) -> dict[tuple[str, str, str], str]:
-        """The oldest counts, since a fork's record of a call does not say whose key it had."""
+        """The oldest call wins, because a fork does not record that it used an ancestor's key."""
         repeatable = (each for each in reversed(self.calls) if each.effect == "idempotent")
         return {(each.path, each.digest, each.pins): each.key for each in repeatable}
 
     def warning(self, subject: str, effect: str | None, digest: str) -> list[str]:
-        """What a person is told: first the calls with equal arguments, and then the latest."""
+        """The lines for a person who is asked to approve a fork's call.
+
+        They list the ancestors' calls, first those with equal arguments and then the latest.
+        """
         found = {
             each.line: each.digest == digest
             for each in reversed(self.calls)

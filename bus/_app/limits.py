@@ -12,27 +12,39 @@ _MAY_BE_ZERO = ("max_queued_turns", "max_attachments")
 
 @dataclass(frozen=True, kw_only=True)
 class BusLimits:
-    """The bounds of a bus. Times are in seconds."""
+    """The timeouts and bounds of a bus. Times are in seconds."""
 
     timeout: float = 600.0
     """The deadline of a turn or a told message that is given none."""
     idle_timeout: float = 1800.0
     """A session with nothing to do for this long is closed."""
     drain_timeout: float = 10.0
-    """How long closing waits for work in hand before it cancels it."""
+    """How long closing waits for running work before it cancels it."""
     max_sessions: int = 10_000
+    """How many sessions can be open at once. One more raises `Overloaded`."""
     max_queued_turns: int = 32
+    """How many turns can wait behind a session's running turn. One more raises `Overloaded`."""
     max_depth: int = 32
-    """The longest chain of messages, each sent while handling the one before."""
+    """The longest chain of messages, each sent while handling the one before.
+
+    A longer one raises `CallCycle`.
+    """
     max_artifact_bytes: int = 16_000_000
+    """The room for one session's artifacts, including its attachments."""
     max_dead_letters: int = 1_000
+    """How many dead letters the bus keeps. Older ones are dropped, and still counted."""
     reconcile_delay: float = 5.0
-    """How long a call in doubt is given to land, before "it did not happen" is believed."""
+    """How long a call in doubt is given to arrive at its target.
+
+    Until then, a reconcile function that says "it did not happen" is not believed, and is asked
+    again.
+    """
     max_attachment_bytes: int = 3_750_000
-    """The size of one image or PDF. The default is the most that every provider takes."""
+    """The largest image or PDF. The default is the most that every provider takes."""
     max_attachments: int = 5
     """How many files one request can have."""
     attachment_types: Sequence[str] = MEDIA_TYPES
+    """The media types that a file can have. The default lists all that are supported."""
     once_timeout: float = 10.0
     """How long a call waits for one in another session that holds its scoped `once` key."""
 

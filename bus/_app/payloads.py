@@ -22,7 +22,7 @@ def reply_schema(actor: Actor[Any, Any]) -> dict[str, Any]:
 
 
 def typed_reply(actor: Actor[Any, Any], plain: object) -> object:
-    """It stays plain data if its type has changed since it was stored."""
+    """Decode a stored reply as its type. It stays plain data if the type has changed since."""
     try:
         return _schema_of(actor.boundary.reply)._decode(msgspec.Raw(encode(plain)))
     except msgspec.ValidationError:
@@ -30,7 +30,10 @@ def typed_reply(actor: Actor[Any, Any], plain: object) -> object:
 
 
 def hidden_request(actor: Actor[Any, Any], request: msgspec.Raw, secrets: Secrets) -> object:
-    """As plain data with placeholders, also for secrets that its session has yet to meet."""
+    """Return a request as plain data, with placeholders for its secrets.
+
+    That includes secrets which the session does not know yet, because the request has not crossed.
+    """
     schema, boxed = _schema_of(actor.boundary.request), [msgspec.json.decode(request)]
     for site in schema._part_for(request)._plan.sites(boxed):
         if "secret" in site.marks and isinstance(site.value, str) and site.value:

@@ -19,7 +19,7 @@ class ScopeBudget(NamedTuple):
     per: Period
 
     def period_at(self, time: float) -> float:
-        """When the period began that holds this time, by the calendar in UTC."""
+        """The start of the period that contains this time, by the calendar in UTC."""
         hour = datetime.fromtimestamp(time, UTC).replace(minute=0, second=0, microsecond=0)
         day = hour.replace(hour=0)
         monday = day - timedelta(days=day.weekday())
@@ -28,7 +28,10 @@ class ScopeBudget(NamedTuple):
 
 
 def scope_id(name: str, value: object) -> str:
-    """As records are stored under it. 7 and "7" are one scope, since either may come from a URL."""
+    """The id under which a scope's records are stored.
+
+    7 and "7" are one scope, since either may come from a URL.
+    """
     if value is None:
         raise MissingPin(
             f"This needs the scope {name}, and no code has set that pin. Set it with "

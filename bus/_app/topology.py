@@ -20,7 +20,7 @@ from .scopes import ScopeBudget
 
 
 class Gate(NamedTuple):
-    """One direction of an edge."""
+    """The schema and the cap for one direction of an edge."""
 
     schema: Schema[Any]
     cap: Cap
@@ -28,6 +28,8 @@ class Gate(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Route:
+    """An edge to an actor, with a gate for each direction."""
+
     node: "Node"
     request: Gate
     reply: Gate
@@ -43,6 +45,8 @@ class Channel:
 
 @dataclass(eq=False, slots=True)
 class Sender:
+    """The host or an actor, with the actors and topics that it may send to."""
+
     name: str
     routes: dict[Actor[Any, Any], Route] = field(default_factory=dict)
     channels: dict[Topic[Any], Channel] = field(default_factory=dict)
@@ -112,12 +116,16 @@ class Topology:
         return edges
 
     def share_once_keys(self, subject: str, *actors: str) -> bool:
-        """By the app as it is now, so that no key is lost when code is renamed or moved."""
+        """Whether these actors share `once` keys for a subject, as they do if its code is the same.
+
+        It is decided from the running app and never stored, so that no key is lost when code is
+        renamed or moved.
+        """
         declared = (getattr(self._named.get(name), "effects", {}) for name in actors)
         return len({effects[subject] for effects in declared if subject in effects}) < 2
 
     def require_pin(self, name: str) -> None:
-        """A misspelt limit would be no limit."""
+        """Refuse a pin that is not declared, since a misspelt one would not be enforced."""
         if name not in self.pin_types:
             raise ConfigError(
                 f"Nothing on this bus is pinned as {name!r}, so it would not be enforced. "
@@ -133,7 +141,10 @@ class Topology:
         self.pin_types.setdefault(name, [str | int])
 
     def require_scope(self, name: str) -> None:
-        """They are declared, so that a service knows which pins no caller may set."""
+        """Refuse a scope that is not declared.
+
+        A service has to know which pins no caller may set.
+        """
         if not (isinstance(name, str) and name in self.scopes):
             raise ConfigError(
                 f"This bus has no scope {name!r}. Its scopes are: "
@@ -142,14 +153,14 @@ class Topology:
             )
 
     def open_pin(self, name: str) -> None:
-        """Callers will be allowed to set it."""
+        """Declare that a service's callers may set this pin."""
         self.require_pin(name)
         if name in self.scopes:
             raise _open_scope(name)
         self._open_pins.add(name)
 
     def checked_pins(self, pins: Mapping[str, Any]) -> dict[str, Any]:
-        """As JSON values of their declared types."""
+        """Check pins against their declared types, and return them as JSON values."""
         require_mapping("pins", pins)
         checked = {}
         for name, given in pins.items():

@@ -1,1 +1,1 @@
-"""Work that touches the world or waits for a person, and the turns that hold it."""
+"""Steps that touch the outside world or wait for a person, and the turns that run them."""

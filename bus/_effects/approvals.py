@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 async def approval_question(step: StepRun, asking: Asking) -> Question | None:
-    """What a person has to agree to, as things stand at this moment."""
+    """The approval that the step needs at this moment, or `None` if it can run without one."""
     said: object = step.approval is not None
     if step.approval and step.approval.rule:
         try:
@@ -43,7 +43,10 @@ async def approval_question(step: StepRun, asking: Asking) -> Question | None:
 
 
 def fork_warning(step: StepRun) -> list[str]:
-    """A fork shares the world with its parent, so a person decides what it changes there."""
+    """The lines to show a person before a fork's step changes anything outside.
+
+    A fork acts on the same outside systems as its parent, so each such step needs an approval.
+    """
     lineage = step.frame.session.lineage
     if not (lineage and Asking(step.frame, step.ledger).can_wait):
         return []
@@ -53,6 +56,7 @@ def fork_warning(step: StepRun) -> list[str]:
 
 
 def key_of_parent(step: StepRun) -> str:
+    """The idempotency key with which a fork's ancestor made this same call, or empty."""
     frame, lineage = step.frame, step.frame.session.lineage
     path = frame.origin or frame.path
     return lineage.key_for(path, frame.digest, step.pins_digest) if lineage else ""

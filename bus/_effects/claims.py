@@ -1,4 +1,4 @@
-"""A scope's record of one `once` key, which follows the effect that holds the key."""
+"""A scope's record of one `once` key, which mirrors the state of the effect that holds the key."""
 
 import time
 from typing import Literal, Self
@@ -26,7 +26,10 @@ class Hold(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Claim(Record):
-    """A key is free only while it has none. It holds no argument of the call but the key."""
+    """The record that a scoped key is taken. A key is free only while it has no claim.
+
+    Other sessions read it, so it holds none of the call's arguments except the key.
+    """
 
     token: str
     state: Literal["running", "doubt", "done"]
@@ -38,9 +41,11 @@ class Claim(Record):
     key: str
     since: float
     deadline: float
-    call: str  # a digest that is equal only for the very same call, or empty
+    call: str
+    """A digest that is equal only for the very same call, or empty if the call has a secret."""
     idempotency_key: str
-    result: bytes = b""  # empty if other sessions may not have it, or its session is deleted
+    result: bytes = b""
+    """Empty if other sessions may not have the result, or if its session has been deleted."""
 
     @classmethod
     def of(cls, row: Row) -> Self:
@@ -52,7 +57,10 @@ class Claim(Record):
 
     @property
     def overdue(self) -> bool:
-        """Whether there is no more point in waiting for it. Its call may still be running."""
+        """Whether it is in doubt or past its deadline, so that waiting for it is pointless.
+
+        Its call may still be running.
+        """
         return self.state == "doubt" or (self.state == "running" and self.deadline < time.time())
 
 
@@ -70,7 +78,11 @@ def doubted(token: str) -> Change[Claim]:
 
 
 def completed(result: bytes, token: str, made: Claim | None = None) -> Change[Claim]:
-    """Given the claim as it was `made`, it takes the key even if that was wrongly freed since."""
+    """The change that marks a claim as done.
+
+    Given the claim as it was `made`, it takes the key back if the key was wrongly freed while the
+    call ran.
+    """
 
     def change(claim: Claim | None) -> Claim | None:
         if claim and claim.token == token:
@@ -83,7 +95,10 @@ def completed(result: bytes, token: str, made: Claim | None = None) -> Change[Cl
 
 
 def shareable(result: msgspec.Raw, session: SessionState) -> bytes:
-    """Nothing, if it has a secret or an artifact, which mean something only in its own session."""
+    """The result for other sessions to read, or empty if it cannot be shared.
+
+    It cannot if it is too big, or has a secret or an artifact, which only its own session knows.
+    """
     if len(result) > MAX_RESULT_BYTES:
         return b""
     text = bytes(result).decode()

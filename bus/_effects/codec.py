@@ -22,6 +22,8 @@ MAX_VALUE_BYTES = 16_000_000
 
 @dataclass(frozen=True, slots=True)
 class Codec:
+    """Encodes and decodes values of one type. Its errors name the `subject` and the `remedy`."""
+
     type: Any
     subject: str
     remedy: str = "Use a Message or plain data"

@@ -14,26 +14,29 @@ _SUPERSEDED = "A later request has corrected it. Do not make the call again."
 
 
 def duplicate_of(step: StepRun) -> EffectRecord | None:
-    """An earlier effect whose result is this step's too."""
+    """The earlier effect whose result this step should get in place of running, if any."""
     found = [record for record in _unclaimed(step) if is_same_call(step, record)]
     found += (each for each in step.ledger.with_once(step.once) if _shares_once_keys(step, each))
     return min(found, key=lambda record: record.path != step.frame.path, default=None)
 
 
 def unconfirmed_effects(step: StepRun) -> list[EffectRecord]:
-    """In an order that a restart keeps, since a question's id comes from what it shows."""
+    """The effects that took place unknown to their callers, which a person has yet to be shown.
+
+    Their order has to survive a restart, because a question's id is a digest of what it shows.
+    """
     unseen = (record for record in _unclaimed(step) if record.unconfirmed and step.guarded)
     return sorted(unseen, key=lambda record: (record.since, record.id))
 
 
 def is_same_call(step: StepRun, record: EffectRecord) -> bool:
-    """At another place, the same input under other pins is another call."""
+    """Whether an effect is this same call. At another path, its pins have to be equal too."""
     same = record.path == step.frame.path or record.shown in ("", digest(step.shown))
     return same and record.digest == step.frame.digest and _shares_once_keys(step, record)
 
 
 def supersede_rivals(step: StepRun) -> None:
-    """Of two different calls under one `once` key, only that of the later turn may go on."""
+    """Of two different calls under one `once` key, withdraw the one from the earlier turn."""
     frame = step.frame
     for path, other in _rivals(step):
         if other.digest != frame.digest:
@@ -42,14 +45,14 @@ def supersede_rivals(step: StepRun) -> None:
 
 
 def wake_rivals(step: StepRun) -> None:
-    """Its result is theirs too, which one that a journal has parked cannot see for itself."""
+    """Wake the parked turns that wait under this step's `once` key, so that they get its result."""
     if step.once is not None and step.frame.recorder.durable:
         for path, other in _rivals(step):
             step.ledger.end_wait(path, other.turn)
 
 
 def _unclaimed(step: StepRun) -> list[EffectRecord]:
-    """The unclaimed effects, but for those whose own step is about to claim them."""
+    """The unclaimed effects, except those whose own step is running and will claim them."""
     if not (unclaimed := step.ledger.in_state("unclaimed")):
         return []
     others = {(f.path, f.digest) for f in step.frame.session.steps if f is not step.frame}
@@ -64,7 +67,7 @@ def _shares_once_keys(step: StepRun, record: EffectRecord) -> bool:
 
 
 def _rivals(step: StepRun) -> list[tuple[str, WaitingStep]]:
-    """The steps of other turns that wait under its `once` key, each after its path."""
+    """The steps of other turns that wait under this step's `once` key, with their paths."""
     frame, share_keys = step.frame, step.frame.session.bus.topology.share_once_keys
     return [
         (path, other)

@@ -1,8 +1,11 @@
 """Noticing that a turn can go no further by itself.
 
-Calls and steps form a tree. A turn is at rest when each leaf of it waits here, and none of the
-tasks that have made a call or a step can run. Two limits stand in for what cannot be known about a
-handler's own tasks: one that the bus has yet to meet, and one that spins while it waits.
+Calls and steps form a tree. A turn is at rest when each leaf of the tree is blocked in
+`IdleDetector.blocked`, and none of the tasks that have made a call or a step can run.
+
+A handler can also start tasks that the bus cannot see into, so two limits count rounds of the event
+loop. One gives a new task time to make its first call. The other stops a task that polls in a loop
+from keeping the turn awake for ever.
 """
 
 from collections import defaultdict
@@ -14,7 +17,8 @@ from .._runtime.frame import Frame
 from .._runtime.state import SessionState
 
 Wait = Literal["person", "doubt", "journal", "other"]
-"""For an answer, for a doubt to be settled, for its place in a replay, or for other work."""
+"""What a leaf waits for, which is an answer, a settled doubt, its place in a replay or other work.
+"""
 
 Waits: TypeAlias = defaultdict[int, set[Wait | None]]
 """What the leaves of each turn wait for. `None` is a leaf that is at work."""
@@ -24,7 +28,7 @@ _ROUNDS_FOR_SPINNING_TASKS = 1_000
 
 
 class IdleDetector:
-    """It does nothing until the session first waits in one of these ways."""
+    """Watches one session. It costs nothing until the session first blocks on a `Wait`."""
 
     def __init__(self, session: SessionState, report: Callable[[Waits, bool], None]) -> None:
         self.changes = 0
@@ -43,7 +47,7 @@ class IdleDetector:
             self.notify()
 
     def notify(self) -> None:
-        """Something has begun, ended or changed."""
+        """Look again, because a call, a step or a wait has begun, ended or changed."""
         self.changes += 1
         if self._in_use and not self._looking:
             self._looking = True
@@ -65,6 +69,7 @@ class IdleDetector:
             self._report(self._hold_deadlines(), at_rest)
 
     def _hold_deadlines(self) -> Waits:
+        """Stop the deadlines of calls that only wait for a person, and return each turn's waits."""
         session = self._session
         frames: dict[Frame, Wait | None] = dict.fromkeys(session.steps)
         frames |= {call.frame: "other" if call.queued else None for call in session.calls}
@@ -85,5 +90,5 @@ def needs_a_person(waits: set[Wait | None]) -> bool:
 
 
 def _can_run(task: Any) -> bool:
-    """asyncio has no public way to tell. anyio reads the same attribute."""
+    """Whether a task is ready to run. This reads a private attribute of asyncio, as anyio does."""
     return not task.done() and (task._fut_waiter is None or task._fut_waiter.done())

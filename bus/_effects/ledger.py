@@ -40,8 +40,9 @@ def effect_id(session: str, path: str, input_digest: str) -> str:
 class EffectRecord(msgspec.Struct, omit_defaults=True):
     """An effect that must not be repeated. Only the ledger changes it.
 
-    It is `running` from intent to result, and in `doubt` if no result came. An `unclaimed` one
-    took place, but whoever asked for it was never told. One that is `done` stays for its `once`.
+    It is `running` from its intent to its result, and in `doubt` if no result came. It is
+    `unclaimed` if it took place, but the step that asked for it was never told. A record that is
+    `done` is kept only if it has a `once` key.
     """
 
     id: str
@@ -55,14 +56,20 @@ class EffectRecord(msgspec.Struct, omit_defaults=True):
     line: str
     since: float
     once: str | None = None
-    result: msgspec.Raw = msgspec.Raw(b"null")  # with no journal, the value itself
-    unconfirmed: bool = False  # no other irreversible call runs until a person has seen this
+    result: msgspec.Raw = msgspec.Raw(b"null")
+    """The result as JSON. With no journal, it is the value itself."""
+    unconfirmed: bool = False
+    """Whether a person has to be shown this effect before any other irreversible call runs."""
     problem: str = ""
-    shown: str = ""  # a digest of its input with the pins
+    shown: str = ""
+    """A digest of its input, including the pins."""
     pins: dict[str, Any] = {}
-    until: int = 0  # the last turn that may be waiting to claim it
-    call: str = ""  # its subject and input, for whoever repeats its `once`
-    hold: Hold | None = None  # if its `once` has a scope, whose record then follows this one
+    until: int = 0
+    """The last turn that may be waiting to claim it."""
+    call: str = ""
+    """Its subject and input, which a later step with the same `once` key is told."""
+    hold: Hold | None = None
+    """Its reference to a scope's claim, if its `once` key has a scope."""
 
 
 class Answer(msgspec.Struct, omit_defaults=True):
@@ -74,12 +81,13 @@ class Answer(msgspec.Struct, omit_defaults=True):
     by: str = ""
     note: str = ""
     value: msgspec.Raw = msgspec.Raw(b"null")
-    withdrawn: bool = False  # by a later turn, and not refused by a person
+    withdrawn: bool = False
+    """Whether a later turn withdrew the question, so that no person refused it."""
     from_user: bool = False
 
 
 class SavedLedger(msgspec.Struct, omit_defaults=True):
-    """Format 1 kept the `effects` here too, and so wrote them all again for each new one."""
+    """The ledger as a journal stores it. Only format 1 has `effects` here, and not in rows."""
 
     effects: dict[str, EffectRecord] = {}
     asked: dict[str, Question] = {}
@@ -88,7 +96,11 @@ class SavedLedger(msgspec.Struct, omit_defaults=True):
 
 
 class Ledger:
-    """When one turn ends another's wait, it calls `note_answer` if that is one, and then `wake`."""
+    """The effects, the pending questions and the answers of one session.
+
+    When one turn ends another's wait, the ledger calls `note_answer` if a question was withdrawn,
+    and then `wake` with the number of the waiting turn.
+    """
 
     def __init__(
         self,
@@ -106,7 +118,8 @@ class Ledger:
         self._session, self._idle = session, idle
         self._unfinished: dict[str, EffectRecord] = {}
         self._by_once: defaultdict[str | None, set[str]] = defaultdict(set)
-        self._unsaved: dict[str | None, None] = {}  # ids of effects, and None for the rest
+        # The ids of the effects that have changed. `None` stands for the questions and answers.
+        self._unsaved: dict[str | None, None] = {}
         self._change: asyncio.Event | None = None
 
     @property
@@ -120,7 +133,11 @@ class Ledger:
         return [self.effects[id] for id in self._by_once.get(key, ())] if key is not None else []
 
     def question_about(self, record: EffectRecord) -> Question:
-        """If the same call falls into doubt again, the answer to the first cannot settle it."""
+        """The question for an effect in doubt.
+
+        Its id depends on when the doubt arose, so that an answer to one doubt cannot settle a later
+        doubt about the same call.
+        """
         return Question(
             digest(record.id, repr(record.since))[:12], "doubt", self._session.id, record.turn,
             record.subject, record.since, details=record.line, problem=record.problem,
@@ -136,7 +153,7 @@ class Ledger:
         self.turns_taken += 1
 
     def enter(self, record: EffectRecord, **fields: Any) -> None:
-        """Add it, or change these fields of it."""
+        """Add an effect, or change these fields of one that is already here."""
         if record.id not in self.effects and len(self.effects) >= MAX_EFFECTS:
             raise Overloaded(f"A session keeps at most {MAX_EFFECTS:,} effects. Open another.")
         for name, value in fields.items():
@@ -159,7 +176,7 @@ class Ledger:
         return record.state == "doubt" and self.effects.get(record.id) is record
 
     def settle(self, record: EffectRecord, happened: bool, result: Any) -> None:
-        """If a person and a reconcile function both do this, the first counts."""
+        """Resolve a doubt. If a person and a reconcile function both do so, the first counts."""
         if self.in_doubt(record) and happened:
             self.reconcilers.pop(record.id, None)
             until = self.turns_taken
@@ -184,7 +201,7 @@ class Ledger:
             self.tell_scope(record, partial(claims.completed, shared, made=made))
 
     def ask(self, question: Question) -> Question:
-        """One that is already pending keeps its place and its expiry."""
+        """Add a question. One that is already pending keeps its place and its expiry."""
         if question.id not in self.asked:
             if len(self.asked) >= MAX_QUESTIONS:
                 raise Overloaded(f"{MAX_QUESTIONS} questions are pending. Answer some first.")
@@ -229,7 +246,7 @@ class Ledger:
         self.end_wait(path, turn)
 
     def end_wait(self, path: str, turn: int) -> None:
-        """Have a parked step look again at how things stand."""
+        """Wake the turn of a parked step, so that the step makes its checks again."""
         self.drop_questions(lambda question: question.path == path)
         self.stop_waiting(path)
         self._wake(turn)
@@ -239,7 +256,7 @@ class Ledger:
         self._changed()
 
     def close_turn(self, turn: int, unfinished: Collection[int]) -> None:
-        """What was asked, or settled, for this turn binds no later one."""
+        """Drop an ended turn's questions, answers and unclaimed effects. They bind no other."""
         self.drop_questions(lambda question: question.turn == turn)
         self.stop_all_waiting(turn)
         for id in [id for id, answer in self.answers.items() if answer.turn == turn]:
@@ -249,7 +266,7 @@ class Ledger:
                 self.finish(record, record.result)
 
     async def wait(self, frame: Frame, why: Wait) -> None:
-        """Until anything here changes."""
+        """Block until anything in the ledger changes."""
         self._change = self._change or asyncio.Event()
         with self._idle.blocked(frame, why):
             await self._change.wait()
@@ -266,7 +283,8 @@ class Ledger:
         self.waiting = saved.waiting or WaitingSteps()
         self._unsaved = dict.fromkeys([None, *saved.effects])
         for record in (*saved.effects.values(), *effects):
-            record.state = "doubt" if record.state == "running" else record.state  # it has died
+            # An effect that was stored as running belongs to a process that has stopped.
+            record.state = "doubt" if record.state == "running" else record.state
             self._index(record)
 
     def _index(self, record: EffectRecord) -> None:

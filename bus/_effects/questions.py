@@ -30,7 +30,11 @@ class Asking(NamedTuple):
 
     @property
     def can_wait(self) -> bool:
-        """A journal runs a waiting turn again, which it cannot do to an effect around this step."""
+        """Whether this step may wait for a person.
+
+        Under a journal, a turn that has waited is run again from its start. That is impossible if
+        the step is inside an effect, which must not run twice.
+        """
         frame = self.frame
         return not (frame.recorder.durable and frame.parent and frame.parent.within == "effect")
 
@@ -52,12 +56,13 @@ class Asking(NamedTuple):
         *,
         to_user: bool = False,
     ) -> Question:
-        """Its id comes from all that it shows, so an answer can cover nothing else."""
+        """Make a question. Its id is a digest of all it shows, so an answer covers nothing else."""
         frame, session, now = self.frame, self.frame.session, time.time()
         shown = session.secrets.as_json([subject, input, details])
         require_size("A person would be shown", len(shown), "Show less, or refer to a document.")
         id = digest(session.id, frame.path, shown.decode())[:12]
-        if to_user:  # the answer still covers the pins, but their values are not the user's to see
+        # The id, and so the answer, still covers the pins, but the user is not shown their values.
+        if to_user:
             input = without_pins(input, session.bus.topology.pin_types)
             shown = session.secrets.as_json([subject, input, details])
         subject, input, details = msgspec.json.decode(shown)
@@ -68,13 +73,17 @@ class Asking(NamedTuple):
         )  # fmt: skip
 
     def answer_to(self, question: Question) -> Answer | None:
-        """Raises `Denied` for a refusal, which holds even if what is shown has changed since."""
+        """Return the answer, if there is one, or raise `Denied` for a refusal.
+
+        A refusal holds even if what the question shows has changed since.
+        """
         for answer in self.ledger.answers.values():
             if answer.path == self.frame.path and not answer.granted:
                 self._note_who(answer)
                 raise _refusal(question, answer)
         given = self.ledger.answers.get(question.id)
-        if given and given.from_user and not question.to_user:  # the code now wants staff's word
+        # The user answered, but the question has since become one for staff.
+        if given and given.from_user and not question.to_user:
             self.ledger.forget_answer(question.id)
             return None
         if given:
@@ -86,7 +95,7 @@ class Asking(NamedTuple):
             self.frame.span.set_attribute("weir.answered_by", answer.by)
 
     async def put(self, question: Question, moot: Callable[[], object] = bool) -> None:
-        """Return when it has been answered, or has become `moot`."""
+        """Ask, and return once the question has been answered or `moot()` is true."""
         frame, ledger = self
         if not self.can_wait:
             raise ConfigError(
@@ -117,7 +126,7 @@ class Asking(NamedTuple):
         *,
         to_user: bool,
     ) -> T:
-        """An answer of the wrong type leaves the question open."""
+        """Ask an actor's question until it gets an answer of the right type."""
         if schema.secret:
             self.frame.session.owner.recorder.expect_secret()
         plain = self.compose("question", text, about, "", expires, to_user=to_user)
@@ -137,7 +146,7 @@ class Asking(NamedTuple):
 
 
 def local_user() -> str:
-    """Who gives an answer, where nobody has had to sign in."""
+    """The name to record for an answer that is given where nobody has had to sign in."""
     try:
         return getpass.getuser()
     except (KeyError, OSError):
@@ -145,7 +154,10 @@ def local_user() -> str:
 
 
 def _named(question: Question) -> str:
-    """Models read these errors, and the words of a question for staff may be for staff alone."""
+    """The question's subject for an error's text, unless it is the words of a question to staff.
+
+    Models read these errors, and such words may be for staff alone.
+    """
     return f" ({question.subject[:80]})" if question.kind == "approval" or question.to_user else ""
 
 
@@ -158,7 +170,10 @@ def _refusal(question: Question, answer: Answer) -> Denied:
 
 
 def require_size(what: str, size: int, remedy: str) -> None:
-    """What passes between a session and a person is never cut, since all of it may matter."""
+    """Refuse a question or an answer that is too big.
+
+    It is never cut, since all of it may matter.
+    """
     if size > MAX_QUESTION_BYTES:
         over = f"{what} {size:,} bytes, over the limit of {MAX_QUESTION_BYTES:,}."
         raise CapExceeded(f"{over} {remedy}", size, MAX_QUESTION_BYTES)

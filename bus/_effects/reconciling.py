@@ -26,7 +26,10 @@ _PROBLEM_BYTES = 400
 async def try_to_settle(
     record: EffectRecord, frame: Frame, ledger: Ledger, own: Reconcile | None
 ) -> None:
-    """`own` is the function of the step at `frame`, if that step is making the same call."""
+    """Settle an effect in doubt if a scope's claim or a reconcile function can tell how it ended.
+
+    `own` is the reconcile function of the step at `frame`, if that step is making the same call.
+    """
     session = frame.session
     if record.hold:
         await _learn_from_scope(record, record.hold, frame, ledger)
@@ -35,7 +38,8 @@ async def try_to_settle(
     where = {"path": record.path, "lane": record.lane, "digest": record.digest, "pins": record.pins}
     try:
         kept = result = await ask_target(reconcile, frame, record.since, **where)
-        if record.hold:  # other sessions will read it
+        # Other sessions will read the result, so any secret in it has to be known first.
+        if record.hold:
             session.secrets.learn(result)
         if frame.recorder.durable or record.hold:
             kept = Codec(Any, "Its result").encode(result)
@@ -49,7 +53,7 @@ async def try_to_settle(
 
 
 async def ask_target(reconcile: Reconcile, frame: Frame, since: float, **first_call: Any) -> Any:
-    """Run it unrecorded, in a frame that has these fields of the first call's."""
+    """Run a reconcile function, unrecorded, in a frame with these fields of the first call."""
     there = replace(
         frame, parent=frame, recorder=NO_RECORDER, counters=None, irreversible=None, **first_call
     )
@@ -64,9 +68,11 @@ async def ask_target(reconcile: Reconcile, frame: Frame, since: float, **first_c
 
 async def _learn_from_scope(record: EffectRecord, hold: Hold, frame: Frame, ledger: Ledger) -> None:
     claim = await frame.session.read_record(hold.at, Claim)
-    if not claim or claim.token != hold.token:  # it was never taken, or has been freed
+    # If the key was never taken, or has been freed, the call did not happen.
+    if not claim or claim.token != hold.token:
         ledger.settle(record, False, None)
     elif claim.result:
         ledger.settle(record, True, msgspec.Raw(claim.result))
-    elif claim.state == "running" and ledger.in_doubt(record):  # its process has died
+    # The claim still says "running" because the process that made it has died.
+    elif claim.state == "running" and ledger.in_doubt(record):
         ledger.tell_scope(record, doubted)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class TurnRunner:
-    """While it waits for a person, its tasks stay where they are, and its deadlines stand still."""
+    """Runs one turn. While it waits for a person, its tasks stay alive and its deadlines stop."""
 
     def __init__(self, frame: Frame, turns: Turns, buffer: int) -> None:
         self.turn: Turn[Any] = Turn(frame)
@@ -27,7 +27,7 @@ class TurnRunner:
 
     @property
     def in_line(self) -> bool:
-        """Whether it has yet to get its turn."""
+        """Whether it still waits behind an earlier turn."""
         return bool(self._call and self._call.turn_ticket and not self._call.turn_ticket.granted)
 
     def start(
@@ -43,30 +43,31 @@ class TurnRunner:
             self._call.abort(reason)
 
     def interrupt(self, reason: WeirError | None) -> None:
-        """The session is closing under it, or with `None` has closed."""
+        """Called when the session aborts its work, or with `None` when the session has closed."""
 
     def wait_for_person(self, *, in_doubt: bool) -> None:
-        """Every branch waits for a person."""
+        """Report that every branch waits for a person, and let the next turn begin."""
         assert self._call
         self._call.leave_line()
         self._report_waiting(in_doubt)
 
     def stop_waiting(self) -> None:
+        """Mark the turn as running again, if it was reported as waiting."""
         if self.turn._waits:
             self.listen()
 
     def wake(self) -> None:
-        """What it waited for has been decided."""
+        """Called when what the turn waited for has been decided."""
         self.stop_waiting()
 
     async def answered(self) -> None:
         self.wake()
 
     def stalled(self) -> None:
-        """It waits for its place in a replay, which only a journal has."""
+        """Called when a replay can go no further, which happens only under a journal."""
 
     def listen(self) -> None:
-        """Give the handle its events."""
+        """Mark the turn as running, and give its handle a new stream of events."""
         self.turn._reopen(self._session.readers.add(self._buffer, self.turn.number))
 
     def _launch(self, call: ActorCall) -> None:

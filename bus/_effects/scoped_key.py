@@ -33,6 +33,11 @@ class StartOver(Exception):
 
 
 class ScopedKey:
+    """One step's use of a scoped `once` key.
+
+    `held_here` says whether another step of this session has an effect under the same key.
+    """
+
     def __init__(
         self, frame: Frame, scope: str, once: str, subject: str, held_here: Callable[[], object]
     ) -> None:
@@ -40,14 +45,18 @@ class ScopedKey:
         self._subject, self._held_here = subject, held_here
         self._name = PREFIX + digest(once)
         self._shown = clip(frame.session.secrets.redact_text(once), _KEY_BYTES)
-        # Models are told this, and a key can be made of a hidden pin in any way at all.
+        # Models read this text. A key can be built from a hidden pin in any way, so in an app that
+        # has such pins they are told only the subject.
         self._told = subject if frame.session.bus.topology.hidden_pins else self._shown
         self.claim: Claim | None = None
-        """The one that this step has made."""
+        """The claim that this step has made, once it has tried to take the key."""
 
     @property
     def at(self) -> Address:
-        """By the pins as they stand, since they can change while the step waits."""
+        """The claim's address.
+
+        It is worked out each time, as pins can change while a step waits.
+        """
         return Address(self._frame.scope(self._scope), self._name)
 
     @property
@@ -59,6 +68,7 @@ class ScopedKey:
         return Hold(*self.at, secrets.token_hex(6))
 
     async def take(self, record: EffectRecord, shown: str, idempotency_key: str) -> None:
+        """Claim the key, or raise `StartOver` if another call has claimed it first."""
         frame, hold, now = self._frame, record.hold, time.time()
         assert hold
         assert frame.call
@@ -83,7 +93,10 @@ class ScopedKey:
     async def earlier_result(
         self, shown: str, codec: Codec, reconcile: Reconcile | None
     ) -> msgspec.Raw | None:
-        """`None` if the key is free. Raises `KeyTaken` if it is not, and has no result to give."""
+        """Return the result of the call that holds the key, or `None` if the key is free.
+
+        Raises `KeyTaken` if the key is held, and that call has no result to give.
+        """
         if (claim := await self._look()) is None:
             return None
         claim = await self._wait_for(claim)
@@ -105,12 +118,14 @@ class ScopedKey:
 
     async def _look(self) -> Claim | None:
         claim = await self._session.read_record(self.at, Claim)
-        if self._held_here():  # by another branch, whose call the session's own ledger has
+        # Another branch of this session holds the key, so the session's own ledger decides.
+        if self._held_here():
             raise StartOver
         return claim
 
     async def _look_again(self) -> Claim:
-        if (claim := await self._look()) is None:  # and the pins may have changed meanwhile
+        # The key has been freed, or the pins have changed and name another scope.
+        if (claim := await self._look()) is None:
             raise StartOver
         return claim
 
@@ -122,7 +137,11 @@ class ScopedKey:
         return claim
 
     async def _reconcile(self, claim: Claim, codec: Codec, reconcile: Reconcile) -> None:
-        """Its "no" counts only once the holder's own session has said that the call is over."""
+        """Ask the target about another session's call, and complete or free its claim.
+
+        "It did not happen" frees the key only if that session has put the call in doubt, since
+        otherwise the call may still be running.
+        """
         session, at, over = self._session, self.at, claim.state == "doubt"
         since, key = claim.since if over else 0, claim.idempotency_key
         try:
@@ -138,8 +157,13 @@ class ScopedKey:
             await self._change(at, freed(claim.token))
 
     def _digest(self, shown: str) -> str:
-        """A reconcile function sees this call's input and pins, so it can judge only their like."""
-        if "<secret:" in shown:  # one placeholder stands for different secrets in two sessions
+        """A digest of this call's subject, input and pins.
+
+        A reconcile function sees this call's input and pins, so it can judge another session's call
+        only if the digests are equal.
+        """
+        # The same placeholder can stand for different secrets in two sessions.
+        if "<secret:" in shown:
             return ""
         pins = msgspec.json.encode(self._frame.all_pins(), order="sorted").decode()
         return digest(self._subject, shown, pins)

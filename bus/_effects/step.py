@@ -1,4 +1,4 @@
-"""A piece of outside work, and all that must hold before it may start."""
+"""Running one step, from the checks before it may start to the record of its effect."""
 
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -37,6 +37,8 @@ _CALL_BYTES = 2_000
 
 @dataclass(eq=False, slots=True)
 class StepRun:
+    """One run of `ctx.step`. The fields up to `on_offline` are its context and its arguments."""
+
     frame: Frame
     ledger: Ledger
     ctx: AnyContext
@@ -58,8 +60,9 @@ class StepRun:
     kept: Any = None
     """The result as the ledger and the journal hold it."""
     repeats: str = ""
-    """The earlier call whose result it got, if it did not run because of its `once`."""
+    """The earlier call whose result it got, if it did not run because of its `once` key."""
     shown: str = ""
+    """The input as JSON, with placeholders for secrets."""
     scoped_key: ScopedKey | None = None
     _unpinned: object = None
     _tried: set[str] = field(default_factory=set)
@@ -83,7 +86,11 @@ class StepRun:
 
     @property
     def guarded(self) -> bool:
-        """An undeclared effect is taken for irreversible wherever it could be run again."""
+        """Whether the ledger has to keep this step from running twice.
+
+        Under a journal, that includes a step with no declared effect, since a resume could repeat
+        it.
+        """
         return self.effect == "irreversible" or (not self.effect and self.frame.recorder.durable)
 
     @property
@@ -101,7 +108,7 @@ class StepRun:
         return digest(msgspec.json.encode(self.frame.all_pins(), order="sorted").decode())[:8]
 
     def offer_reconciler(self) -> None:
-        """To whichever step first has to get past a doubt that this one left."""
+        """Leave this step's reconcile function for whichever step next meets its doubt."""
         if self.reconcile and self._id in self.ledger.effects:
             self.ledger.reconcilers[self._id] = self.reconcile
 
@@ -114,7 +121,8 @@ class StepRun:
 
     async def perform(self) -> Any:
         try:
-            while True:  # each further round is one in which another call has had its scoped key
+            # The step starts over whenever another call takes or frees its scoped key.
+            while True:
                 with suppress(StartOver):
                     result = await self._perform()
                     wake_rivals(self)
@@ -141,14 +149,16 @@ class StepRun:
                 self.ledger.start_waiting(self.frame, self._call, self.once, in_doubt=False)
                 await asking.put(question, moot=partial(duplicate_of, self))
             elif not (self.guarded and (self.ledger.in_state("doubt") or duplicate_of(self))):
-                self.ledger.stop_waiting(self.frame.path)  # it is too late to withdraw it
+                # The step is about to run, so no other turn may withdraw it from here on.
+                self.ledger.stop_waiting(self.frame.path)
                 break
         self._note_start(approved=bool(question))
         if self.guarded:
             return await self._do_guarded()
         duplicate = None
         if self.effect == "idempotent":
-            if duplicate := duplicate_of(self):  # from before its turn was restarted
+            # If the same call was made before the turn was restarted, reuse its idempotency key.
+            if duplicate := duplicate_of(self):
                 self.frame.origin = duplicate.path
             self.frame.idempotency_key = key_of_parent(self)
             await self.frame.recorder.intend(self)
@@ -181,7 +191,7 @@ class StepRun:
         return clip(self._line_for(self._unpinned), LINE_BYTES)
 
     def _line_for(self, input: object) -> str:
-        """Models are told such lines."""
+        """The subject and the input in one line. Models read it, so hidden pins are masked."""
         session, hidden = self.frame.session, self.frame.session.bus.topology.hidden_pins
         if input is self.input and not hidden:
             return f"{self.subject} {self.shown}".strip()
@@ -193,9 +203,13 @@ class StepRun:
         return effect_id(self.frame.session.id, self.frame.path, self.frame.digest)
 
     def _keep(self, result: Any) -> Any:
-        """With a journal, the caller gets what a replay would give it."""
+        """Learn the result's secrets, and keep the result for the ledger and the journal.
+
+        With a journal, it returns the result as decoded from JSON, so that the caller gets just
+        what a replay would give it.
+        """
         returns, durable = self._returns, self.frame.recorder.durable or bool(self.scoped_key)
-        # With no journal, a struct that declares no secret is taken at its word, and not walked.
+        # With no journal, a struct whose type declares no secret is not searched for any.
         if durable or not (type(result) is returns and _is_plain_struct(returns)):
             with suppress(RecursionError):
                 self.frame.session.secrets.learn(result, returns)
@@ -251,7 +265,11 @@ class StepRun:
         return result
 
     async def _renew_if_stalled(self, record: EffectRecord) -> None:
-        """A successor waits only so long for this call to land, so a late one asks again first."""
+        """Write the intent again if writing it was slow, to check that the session is still ours.
+
+        A process that takes the session over waits only `reconcile_delay` for this call to arrive,
+        so a call must not start long after its last successful write.
+        """
         session = self.frame.session
         for _ in range(3):
             if 0 < session.bus.limits.reconcile_delay / 2 < time.time() - record.since:
@@ -266,7 +284,10 @@ class StepRun:
         return bool(below) or cancelled or may_have_acted(error, self.refusals)
 
     async def _earlier_effect(self) -> EffectRecord | None:
-        """Wait until nothing is in doubt, and no duplicate is running."""
+        """Return the earlier effect that this step would repeat, if there is one.
+
+        It first waits until nothing is in doubt, and no duplicate is running.
+        """
         while True:
             doubts, duplicate = self.ledger.in_state("doubt"), duplicate_of(self)
             if untried := next((r for r in doubts if r.id not in self._tried), None):
@@ -289,7 +310,10 @@ class StepRun:
         await try_to_settle(record, self.frame, self.ledger, own)
 
     def _fits(self, record: EffectRecord) -> bool:
-        """A person may have given a result of the wrong type, and is then asked again."""
+        """Whether an earlier effect's result has this step's type.
+
+        A person who settled a doubt may have given the wrong type, and is then asked again.
+        """
         try:
             self._result_of(record)
         except WeirError as error:
@@ -305,11 +329,12 @@ class StepRun:
         return self.codec.decode(result) if isinstance(result, msgspec.Raw) else result
 
     def _claim(self, record: EffectRecord) -> Any:
+        """Take the result of an earlier effect of this session, in place of running."""
         self.kept = record.result
         if self.effect:
             self.frame.note_irreversible({self.frame.path: record.line})
         self.frame.span.set_attribute("weir.result_of", record.path)
-        # An unclaimed effect is this very call, whose result nobody has heard yet.
+        # An unclaimed effect of this very call is no repeat, since nobody has had its result yet.
         if record.state == "done" or not is_same_call(self, record):
             self.mark_as_repeat(record.call or record.line)
         self.ledger.finish(record, record.result)

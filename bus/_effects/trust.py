@@ -1,4 +1,4 @@
-"""Holding a step's `Trusted` values to the evidence, and the rule that asks on influence."""
+"""Checking a step's `Trusted` values against the evidence, and the `influenced` approval rule."""
 
 import json
 from collections.abc import Mapping
@@ -18,14 +18,17 @@ _MAX_LINES = 20
 
 
 def influenced(input: object, ctx: AnyContext) -> str | None:
-    """A rule for `Approval`, which asks only if untrusted text has influenced the call."""
+    """A rule for `Approval`, which asks a person only if untrusted text has influenced the call.
+
+    Use it as `Approval(influenced)`. It returns a sentence that names the sources, or `None`.
+    """
     if sources := sorted(ctx.influences):
         return f"Untrusted text has influenced this call. It came from: {', '.join(sources)}."
     return None
 
 
 def doubts_about(trusted: Mapping[str, object], subject: str, frame: Frame) -> list[str]:
-    """A line for each value that a person has to see. Raises for one that nobody has given."""
+    """A line for each value that a person has to see. A made-up value raises `SchemaViolation`."""
     session = frame.session
     evidence = session.provenance.require_evidence(subject)
     pins = {**frame.recorder.session_pins(frame).fixed, **frame.pins}

@@ -41,7 +41,8 @@ class Turns:
         self.ledger = Ledger(session, self.idle, self._note_answer, self._wake)
         self.unfinished: dict[int, TurnRunner] = {}
         self.latest: Turn[Any] | None = None
-        self._in_doubt: dict[int, Turn[Any]] = {}  # those that have ended so
+        # The turns that ended with an effect in doubt, by number.
+        self._in_doubt: dict[int, Turn[Any]] = {}
 
     def next_frame(
         self, pins: Mapping[str, Any] | None = None, budget: Mapping[str, float] | None = None
@@ -60,7 +61,7 @@ class Turns:
         await detached.tell(frame, actor, message, route, held=caller.held if caller else ())
 
     def forwarder(self, topic: Topic[Any]) -> Callable[..., Awaitable[None]]:
-        """What takes a message that the session publishes to each subscriber."""
+        """The function that delivers a message which the session publishes to one subscriber."""
         return self.tell
 
     def began(self, runner: TurnRunner) -> None:
@@ -71,7 +72,7 @@ class Turns:
         del self.unfinished[turn.number]
         turn._cancel_with(None)
         self.latest = turn
-        # A message that it told may still be asking.
+        # A message that the turn told may still be running, and needs its questions kept.
         if not any(call.frame.turn == turn.number for call in self.session.calls):
             self.ledger.close_turn(turn.number, self.unfinished)
         if (status := self.ledger.status_of(turn.number, failed=failed)) == "in_doubt":
@@ -113,10 +114,11 @@ class Turns:
 
     def _wake(self, turn: int) -> None:
         if runner := self.unfinished.get(turn):
-            contextvars.Context().run(runner.wake)  # or it would seem a part of the calling step
+            # An empty context keeps the woken turn from seeming a part of the step that woke it.
+            contextvars.Context().run(runner.wake)
 
     async def _settled(self, number: int) -> Turn[Any] | None:
-        """A doubt can outlive its turn, which then ends as it would have without it."""
+        """Update the status of a turn that ended in doubt, after one of its doubts is settled."""
         if turn := await self.find_ended(number):
             turn._end(
                 self.ledger.status_of(number, failed=bool(turn.error)), turn.reply, turn.error
@@ -126,7 +128,7 @@ class Turns:
         return turn
 
     def _told(self, number: int) -> Turn[Any]:
-        """A message that was told has no handle. If it failed, it has left a dead letter."""
+        """Make a handle for a told message, which has none. Its dead letter says if it failed."""
         session, turn = self.session, Turn[Any](self.session.turn_frame(number))
         ours = (letter for letter in session.bus.dead_letters if letter.session == session.id)
         reason = next((dead.reason for dead in ours if dead.path.startswith(f"{number}/")), None)
@@ -135,7 +137,7 @@ class Turns:
         return turn
 
     def _note_answer(self, question: Question, answer: Answer) -> None:
-        """For a journal to keep."""
+        """Do nothing. Under a journal, this records the answer."""
 
     def _pending(self, id: str, decision: Decision) -> Question:
         questions = {question.id: question for question in self.ledger.questions}
@@ -153,6 +155,7 @@ class Turns:
         return question
 
     def _react(self, waits: Waits, at_rest: bool) -> None:
+        """Act on what the idle detector has found that each turn waits for."""
         owner, at_work = self.session.owner, any(None in kinds for kinds in waits.values())
         held_by = min((turn for turn in waits if needs_a_person(waits[turn])), default=None)
         for number, runner in list(self.unfinished.items()):

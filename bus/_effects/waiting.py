@@ -10,25 +10,26 @@ from .._runtime.frame import Frame
 
 
 class Pending(NamedTuple):
-    """A call in another turn of the session that waits for a person.
-
-    `request` is what the actor that is looking had been asked in that turn, and `done` has a line
-    for each irreversible step that it had taken. `call` is the waiting step's subject and input,
-    without pins, and is empty for a question. One that is `in_doubt` waits behind a doubt.
-    """
+    """A call in another turn of the session that waits for a person. `ctx.waiting` lists them."""
 
     path: str
+    """The path of the waiting step, which `ctx.withdraw` takes."""
     turn: int
+    """The number of the turn that waits."""
     request: Any
+    """The request that the actor which reads `ctx.waiting` was handling in that turn."""
     call: str
+    """The waiting step's subject and input, without pins. It is empty for a question."""
     done: tuple[str, ...]
+    """A line for each irreversible step that the actor had taken for that request."""
     in_doubt: bool
+    """Whether it waits for an effect in doubt to be settled, and not for an answer of its own."""
     attachments: tuple[Attachment, ...] = ()
     """The files that came with `request`."""
 
 
 class WaitingStep(msgspec.Struct, omit_defaults=True):
-    """`above` has the path of the call to each actor that it is under, by the actor's name."""
+    """A step that waits for a person. `above` has the path of each enclosing call, by actor."""
 
     turn: int
     actor: str
@@ -70,13 +71,14 @@ class WaitingSteps(msgspec.Struct, omit_defaults=True):
         self.calls = {path: call for path, call in self.calls.items() if path in needed}
 
     def seen_from(self, frame: Frame) -> Iterator[Pending]:
-        """An actor sees only what waits at or below itself, so nothing gets round a boundary."""
+        """An actor sees only what waits at or below itself, so that no data bypasses a boundary."""
         for path, step in sorted(self.steps.items(), key=lambda item: item[1].turn):
             if frame.call and step.turn != frame.turn and frame.sender.name in step.above:
                 call = self.calls[step.above[frame.sender.name]]
                 try:
                     request = frame.call.route.request.schema._decode(call.request)
-                except ValueError:  # its type has changed, so that turn cannot go on either
+                # The request's type has changed, so that turn cannot be resumed either.
+                except ValueError:
                     continue
                 yield Pending(
                     path, step.turn, request, step.call, call.done, step.in_doubt, call.attachments

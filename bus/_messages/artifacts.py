@@ -15,7 +15,9 @@ from .message import Artifact
 from .text import shorten
 
 _ENTRY_BYTES = 200  # bookkeeping, counted so that many tiny artifacts are bounded too
-_FILE = b"\xff"  # No UTF-8 text begins so. A line with the reference follows, and then the bytes.
+# Marks a stored file, since no UTF-8 text begins with this byte. A line with the reference follows,
+# and then the file's bytes.
+_FILE = b"\xff"
 
 
 class Limits(Protocol):
@@ -32,7 +34,7 @@ class Limits(Protocol):
 
 
 class Watcher(Protocol):
-    """What follows influence through the store."""
+    """What is told of each use of an artifact, so that influence can be followed through it."""
 
     def artifact_stored(self, id: str) -> None: ...
     def artifact_read(self, id: str) -> None: ...
@@ -40,7 +42,12 @@ class Watcher(Protocol):
 
 
 class Artifacts:
-    """Text and files by id. An id comes from the session and the content, so it works only here."""
+    """A session's store of bulky text and files, as `ctx.artifacts` and `session.artifacts`.
+
+    An id is made from the session and the content, so it works only in this session.
+    `id in artifacts` says whether one is held, and `artifacts[id]` gives its text, which for a file
+    is a data URL.
+    """
 
     def __init__(
         self,
@@ -63,10 +70,15 @@ class Artifacts:
     @overload
     def put(self, text: File, *, evictable: bool = False) -> Attachment: ...
     def put(self, text: str | File, *, evictable: bool = False) -> Artifact | Attachment:
-        """Store text or a `File` until the session ends. Raises `CapExceeded` if there is no room.
+        """Store text or a file until the session ends, and return a reference to it.
 
-        An `evictable` artifact gives way when room is needed, the oldest first. A file must be
-        within the bus's limits of size and type.
+        Args:
+            text: Text, which gives an `Artifact`, or a `File`, which gives an `Attachment`.
+            evictable: Whether it can be dropped when room is needed. The oldest goes first.
+
+        Raises:
+            CapExceeded: There is no room, or the file is over `max_attachment_bytes`.
+            SchemaViolation: The file is not of one of the bus's `attachment_types`.
         """
         if isinstance(text, File):
             attachment = self._admit(text)
@@ -82,7 +94,14 @@ class Artifacts:
     @overload
     def read(self, source: Attachment) -> bytes: ...
     def read(self, source: Artifact | Attachment | str) -> str | bytes:
-        """What is behind a reference. Plain text is returned as it is, as `Spillable` needs."""
+        """Return the text of an `Artifact`, or the bytes of an `Attachment`.
+
+        Plain text is returned as it is, so that a `Spillable` field can be read whether or not it
+        was spilled.
+
+        Raises:
+            NotFound: The reference belongs to another session, or its content has been dropped.
+        """
         if not isinstance(source, Attachment):
             return source if isinstance(source, str) else self[source.id]
         if not (data := self._data(source.id)).startswith(_FILE):
@@ -91,16 +110,19 @@ class Artifacts:
 
     @property
     def has_files(self) -> bool:
-        """Whether it has ever held one. Until it has, no text needs searching for a file's id."""
+        """Whether the store has ever held a file.
+
+        Until then, no text can have a file's id in it.
+        """
         return self._has_files
 
     def attachment(self, id: str) -> Attachment | None:
-        """The reference to the file with this id, if the store holds one."""
+        """Return the reference to the file with this id, or `None` if there is no such file."""
         data = self._kept.get(id) or self._evictable.get(id, b"")
         return _reference_in(data) if data.startswith(_FILE) else None
 
     def drop(self, artifact: Artifact | Attachment) -> None:
-        """Free its room. Dropping one that is already gone does nothing."""
+        """Remove an artifact to free its room. Dropping one that is already gone does nothing."""
         if artifact.id in self._kept:
             self._kept_bytes -= len(self._kept.pop(artifact.id)) + _ENTRY_BYTES
         elif artifact.id in self._evictable:
@@ -112,7 +134,7 @@ class Artifacts:
         return id in self._kept or id in self._evictable
 
     def __getitem__(self, id: str) -> str:
-        """Its text. That of a file is a data URL."""
+        """Return the text with this id. The text of a file is a data URL."""
         if (data := self._data(id)).startswith(_FILE):
             attachment, content = unpack(data)
             return f"data:{attachment.media_type};base64,{b64encode(content).decode()}"
@@ -157,7 +179,7 @@ class Artifacts:
         return reference_to(file, self._session_id)
 
     def _known(self, given: object) -> Attachment:
-        """Only the name is taken on trust, since a model or a client can write a reference."""
+        """Look up a reference, keeping only its name, since a model or a client can forge one."""
         if not isinstance(given, Attachment):
             raise SchemaViolation(
                 f"An attachment is a File or an Attachment, and not {type(given).__name__}. "
@@ -191,7 +213,8 @@ class Artifacts:
     def _restore(self, stored: Iterable[tuple[str, bytes, bool]], *, all_fit: bool) -> None:
         self._max_bytes = sys.maxsize if all_fit else self._max_bytes
         for artifact in stored:
-            with suppress(CapExceeded):  # one that an unfinished turn dropped may be among them
+            # They may not all fit, since an unfinished turn may have dropped some to make room.
+            with suppress(CapExceeded):
                 self._store(*artifact)
 
     def _clear(self) -> None:

@@ -15,7 +15,7 @@ _SIGNATURES = {
     "application/pdf": re.compile(rb"%PDF-"),
 }
 MEDIA_TYPES = tuple(_SIGNATURES)
-"""What every provider of models takes."""
+"""The types of file that every model provider takes."""
 
 _MAX_NAME_CHARS = 100
 
@@ -28,7 +28,9 @@ class File:
     """
 
     data: bytes
+    """The file's bytes."""
     name: str = ""
+    """The name that people and models are shown. If it is empty, one is made from the file's id."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.data, bytes) and isinstance(self.name, str)):
@@ -38,7 +40,7 @@ class File:
 
     @property
     def media_type(self) -> str | None:
-        """`None` if it is not a PNG, JPEG, GIF, WebP or PDF file."""
+        """The media type, or `None` if it is not a PNG, JPEG, GIF, WebP or PDF file."""
         return next((kind for kind, start in _SIGNATURES.items() if start.match(self.data)), None)
 
     def __repr__(self) -> str:
@@ -49,10 +51,15 @@ class Attachment(Message):
     """A reference to an image or a PDF in the session's store. `size` is in bytes."""
 
     id: str
+    """The file's id in the session's store."""
     name: str
+    """The file's name, without folders or control characters."""
     media_type: str
+    """The type that was read from its bytes, such as `image/png`."""
     size: int
+    """Its size in bytes."""
     sha256: str
+    """The SHA-256 digest of its bytes, in hex."""
 
 
 def reference_to(file: File, session_id: str) -> Attachment:
@@ -64,6 +71,6 @@ def reference_to(file: File, session_id: str) -> Attachment:
 
 
 def plain_name(name: str) -> str:
-    """Without folders or control characters, since it is shown to models and in terminals."""
+    """Strip folders and control characters from a name, since models and terminals show it."""
     last = re.split(r"[/\\]", name[-_MAX_NAME_CHARS:])[-1]
     return "".join(char for char in last if char.isprintable()).strip()

@@ -41,11 +41,11 @@ _COUNTERS = {"attempts failures": 1, "retries_taken response.ResponseMetadata.Re
 def may_have_acted(
     error: BaseException, refusals: tuple[type[BaseException], ...] | None = None
 ) -> bool:
-    """Whether anything behind it failed at input or output, with no proof that it did nothing.
+    """Whether the error or a cause of it is an I/O failure that does not prove nothing was done.
 
     With `refusals`, any exception that is not one of them counts too.
     """
-    # The actors wrap what a Strands tool raises, and the list is about the original.
+    # `weir.actors` wraps what a Strands tool raises, and `refusals` is about the original.
     if _package(type(error)) == "weir" and not isinstance(error, WeirError):
         error = error.__cause__ or error
     # The tool's own package is no library, even when it is installed like one.
@@ -67,7 +67,12 @@ def may_have_acted(
 
 
 def unsure(error: WeirError) -> WeirError:
-    """Mark it so, in a way that survives a boundary, which its causes do not."""
+    """Mark an error as leaving doubt.
+
+    The mark survives a boundary, which the error's causes do not.
+
+    It is made the first attribute, because only the first few cross.
+    """
     facts = {"unsure": True, **vars(error)}
     vars(error).clear()
     vars(error).update(facts)

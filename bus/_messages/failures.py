@@ -15,7 +15,10 @@ _WARNING_BYTES = 2_000
 
 
 def is_crash(error: BaseException) -> bool:
-    """A `CancelledError` counts too when this task was not cancelled: it is some other future's."""
+    """Whether an exception is a failure, and not this task's cancellation.
+
+    A `CancelledError` in a task that was not cancelled comes from some other future, and counts.
+    """
     if isinstance(error, asyncio.CancelledError):
         task = asyncio.current_task()
         return task is not None and not task.cancelling()
@@ -38,7 +41,7 @@ def text_of(error: BaseException) -> str:
 
 
 def with_warning(text: str, irreversible: Sequence[str], cap: int) -> str:
-    """Say what cannot be undone, within `cap`, since whoever gets an error is likely to retry."""
+    """Add the irreversible steps to an error's text, within `cap`, since its reader may retry."""
     if not irreversible:
         return clip(text, cap)
     warning = clip(_WARNING + "; ".join(irreversible), min(cap * 2 // 3, _WARNING_BYTES) - 1) + "]"
@@ -48,9 +51,9 @@ def with_warning(text: str, irreversible: Sequence[str], cap: int) -> str:
 def capped_copy(
     error: WeirError, cap: int, redact: Callable[[str], str], irreversible: Sequence[str]
 ) -> WeirError:
-    """A copy with no traceback, cause or bulky attribute, since each is a way round the cap.
+    """Copy an error without its traceback, causes or bulky attributes, which would bypass the cap.
 
-    A class that cannot do without them gives way to the nearest base that can.
+    If its class cannot be printed without them, the copy has the nearest base class that can.
     """
     text, facts, room = with_warning(redact(text_of(error)), irreversible, cap), {}, _FACT_BYTES
     for name, value in islice(vars(error).items(), _MAX_FACTS):

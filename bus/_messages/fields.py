@@ -67,7 +67,7 @@ class FieldPlan:
     untyped: bool = False
 
     def sites(self, boxed: list[Any]) -> Iterator[Site]:
-        """The tree comes as a list's only item, so that its root is a place like any other."""
+        """Yield the marked places in a JSON tree. It is boxed in a list so its root has a place."""
         return _sites(types.ListType(self.root), boxed)
 
 
@@ -116,7 +116,8 @@ def _check(info: types.Type, only_messages: bool) -> None:
     if isinstance(info, types.RawType):
         raise ConfigError("Raw cannot be decoded from JSON. Use a Message or plain data.")
     if isinstance(info, types.CustomType):
-        foreign_of(info.cls)  # which refuses what pydantic cannot use either
+        # This raises ConfigError for a type that pydantic cannot use either.
+        foreign_of(info.cls)
     if isinstance(info, types.DataclassType) and is_model(get_origin(info.cls) or info.cls):
         name = info.cls.__name__
         raise ConfigError(f"The validators of {name} would not run here. Make it a BaseModel.")
@@ -201,7 +202,7 @@ def _parts(info: types.Type) -> tuple[types.Type, ...]:
 
 
 def _marks(info: types.Type) -> set[Mark]:
-    """Those on the type itself, or on any member of its union."""
+    """The marks on the type itself, or on any member of its union."""
     if not isinstance(info, _Wrapper):
         return set()
     own = {MARK_KEYS[key] for key in getattr(info, "extra", None) or () if key in MARK_KEYS}

@@ -7,7 +7,13 @@ from ..errors import ConfigError
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """Read it as editors save it: UTF-8 or UTF-16, with any line endings, which become `\\n`."""
+    """Read a text file as editors save it, in UTF-8 or UTF-16 and with any line endings.
+
+    Every line ending becomes a line feed.
+
+    Raises:
+        ConfigError: The file cannot be read or decoded, or is over `max_bytes`.
+    """
     try:
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)

@@ -70,11 +70,11 @@ class Foreign:
         return self.adapter.validate_json(data, by_name=True)
 
     def _is_about_computed_field(self, problem: Mapping[str, Any]) -> bool:
-        """A model's own `model_dump` has those, so they are no mistake."""
+        """A model's own `model_dump` writes its computed fields, so they are not a mistake."""
         return bool(problem["type"] == "extra_forbidden" and problem["loc"][-1] in self._computed)
 
     def dump(self, value: object) -> Any:
-        """A field of the wrong type is left for `load` to refuse."""
+        """Turn a value into plain data. A field of the wrong type is left for `load` to refuse."""
         how = {"by_alias": self._by_alias, "round_trip": True, "warnings": False}
         tree = self.adapter.dump_python(value, mode="json", **how)
         return _in_order(tree, self.adapter.dump_python(value, **how)) if self._has_sets else tree
@@ -88,11 +88,12 @@ class Constraints:
             _require_understood(name, part)
         self._name, self._decoder = name, msgspec.json.Decoder(hint, dec_hook=from_plain)
         checked = _without_records(hint)
-        # In a list, since a class that could have settings of its own is refused these.
+        # The type is wrapped in a list, because pydantic refuses a config for a class that could
+        # have its own.
         self._adapter = _adapter(name, GenericAlias(list, checked), arbitrary_types_allowed=True)
 
     def apply(self, tree: Any) -> Any:
-        """The tree as the validators leave it."""
+        """Validate a field's JSON tree, and return it with any changes that the validators made."""
         try:
             value = self._decoder.decode(msgspec.json.encode(tree))
         except msgspec.ValidationError:
@@ -104,14 +105,17 @@ class Constraints:
         return tree if checked == value else msgspec.Raw(encode(checked))
 
     def json_schema(self) -> dict[str, Any]:
-        """It says nothing of the structs inside."""
+        """The field's JSON Schema by pydantic's rules, which does not describe any struct in it."""
         whole = self._adapter.json_schema(schema_generator=_generator(lenient=True))
         items: dict[str, Any] = whole["items"]
         return items
 
 
 def _without_records(hint: Any) -> Any:
-    """Their fields are checked one by one, and pydantic refuses the TypedDict of Python 3.11."""
+    """Replace each TypedDict and dataclass in a type with `Any`.
+
+    Their fields are checked one by one, and pydantic refuses the TypedDict of Python 3.11.
+    """
     origin, args = get_origin(hint), get_args(hint)
     if is_typeddict(origin or hint) or (is_dataclass(origin or hint) and not is_model(hint)):
         return Any
@@ -122,7 +126,7 @@ def _without_records(hint: Any) -> Any:
 
 
 class _StandIn(type):
-    """One class for a whole type, since msgspec hands nothing but a class to its hooks."""
+    """Makes a class that stands for a whole type, since msgspec gives its hooks only classes."""
 
     foreign: Foreign
 
@@ -131,9 +135,10 @@ class _StandIn(type):
 
 
 def decodable(hint: Any) -> Any:
-    """The type to give a field so that it reads as `hint` does, by pydantic's rules if need be.
+    """Adapt a type for a field of a generated struct, so that pydantic reads what msgspec cannot.
 
-    A `Message` needs this only for a type that msgspec refuses, such as a union of models.
+    A `Message` needs this only for a type that msgspec refuses, such as a union of models. Any
+    other type is returned as it is.
     """
     inside = list(hints_in(hint))
     if any(isinstance(part, msgspec.Meta) or hasattr(part, "__struct_fields__") for part in inside):
@@ -171,7 +176,7 @@ def to_plain(value: object) -> Any:
 
 
 def encode(value: object) -> bytes:
-    """Compact JSON, as it would cross a boundary, pydantic's models included."""
+    """Return compact JSON, as a boundary writes it. The value can have pydantic models in it."""
     return _ENCODER.encode(value)
 
 
@@ -208,7 +213,7 @@ def _adapter(name: str, hint: Any, **config: bool) -> Any:
 
 @cache
 def _generator(*, lenient: bool) -> type:
-    """A title that only repeats a field's name would cost tokens in every request."""
+    """A JSON Schema generator that writes no field titles, which would only waste tokens."""
     methods: dict[str, Any] = {"field_title_should_be_set": lambda self, schema: False}
     methods |= {"is_instance_schema": lambda self, schema: {}} if lenient else {}
     return type("Generator", (sys.modules["pydantic.json_schema"].GenerateJsonSchema,), methods)
@@ -218,7 +223,8 @@ def _require_honoured(owner: str, part: Any) -> None:
     """Refuse what pydantic would pass over, or spoil on the way through JSON."""
     _require_understood(owner, part)
     cls = get_origin(part) or part
-    if isinstance(part, msgspec.Meta) and part != mark("trust"):  # that goes by the live value
+    # Trusted does work inside a model, because it is checked on the live value.
+    if isinstance(part, msgspec.Meta) and part != mark("trust"):
         marked = not MARK_KEYS.keys().isdisjoint(part.extra or ())
         raise ConfigError(
             f"Pinned, Secret, Clippable and Spillable have no effect inside {owner}. "
@@ -241,14 +247,14 @@ def _require_understood(owner: str, part: Any) -> None:
 
 
 def _words_for(problem: Mapping[str, Any], within: str | None = None) -> str:
-    """They quote no input, which could be long or secret."""
+    """Word one of pydantic's errors without quoting the input, which could be long or secret."""
     steps = problem["loc"] if within is None else (within, *problem["loc"][1:])
     place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
     return f"`{place.removeprefix('.')}`: {problem['msg']}" if place else str(problem["msg"])
 
 
 def _in_order(tree: Any, live: Any) -> Any:
-    """A set's order differs between processes, and a journal compares what each of them wrote."""
+    """Sort the members of each set, so that every process writes the same JSON to a journal."""
     if isinstance(tree, list) and isinstance(live, set | frozenset):
         return sorted(tree, key=msgspec.json.encode)
     if isinstance(tree, list) and isinstance(live, list | tuple) and len(tree) == len(live):

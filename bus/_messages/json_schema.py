@@ -10,7 +10,7 @@ from .foreign import describe
 
 
 def json_schema(parts: Sequence[tuple[Any, FieldPlan]], *, with_pins: bool) -> dict[str, Any]:
-    """Of the union of these types. It shows no default that holds a secret."""
+    """The JSON Schema of the union of these types. It shows no default that holds a secret."""
     plans = [plan for _, plan in parts]
     pinned = {cls: keys for plan in plans for cls, keys in plan.pinned_keys.items()}
     secret = {cls: keys for plan in plans for cls, keys in plan.secret_defaults.items()}

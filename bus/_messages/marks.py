@@ -1,4 +1,4 @@
-"""Finding marks in Python's own annotations, whose types need not be able to cross."""
+"""Finding marks, such as `Pinned` and `Secret`, in any annotation, even one that cannot cross."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
@@ -25,7 +25,10 @@ SECRET = mark("secret")
 
 
 def marks_in(annotation: Any) -> set[Mark]:
-    """The marks at any depth of a type, including the fields of the classes in it."""
+    """Return the marks at any depth of a type, including the fields of the classes in it.
+
+    The marks are `"pin"`, `"hide"`, `"clip"`, `"spill"`, `"secret"` and `"trust"`.
+    """
     metas = (hint for hint in hints_in(annotation) if isinstance(hint, msgspec.Meta))
     return {MARK_KEYS[key] for meta in metas for key in meta.extra or () if key in MARK_KEYS}
 
@@ -59,7 +62,10 @@ def fields_of(hint: Any) -> dict[str, Any]:
 
 @lru_cache(maxsize=1_024)
 def declared_fields(cls: type) -> dict[str, Any]:
-    """As the class writes them, type variables included. It never raises, since a repr uses it."""
+    """The types of a class's fields as written, with any type variables left in.
+
+    It never raises, because `Message.__repr__` uses it.
+    """
     names, hints = list(_field_names(cls)), {}
     if getattr(cls, "__pydantic_complete__", False):  # pydantic has resolved its local names too
         fields = cls.__pydantic_fields__  # type: ignore[attr-defined]
@@ -78,7 +84,7 @@ def declared_fields(cls: type) -> dict[str, Any]:
 
 
 def if_secret(hint: Any) -> Any:
-    """`hint` if there is a secret anywhere in it, and otherwise `None`, which is quicker."""
+    """Return `hint` if it has a secret anywhere in it, or else `None`, which is quicker to walk."""
     try:
         return _if_secret(hint)
     except TypeError:  # it has an annotation that cannot be hashed

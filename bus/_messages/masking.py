@@ -23,7 +23,7 @@ def is_secret(hint: Any) -> bool:
 
 
 def is_flat(value: Any) -> bool:
-    """Whether it has only leaves, none declared secret, as most events and arguments have."""
+    """Whether a value has no nested data and no secret field, as is so for most events."""
     if type(value) is dict:
         return _LEAF_TYPES.issuperset(map(type, (*value, *value.values())))
     if not isinstance(value, msgspec.Struct) or if_secret(type(value)):
@@ -32,7 +32,7 @@ def is_flat(value: Any) -> bool:
 
 
 def secrets_in(value: Any, hint: Any, name: str, seen: dict[int, Any]) -> Iterator[tuple[str, str]]:
-    """Each text that `hint` or a class in `value` declares secret, after the name of its field.
+    """Yield the field name and the text of each secret that `hint` or a class in `value` declares.
 
     `seen` holds the untyped parts that have been walked, so that a shared one is walked once.
     """
@@ -41,7 +41,8 @@ def secrets_in(value: Any, hint: Any, name: str, seen: dict[int, Any]) -> Iterat
     elif not hint and id(value) in seen:
         return
     seen[id(value)] = value
-    if not hint and type(value) in (dict, list):  # bulky data, of which most parts are leaves
+    # This is a fast path for bulky plain data, most of which is leaves.
+    if not hint and type(value) in (dict, list):
         for part in value.values() if isinstance(value, dict) else value:
             if not isinstance(part, LEAVES):
                 yield from secrets_in(part, None, name, seen)

@@ -24,7 +24,9 @@ class Artifact(Message):
     """A reference to bulky text in the session's store."""
 
     id: str
+    """The text's id in the session's store."""
     chars: int
+    """The length of the text, in characters."""
 
 
 Clippable: TypeAlias = Annotated[str, mark("clip")]
@@ -40,12 +42,13 @@ A default of `None` means "no limit". Without it, a missing pin refuses the cros
 """
 
 HiddenPin: TypeAlias = Annotated[T, mark("pin"), mark("hide")]
-"""As `Pinned`, and no model is shown the pin of that name, wherever else it is declared."""
+"""A `Pinned` field whose pin no model is shown, wherever else that pin is declared."""
 
 Trusted: TypeAlias = Annotated[T, mark("trust")]
-"""A value that has to stand whole in something that the session trusts, such as the user's request.
+"""A value that has to appear whole in something that the session trusts.
 
-One that was only read in untrusted text waits for a person, and one that is made up is refused.
+The user's request is one such source. A value that was only read in untrusted text waits for a
+person's approval, and one that is made up is refused.
 """
 
 Secret: TypeAlias = Annotated[str, SECRET]
@@ -56,5 +59,5 @@ They see a placeholder, which turns back into the secret when it is put in a `Se
 
 
 def gave_up(reply: object) -> bool:
-    """Whether it says, in good order, that the work was not done, as those of `weir.actors` can."""
+    """Whether a reply says that the work was not done, as `GiveUp` of `weir.actors` does."""
     return getattr(reply, "_gave_up", False) is True

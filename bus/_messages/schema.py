@@ -42,12 +42,17 @@ class Delivery(NamedTuple):
 
 
 class Schema(Generic[T]):
-    """A type, compiled once, that JSON from a model or a client can be held to.
+    """A type, compiled once, against which JSON from a model or a client can be checked.
 
-    `pins` names its pinned fields, each with the types declared for it. `members` holds the struct
-    or pydantic model that it is, or those of its union, and `classes` the same without arguments.
-    `secret` says whether it has a `Secret` anywhere, `spills` a `Spillable`, and `trusts` a
-    `Trusted`.
+    Decode with `ctx.parse`.
+
+    Args:
+        annotation: The type.
+        only_messages: Whether to allow only what a boundary does, which is a `Message`, a pydantic
+            model, `None` or a union of those.
+
+    Raises:
+        ConfigError: The type cannot be decoded from JSON.
     """
 
     def __init__(self, annotation: TypeForm[T], *, only_messages: bool = False) -> None:
@@ -64,19 +69,26 @@ class Schema(Generic[T]):
         structs = [option for option in options if isinstance(option, types.StructType)]
         self._tags = [(struct.tag_field, struct.tag) for struct in structs]
         self.nullable = any(isinstance(option, types.NoneType) for option in options)
+        """Whether the type allows `None`."""
         self.members: tuple[Any, ...] = (
             *(struct.cls for struct in structs),
             *(o.cls for o in options if isinstance(o, types.CustomType) and is_model(o.cls)),
             *models,
         )
+        """The struct or pydantic model that the type is, or those of its union."""
         self.classes: tuple[type[Any], ...] = tuple(get_origin(m) or m for m in self.members)
+        """The same as `members`, without type arguments."""
         self.pins: Mapping[str, list[Any]] = self._plan.pins
+        """The names of its pinned fields, each with the types declared for it."""
         self.secret = "secret" in self._plan.marks
+        """Whether it has a `Secret` anywhere."""
         self.marks = frozenset(marks_in(annotation))
+        """The marks at any depth of the type, as `marks_in` gives them."""
         self._annotation = annotation
         if "trust" in self.marks:
             check_marks(annotation)
         self.name = " | ".join([c.__name__ for c in self.classes] + ["None"] * self.nullable)
+        """What errors call the type, which is its classes' names."""
         if only_messages and len(self.classes) + self.nullable != len(options) + len(models):
             raise ConfigError(
                 f"{annotation!r} is not a Message, a pydantic model, a union of those or None."
@@ -85,7 +97,10 @@ class Schema(Generic[T]):
             raise ConfigError(f"In a union, {untagged[0]} needs a tag. Declare it with tag=True.")
 
     def json_schema(self) -> dict[str, Any]:
-        """The JSON Schema of what a sender supplies: no pinned fields, and no secret defaults."""
+        """Return the JSON Schema of what a sender supplies.
+
+        It has no pinned fields, and no default that holds a secret.
+        """
         return self._describe(with_pins=False)
 
     def _trusted_in(self, value: T) -> dict[str, Any]:
@@ -99,7 +114,7 @@ class Schema(Generic[T]):
         return self._part_for(crossed)._decoder.decode(crossed)
 
     def _part_for(self, message: object) -> "Schema[T]":
-        """Of a union with models in it, the part that this message belongs to."""
+        """In a union with pydantic models, find the schema of the member that this message is."""
         if not self._models:
             return self
         if not isinstance(message, msgspec.Raw):
@@ -115,7 +130,7 @@ class Schema(Generic[T]):
             with suppress(Exception):  # a validator can raise anything
                 part._decoder.decode(message)
                 return part
-        # None accepts it, so the refusal comes from the one that it is most like.
+        # No model accepts the message, so the one that shares the most fields with it refuses it.
         return max(models, key=lambda part: len(tree.keys() & part._own.__pydantic_fields__))
 
     def _cross(
@@ -134,19 +149,22 @@ class Schema(Generic[T]):
         try:
             untrusted = isinstance(message, msgspec.Raw)
             data = self._encode(message, subject)
-            maybe_nan = not untrusted and b"null" in data  # what NaN and infinity are encoded as
+            # NaN and infinity are encoded as null, so only then is there a need to look for them.
+            maybe_nan = not untrusted and b"null" in data
             if self._plan.untyped:
                 secrets.learn(message)
             if self.pins or self.secret:
                 data = self._fill(data, pins, secrets, untrusted, subject)
             if self._plan.constrained:
                 data = self._constrain(data)
-            if maybe_nan:  # once the secrets are known, since its error can quote a key
+            # This comes after the secrets are learnt, because its error can quote a key.
+            if maybe_nan:
                 check_values(message)
             if cap and len(data) > cap.bytes and not (untrusted or self._plan.marks & CUTS):
                 raise _over(subject, len(data), cap)
             value = self._decoder.decode(data)
-            if self.secret and self._plan.constrained:  # a validator may have respelled one
+            # A validator may have changed the spelling of a secret.
+            if self.secret and self._plan.constrained:
                 secrets.learn(value)
             if not untrusted and value != message:
                 check_classes(message, value, "$")
@@ -156,7 +174,8 @@ class Schema(Generic[T]):
                 check_values(value)
             if cap is None:
                 return Delivery(value, data, "passed", len(data))
-            data = encode(value)  # the size is that of what arrives, defaults included
+            # The cap applies to the message as it arrives, with its defaults filled in.
+            data = encode(value)
             if len(data) <= cap.bytes:
                 return Delivery(value, data, "passed", len(data))
             fitted, verdict = self._fit(data, cap.bytes, secrets, spill)
@@ -197,7 +216,8 @@ class Schema(Generic[T]):
                 site.put(secrets.admit(field.name if field else "value", site.value))
             if "pin" not in marks or field is None:
                 continue
-            if field.name in pins:  # as Raw, so that the walk leaves the pin as code has set it
+            # The pin is put in as Raw, so that the rest of the walk does not change it.
+            if field.name in pins:
                 site.put(msgspec.Raw(encode(pins[field.name])))
             elif field.default is not None:
                 problem = f"needs the pin {field.name!r}, which is not set"
@@ -240,7 +260,8 @@ class Schema(Generic[T]):
         share = fair_share(sizes, sum(sizes) - excess)
         if share >= size_of(CUT):
             for size, site in clippable:
-                if size > share:  # half a secret could no longer be found and hidden
+                # Secrets are hidden before the cut, since half of one could not be found.
+                if size > share:
                     site.put(clip(secrets.redact_text(site.value), share))
         return encode(boxed[0]), "clipped"
 

@@ -28,14 +28,16 @@ from .spellings import Index, layers
 T = TypeVar("T")
 
 MAX_SECRETS = 1_000
-_MIN_CHARS = 4  # a shorter secret is found only whole or in quotes, or it would match everywhere
-_ANYWHERE_CHARS = 8  # and one shorter than this, only as a word of its own
+# A shorter secret is found only as a whole text or in quotes, or it would match everywhere.
+_MIN_CHARS = 4
+# A secret of letters and digits that is shorter than this is found only as a word of its own.
+_ANYWHERE_CHARS = 8
 _MIN_NUMBER = 10 ** (_MIN_CHARS - 1)
 _PLACEHOLDER = re.compile(r"<secret:[\w#]{1,50}>")
 
 
 class Secrets:
-    """Hiding goes by value, so it also catches a secret that was copied into other text."""
+    """A session's secrets. They are found by value, and so also when copied into other text."""
 
     __slots__ = ("_counts", "_placeholders", "_spellings", "models_as_data", "values")
 
@@ -47,7 +49,7 @@ class Secrets:
         self._counts: Counter[str] | None = None
 
     def admit(self, name: str, text: str) -> str:
-        """Take what a secret field holds, and return the secret, which it may only stand for."""
+        """Learn the text of a secret field and return it. For a placeholder, return its secret."""
         if _PLACEHOLDER.fullmatch(text):
             if text not in self.values:
                 raise ValueError(f"{text} stands for no secret of this session")
@@ -59,7 +61,7 @@ class Secrets:
         return text
 
     def restore(self, values: Mapping[str, str]) -> None:
-        """In their first order, which gives each its old placeholder."""
+        """Learn stored secrets in their original order, which gives each its old placeholder."""
         for placeholder, secret in values.items():
             self._remember(re.split("[:#>]", placeholder)[1], secret)
 
@@ -73,7 +75,10 @@ class Secrets:
                 self.admit(field, text)
 
     def redact_text(self, text: str) -> str:
-        """JSON stays JSON."""
+        """Replace each secret in a text with its placeholder.
+
+        Text that is JSON stays valid JSON.
+        """
         if not self.values:
             return text
         if text in self._placeholders:
@@ -102,7 +107,7 @@ class Secrets:
         return cast(T, self._hide(value, None, True))
 
     def as_json(self, value: object) -> bytes:
-        """Anything at all, hidden, and spelt the same in every process."""
+        """Encode any value with its secrets hidden, giving the same bytes in every process."""
         if self.values or not is_flat(value):
             self.learn(value)
             value = self.redact(value)
@@ -119,7 +124,10 @@ class Secrets:
         return str(value)
 
     def _hide(self, value: Any, hint: Any, plain: bool) -> Any:
-        """Journals hold digests of this, in which only a struct within `plain` data is masked."""
+        """Redact a value. A field is masked whole only in a struct that is within `plain` data.
+
+        Journals hold digests of the result, so that rule must not change.
+        """
         if isinstance(value, str):
             secret = value and is_secret(hint) and not _PLACEHOLDER.fullmatch(value)
             return self._placeholders.get(value, MASK) if secret else self.redact_text(value)
@@ -153,7 +161,8 @@ class Secrets:
         placeholder = f"<secret:{name}>" if counts[name] == 1 else f"<secret:{name}#{counts[name]}>"
         self.values[placeholder], self._placeholders[secret] = secret, placeholder
         self._spellings.add(placeholder, placeholder)  # so that hiding twice changes nothing
-        # What looks like an escape in the secret itself is undone too, and a page folds its spaces.
+        # The secret is also looked for with its own escapes undone, since the search undoes them in
+        # the text, and with its spaces folded, as a web page folds them.
         for layer in layers(secret):
             for spelling in (layer.text, " ".join(layer.text.split())):
                 if spelling == secret or len(spelling.strip()) >= _MIN_CHARS:

@@ -38,10 +38,10 @@ class Layer(NamedTuple):
     text: str
     above: "Layer | None" = None
     ends: Sequence[tuple[int, int]] = ()
-    """Where each escape ends, here and above."""
+    """For each escape that was undone, its end in this text and its end in the layer above."""
 
     def original(self, index: int) -> int:
-        """The same place in the text as it was written."""
+        """Map an index in this layer to the same place in the text as it was written."""
         if self.above is None:
             return index
         here, above = self.ends[bisect_right(self.ends, index, key=itemgetter(0)) - 1]
@@ -71,7 +71,8 @@ class Index:
 
     def __init__(self) -> None:
         self._labels: dict[str, str] = {}
-        # By the first 1, 2, 4... characters of texts, the lengths that fall short of the next step.
+        # The keys are the first 1, 2, 4... characters of each text. A key of n characters has the
+        # lengths, from n to under 2n, of the texts that begin with it.
         self._lengths: dict[str, set[int]] = {}
 
     def add(self, text: str, label: str) -> None:

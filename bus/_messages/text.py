@@ -9,12 +9,17 @@ CUT = "…[cut]"
 
 
 def size_of(text: str) -> int:
-    # Encoding makes a string keep its UTF-8 form too, which would double a page in memory.
+    # A copy is encoded, because Python caches the UTF-8 form of a string that has been encoded,
+    # which would double the memory of a long page.
     return len(msgspec.json.encode(text + " ")) - len('" "')
 
 
 def clip(text: str, max_bytes: int) -> str:
-    """Cut `text` between two characters and mark the cut, so that it fits in `max_bytes`."""
+    """Cut text to fit in `max_bytes`, as a boundary does, and mark the cut with `…[cut]`.
+
+    The size is what the text takes up inside compact UTF-8 JSON. Text that fits is returned as it
+    is. If not even the mark fits, the result is empty.
+    """
     if len(text) * 6 <= max_bytes or (len(text) <= max_bytes and size_of(text) <= max_bytes):
         return text
     room = max_bytes - size_of(CUT)

@@ -24,9 +24,14 @@ _CONTAINERS = (list, tuple, set, frozenset, dict)
 
 
 def trusted_in(value: object, declared: Any = None) -> dict[str, Any]:
-    """The parts that its classes, or the type `declared` for it, mark as `Trusted`, by place.
+    """Return the parts of a value that are marked `Trusted`, by their places, as in `to.iban`.
 
-    One that has its field's default is left out, since that is the code's own value.
+    A field that has its default is left out, since that is the code's own value.
+
+    Args:
+        value: A message or other data.
+        declared: The type that is declared for it. With `None`, marks are found only by the classes
+            in `value`.
     """
     return dict(_marked_in(value, declared, ""))
 
@@ -59,7 +64,7 @@ def _marked_in(value: Any, hint: Any, place: str) -> Iterator[tuple[str, Any]]:
 
 
 def values_in(data: Any, above: tuple[int, ...] = ()) -> Iterator[Value]:
-    """Its texts and numbers. The keys of a mapping count, and the names of fields do not."""
+    """Yield the texts and numbers in any data. A mapping's keys count, and field names do not."""
     if isinstance(data, str | Decimal):
         yield str.__str__(data) if isinstance(data, str) else data
     elif isinstance(data, bool) or data is None or data is msgspec.UNSET:
@@ -85,7 +90,7 @@ def check_marks(annotation: Any) -> None:
 
 
 def free_text_in(annotation: Any) -> str:
-    """The name of a type within it in which words of a sender's own could be written."""
+    """Name a type within `annotation` that can hold free text, or return "" if none can."""
     for hint in hints_in(annotation):
         cls = get_origin(hint) or hint
         if isinstance(hint, TypeVar):

@@ -11,10 +11,10 @@ from .foreign import is_model
 
 
 def split(annotation: Any) -> list[Any]:
-    """The members that msgspec can tell apart, as one type, and then each model by itself.
+    """Split a union into the members that msgspec can tell apart, as one type, and then each model.
 
-    Those with fewer fields come first. A model is written with all of its fields, and an unknown
-    field is refused, so the first model to accept some JSON is then the one that wrote it.
+    Models with fewer fields come first. A model is written with all of its fields, and an unknown
+    field is refused, so the first model to accept some JSON is the one that wrote it.
     """
     members = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else ()
     models = sorted(filter(is_model, members), key=lambda model: len(model.__pydantic_fields__))

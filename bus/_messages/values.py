@@ -14,7 +14,7 @@ MAX_NESTING = 64
 
 
 class BadValue(ValueError):
-    """It reads as msgspec's own errors do, and has the two parts of that as attributes."""
+    """An error worded like msgspec's own, which also has its problem and its path as attributes."""
 
     def __init__(self, problem: str, path: str) -> None:
         super().__init__(f"{problem} - at `{path}`")
@@ -22,7 +22,7 @@ class BadValue(ValueError):
 
 
 def problem_and_path(error: Exception) -> tuple[str, str]:
-    """msgspec says where a problem is only in words, and this is the one place that reads them."""
+    """Split an error into its problem and its path, which msgspec gives only inside its text."""
     if isinstance(error, BadValue):
         return error.problem, error.path
     problem, path = text_of(error), "$"
@@ -55,12 +55,12 @@ def check_values(message: object) -> None:
 
 
 def _fields(value: Any) -> Any:
-    """Of a model, whose own JSON would have null for NaN. Any other object has no number to see."""
+    """A pydantic model's fields, since its own JSON has null for NaN. Other objects are skipped."""
     return dict(value) if is_model(type(value)) else None
 
 
 def check_classes(sent: object, got: object, path: str) -> None:
-    """JSON has no classes, so a struct could turn into its lookalike, or bytes into base64."""
+    """Refuse a value whose class changed in JSON, as a lookalike struct's or that of bytes can."""
     lookalike = _is_record(sent) and _is_record(got)
     if (lookalike and not isinstance(sent, type(got))) or (
         isinstance(sent, bytes | bytearray) and isinstance(got, str)

@@ -1,4 +1,4 @@
-"""What it means for a value to stand whole in a text."""
+"""Deciding whether a value appears whole in a text, or only as part of a longer value."""
 
 import re
 from bisect import bisect_left
@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, TypeAlias
 Value: TypeAlias = str | Decimal
 
 SEPARATOR = "\x1f"
-"""It stands around each value of structured data. Like all white space, no value holds one."""
+"""It surrounds each value of structured data. No value holds one, as `squeezed` removes it."""
 
 _CONTEXT_CHARS = 200
 _SURELY_NO_CHANCE = 6
@@ -40,7 +40,11 @@ _NUMBER = re.compile(
 
 
 class Place(NamedTuple):
-    """A value is a `part` if its edges are those of words, but it may belong to a longer value."""
+    """Where a value appears in a text.
+
+    It is `inside` if it cuts a word or a number. It is a `part` if its edges are those of words,
+    but it may belong to a longer value.
+    """
 
     start: int
     end: int
@@ -48,13 +52,13 @@ class Place(NamedTuple):
 
 
 def squeezed(text: str) -> str:
-    """Half a surrogate pair is replaced, since no journal could hold it."""
+    """Fold white space into single spaces, and replace lone surrogates, which JSON cannot hold."""
     text = " ".join(text.split())
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def text_of_value(value: Value) -> str:
-    """A number has one spelling, in which 250.0 is 250."""
+    """The text of a value. A number has one spelling, in which 250.0 is 250."""
     if isinstance(value, str):
         return squeezed(value)
     if not value.is_finite() or abs(value.adjusted()) > 100:
@@ -64,7 +68,7 @@ def text_of_value(value: Value) -> str:
 
 
 def number_in(text: str) -> Decimal | None:
-    """If that is all that the text says, apart from a currency's sign."""
+    """The number that the text spells, if it says nothing else but a currency's sign."""
     found = _NUMBER.fullmatch(text.rstrip("$€£¥₹ "))
     if not (found and found["digits"]):
         return None
@@ -72,7 +76,7 @@ def number_in(text: str) -> Decimal | None:
 
 
 def pattern_of(value: Value) -> re.Pattern[str]:
-    """Its spellings. A pattern finds text in linear time, which `str.find` does not always."""
+    """A pattern for a value's spellings. It searches in linear time, which `str.find` may not."""
     spelling = text_of_value(value)
     if isinstance(value, str):
         return re.compile(re.escape(spelling))
@@ -82,7 +86,7 @@ def pattern_of(value: Value) -> re.Pattern[str]:
 
 
 def places_of(value: Value, text: str, pattern: re.Pattern[str] | None = None) -> Iterator[Place]:
-    """Each place at which it is spelt in `text`, which is squeezed prose, or separated values."""
+    """Yield each place of a value in `text`, which is squeezed prose or separated values."""
     pattern, start = pattern or pattern_of(value), 0
     while start < len(text) and (found := pattern.search(text, start)):
         yield _place(value, text, *found.span())
@@ -113,7 +117,7 @@ def _place(value: Value, text: str, start: int, end: int) -> Place:
 
 
 def pieces_of(text: str) -> str:
-    """Its letters and digits in one case, with a space for whatever else is between them."""
+    """A text's runs of letters and of digits, in lower case, with one space between them."""
     if (number := number_in(text)) is not None:
         text = text_of_value(number)
     return " ".join(re.findall(r"\d+|[^\W\d_]+", text.casefold()))
@@ -136,7 +140,7 @@ class Repeatable:
         self._joined, self._joined_ends = "".join(joined), _ends(joined, gap=0)
 
     def first_with(self, pieces: str) -> int | None:
-        """The index of the part in which these first stand, or are completed.
+        """The index of the first part by whose end these pieces have appeared, or `None`.
 
         A short value has to begin and end with a piece, or it would match by chance.
         """

@@ -19,7 +19,7 @@ from .format import Checkpoint
 
 
 class Checkpoints:
-    """Where a session's dependencies and resources stand, such as the page that a tab is on."""
+    """The saved state of a session's dependencies and resources, such as the page of a tab."""
 
     def __init__(self, session: SessionState, saved: Mapping[str, Raw]) -> None:
         self.saved = dict(saved)
@@ -27,7 +27,7 @@ class Checkpoints:
         self._restoring = anyio.Lock(fast_acquire=True)
 
     def go_back_to(self, checkpoints: Iterable[Checkpoint]) -> None:
-        """Other turns may have moved them while one was parked."""
+        """Return to a turn's checkpoints, since other turns may have run while it was parked."""
         for checkpoint in checkpoints:
             if self.saved.get(checkpoint.name) != checkpoint.saved:
                 self.saved[checkpoint.name] = checkpoint.saved
@@ -59,13 +59,14 @@ def is_saveable(thing: object) -> bool:
 
 
 def save(thing: Any, name: str, secrets: Secrets, before: Raw | None = None) -> Raw:
-    """Most steps leave a state as it was `before`, and its secrets were learnt then."""
+    """Encode an object's state. If it equals `before`, as it mostly does, its secrets are known."""
     try:
         state = thing.save_state()
     except Exception as error:
         why = f"{type(error).__name__}: {shorten(text_of(error), 160)}"
         raise ConfigError(f"The save_state of {name} raised {why}. Mend it.") from error
-    with suppress(TypeError, ValueError, RecursionError):  # the codec words these
+    # The codec below raises these again, with a proper message.
+    with suppress(TypeError, ValueError, RecursionError):
         if before is not None and Raw(encode(state)) == before:
             return before
     secrets.learn(state)
@@ -73,7 +74,7 @@ def save(thing: Any, name: str, secrets: Secrets, before: Raw | None = None) -> 
 
 
 async def restore(thing: Any, name: str, data: Raw) -> None:
-    """It is given the state as the type that its parameter declares."""
+    """Call an object's `restore_state`, with the state decoded as the type of its parameter."""
     hints = (hint for key, hint in hints_of(thing.restore_state).items() if key != "return")
     remedy = "Have its restore_state take the old form too"
     state = Codec(next(hints, Any), f"The saved state of {name}", remedy).decode(data)

@@ -31,15 +31,17 @@ class StoredFailure(msgspec.Struct, omit_defaults=True):
             if not name.startswith("__")
         }
         text = clip(text_of(error), _TEXT_BYTES)
-        if isinstance(error, KeyError):  # whose words are its key in quotes
+        # The text of a KeyError is the repr of its key, so both the key and the text are kept.
+        if isinstance(error, KeyError):
             key = error.args[0] if len(error.args) == 1 and _is_small(error.args[0]) else text
             return cls(_name_of(type(error)), str(key), facts, text)
         return cls(_name_of(type(error)), text, facts)
 
     def rebuild(self) -> BaseException:
-        """With the name and the words that it had, so that a model is told the same again.
+        """Make an exception with the recorded class and text, so that a model is told the same.
 
-        Nothing is imported, and no constructor is run. A class that is gone gets a namesake.
+        Nothing is imported, and no constructor is run. If the class is gone, a new one of the same
+        name stands in for it.
         """
         module, _, name = self.kind.partition(":")
         named = (kind for kind in _below(BaseException) if kind.__qualname__ == name)
@@ -74,7 +76,10 @@ def _is_small(value: object) -> bool:
 
 
 def _name_of(kind: type) -> str:
-    """Weir's own classes go by their package, so that they can move between its files."""
+    """A class's stored name.
+
+    Weir's own go by their package, so that they can move between files.
+    """
     module = kind.__module__
     if module.startswith("weir."):
         module = ".".join(module.split(".")[:2])

@@ -1,4 +1,4 @@
-"""A new session's rows, made from the start of a recorded one. An ordinary resume carries it on."""
+"""Making a fork's rows from the start of a recorded session. An ordinary resume then runs it."""
 
 import secrets
 import time
@@ -53,7 +53,7 @@ class Changes(NamedTuple):
 
 @dataclass(frozen=True)
 class Copy:
-    """A fork that is yet to be stored. `began` is that of the turn which goes on."""
+    """A fork that is yet to be stored. `began` is the request of the turn that goes on."""
 
     id: str
     began: Began
@@ -82,7 +82,7 @@ def agents_of(bus: BusState) -> list[Actor[Any, Any]]:
 
 
 class ForkPlan:
-    """Making it checks all that can be checked without running the parent again."""
+    """What to copy for a fork. Making it checks all that can be checked without a replay."""
 
     def __init__(self, id: str, parts: Parts, changes: Changes, bus: BusState) -> None:
         _check(changes, bus)
@@ -110,7 +110,7 @@ class ForkPlan:
             )
 
     async def copy_as(self, id: str, offline: JournalledTurns) -> Copy:
-        """The earlier turns are run again, since only that gives the actors' state after them."""
+        """Make the copy. The earlier turns are replayed, as only that gives the actors' state."""
         for number in self._earlier:
             await self._replay(offline, number, *self._turns[number])
         began, log = self._new_beginning(offline), offline.recorder
@@ -158,7 +158,10 @@ class ForkPlan:
         )
 
     def _turns_before(self) -> list[int]:
-        """In the order in which they ended. Later ones can end while a turn waits for a person."""
+        """The turns to copy whole, in the order in which they ended.
+
+        They can include later turns, which ended while the forked turn waited for a person.
+        """
         ended = ended_in_order(self._turns)
         ended = ended[: ended.index(self._turn)] if self._turn in ended else ended
         has_waited = any(answered.question.path in self._reached for answered in self._answers)
@@ -174,7 +177,7 @@ class ForkPlan:
             )
 
     def _new_beginning(self, offline: JournalledTurns) -> Began:
-        """Its time is set back, so that the copied steps lead up to this moment."""
+        """The first entry of the forked turn, dated so that the copied steps end at this moment."""
         began, session = self._began, offline.session
         pins = {name: self._pins.get(name, value) for name, value in began.pins.items()}
         elapsed = max((entry.t for entry in self._copied if isinstance(entry, Placed)), default=0)
@@ -197,7 +200,10 @@ class ForkPlan:
         return replace(began, request=msgspec.Raw(crossed.payload))
 
     def _pins_then(self) -> Pins:
-        """A turn's first entry has the session's pins, if there are any."""
+        """The session's pins at the fork's point.
+
+        A turn's first entry has them, if there are any.
+        """
         if all(isinstance(entry, Finished) for entry in self._entries):  # it never began
             return Pins(self._parent.pins, self._parent.default_pins)
         known = (entry for entry in self._copied or self._entries[:1] if isinstance(entry, Pins))
@@ -218,7 +224,7 @@ class ForkPlan:
                 yield answered
 
     def _lineage(self) -> Lineage:
-        """A fork of a fork keeps its parent's changes, but for a model that the bus lacks."""
+        """A fork of a fork keeps its parent's changes, except a model that this bus lacks."""
         changes, older = self._changes, self._parts.lineage()
         before = older.fork if older else Fork("", 0)
         model = changes.model or (before.model if before.model in self._models else None)
@@ -235,7 +241,7 @@ class ForkPlan:
         )
 
     def _snapshot(self, left: Snapshot) -> Snapshot:
-        """`left` is what the replay of the earlier turns has left."""
+        """The fork's first snapshot, made from the one that the replay of earlier turns `left`."""
         parent, pins = self._parent, self._pins_then()
         return replace(
             left,
@@ -249,7 +255,8 @@ class ForkPlan:
             sealed=left.sealed or parent.sealed,
             models_as_data=parent.models_as_data,
             artifacts={id: parent.artifacts.get(id, True) for id in self._artifacts},
-            gaps=left.gaps and Gaps(some=True),  # a replayed tool does not note what it has read
+            # The evidence has gaps, because a replayed tool does not note what it has read.
+            gaps=left.gaps and Gaps(some=True),
         )
 
 

@@ -46,17 +46,18 @@ class Began(Entry, tag="began"):
     budget: dict[str, float] = {}
     traceparent: str = ""
     attachments: tuple[Attachment, ...] = ()
-    at: float | None = None  # in seconds since the epoch
+    at: float | None = None
+    """When the turn began, in seconds since the epoch."""
 
 
 class Restarted(Entry, tag="restarted"):
-    """What the turn recorded before this is no longer replayed."""
+    """The turn began anew here, so its earlier entries are not replayed."""
 
 
 class Placed(Entry, kw_only=True):
-    """Those that are not `inner`, within a step, are replayed in their order.
+    """An entry at a path. Those that are not `inner`, or inside a step, are replayed in order.
 
-    `t` is in seconds since the turn began. It is only for showing, and format 1 lacks it.
+    `t` is in seconds since the turn began. It is only for display, and format 1 lacks it.
     """
 
     path: str
@@ -65,17 +66,23 @@ class Placed(Entry, kw_only=True):
 
 
 class Sent(Placed, tag="sent"):
+    """A message was sent. `bytes` is 0 if it was refused at the boundary."""
+
     type: str
     bytes: int
 
 
 class Intent(Placed, tag="intent"):
+    """A step that is not read-only is about to act. It is written before the step starts."""
+
     subject: str
     digest: str
     effect: str | None = None
     actor: str = ""
-    key: str = ""  # its idempotency key, if that does not follow from the session and the path
-    pins: str = ""  # a digest of those under which an idempotent call was made
+    key: str = ""
+    """Its idempotency key, if that does not follow from the session and the path."""
+    pins: str = ""
+    """For an idempotent call, a digest of the pins under which it was made."""
 
 
 class Ended(Placed, tag="ended"):
@@ -89,13 +96,16 @@ class Ended(Placed, tag="ended"):
     cut: bool = False
     irreversible: dict[str, str] = {}
     repeats: str = ""
-    actor: str = ""  # for a step that got its result from the ledger, and so has no intent
-    influences: list[str] = []  # its call's, if it has added to them
-    took: float = 0.0  # the seconds of a step
+    actor: str = ""
+    """The actor of a guarded step, which has no `Intent` if it got its result from the ledger."""
+    influences: list[str] = []
+    """The influences of the step's call, if the step has added to them."""
+    took: float = 0.0
+    """How long a step took, in seconds."""
 
 
 class Interrupted(Placed, tag="interrupted"):
-    """A step was cancelled, this many seconds into the turn."""
+    """A step was cancelled, `after` this many seconds of the turn."""
 
     after: float
 
@@ -114,7 +124,7 @@ class Pins(Entry, tag="pins"):
 
 
 class Checkpoint(Entry, tag="world"):
-    """Where a dependency or a resource stands."""
+    """The saved state of a dependency or a resource."""
 
     name: str
     saved: Raw
@@ -128,7 +138,7 @@ class Overtook(Entry, tag="overtook"):
 
 
 class Finished(Entry, tag="finished"):
-    """`rank` is its place among the turns that ran to their end, and 0 if it did not."""
+    """How a turn ended. `rank` is its place among the turns that ran to their end, or else 0."""
 
     turn: int
     actor: str
@@ -150,7 +160,11 @@ class Answered(Entry, tag="answered"):
         return "withdrawn" if self.answer.withdrawn else yes if self.answer.granted else no
 
     def redacted(self, secrets: Secrets) -> "Answered":
-        """A secret is masked whole, since the session knows nothing of an answer it refused."""
+        """A copy with secrets hidden.
+
+        An answer to a secret question is masked whole, because the session learns no secret from an
+        answer of the wrong type.
+        """
         answer, masked = self.answer, self.question.secret and self.answer.granted
         value = MASK if masked else secrets.redact(msgspec.json.decode(answer.value))
         shown, note = Raw(msgspec.json.encode(value)), secrets.redact(answer.note)
@@ -175,7 +189,8 @@ TurnEntry = (
 class OpenTurn(msgspec.Struct):
     status: Literal["running", "interrupted", "diverged", "waiting", "in_doubt"]
     spent: dict[str, float]
-    asked: list[str] = []  # the questions that it was parked on
+    asked: list[str] = []
+    """The ids of the questions that it was parked on."""
 
 
 class Snapshot(msgspec.Struct, omit_defaults=True):
@@ -191,13 +206,18 @@ class Snapshot(msgspec.Struct, omit_defaults=True):
     pins: dict[str, Any] = {}
     default_pins: dict[str, Any] = {}
     sealed: bool = False
-    secrets: dict[str, str] = {}  # where format 1 kept them
-    models_as_data: bool = False  # format 1 took the digest of a pydantic model from its str()
+    secrets: dict[str, str] = {}
+    """Only format 1 keeps the secrets here, and not in rows of their own."""
+    models_as_data: bool = False
+    """False in format 1, which takes the digest of a pydantic model from its `str()`."""
     actors: list[str] = []
-    artifacts: dict[str, bool] = {}  # whether each is evictable
+    artifacts: dict[str, bool] = {}
+    """Whether each artifact is evictable, by id."""
     checkpoints: dict[str, Raw] = msgspec.field(default={}, name="worlds")
-    carried: dict[str, list[str]] = {}  # the influences of actors' states, artifacts and pins
-    gaps: Gaps | None = None  # in the evidence, if that is kept
+    carried: dict[str, list[str]] = {}
+    """The influences of actors' states, artifacts and pins."""
+    gaps: Gaps | None = None
+    """The gaps in the evidence, or `None` if the app keeps no evidence."""
 
 
 class Parts:
@@ -225,7 +245,7 @@ class Parts:
         return began, entries
 
     def turns(self) -> dict[int, tuple[Began, list[TurnEntry]]]:
-        """All that have been read, by number."""
+        """All the turns that have been read, by number."""
         return {number: self.turn(number) for number in sorted(map(int, self._names("turn")))}
 
     def lineage(self) -> Lineage | None:

@@ -38,10 +38,11 @@ class Timing(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredTurn:
-    """One whose reply gave up has `failed`, with no `error`. Secrets are placeholders.
+    """One stored turn, with placeholders for secrets.
 
-    `pins` are those that code had set when it began. `timings` are by path, and a journal of format
-    1 has none. `inherited` are the paths that a fork has copied.
+    If its reply gave up, its status is `failed` and it has no `error`. `pins` are those that code
+    had set when it began. `timings` are by path, and a journal of format 1 has none. `inherited`
+    are the paths that a fork has copied.
     """
 
     number: int
@@ -65,14 +66,19 @@ class StoredSession:
     spent: dict[str, float]
     lineage: Lineage | None
     secrets: int
-    """How many it knew of."""
+    """How many secrets the session had when it was read."""
 
 
 async def stored_session(store: Store, id: str, read: StoredSession | None = None) -> StoredSession:
-    """The turns that had ended when it was last `read` are kept, unless it has a new secret."""
+    """Read a session's turns.
+
+    Given an earlier `read`, its ended turns are not read again, unless the session has since learnt
+    a secret that they may have to hide.
+    """
     first = Parts(id, await store.read(id, ["standing", "secrets", *["lineage"] * (not read)]))
     if lineage := read.lineage if read else first.lineage():
-        lineage = replace(lineage, calls=())  # which can be many, and only a step needs
+        # The ancestors' calls can be many, and only a running step needs them.
+        lineage = replace(lineage, calls=())
     earlier = read.turns if read and read.secrets == len(secrets_in(first).values) else []
     ended = {t.number: t for t in earlier if t.status in ("done", "failed")}
     numbers = range(1, first.value("standing", Snapshot).turns + 1)

@@ -23,7 +23,7 @@ def calls_of(
 
 
 def taken_keys(parts: Parts) -> Iterator[EffectRecord]:
-    """The session's own `once` keys. A scope keeps its keys itself, for all of its sessions."""
+    """The `once` keys that the parent has used. Scoped keys are left out, as the scope has them."""
     stored = parts.values("effects", EffectRecord | None)
     for record in (*stored, *parts.value("ledger", SavedLedger).effects.values()):
         took_effect = record and record.state in ("done", "unclaimed")
@@ -32,7 +32,10 @@ def taken_keys(parts: Parts) -> Iterator[EffectRecord]:
 
 
 def _calls_in(entries: Sequence[TurnEntry]) -> list[tuple[Intent, Ended | None]]:
-    """Those from before a restart too, since they were made all the same."""
+    """Pair each intent with its ending.
+
+    Calls from before a restart count, as they were made too.
+    """
     calls: list[tuple[Intent, Ended | None]] = []
     unended: dict[str, int] = {}
     for entry in entries:
@@ -45,7 +48,7 @@ def _calls_in(entries: Sequence[TurnEntry]) -> list[tuple[Intent, Ended | None]]
 
 
 def _outcome(ended: Ended | None, happened: bool | None) -> str:
-    """An error, such as a time-out, does not show that a call had no effect."""
+    """Say how a call ended. An error, such as a timeout, does not show that it had no effect."""
     if ended and not ended.failure:
         return "done"
     if happened is None:

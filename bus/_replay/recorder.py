@@ -45,7 +45,8 @@ from .session_log import SessionLog
 from .shared import SharedCalls, is_opaque
 from .turn_run import TIME_DIGITS, TurnRun
 
-_CUTS = (DeadlineExceeded, Cancelled, Overloaded)  # these come of timing, and not of the code
+# These errors depend on timing and not on the code, so a replay has to force them.
+_CUTS = (DeadlineExceeded, Cancelled, Overloaded)
 _MARGIN_S = 0.5
 
 
@@ -70,7 +71,10 @@ class TurnRecorder(TurnRun):
         return await self._log.restore_actor(actor, factory(), afresh=afresh)
 
     def for_start_hook(self, frame: Frame) -> Frame:
-        """It runs again in each new process, so it has no place in the order of a replay."""
+        """Treat a start hook as inside a step, so that it has no place in the order of a replay.
+
+        The hook runs again in each new process.
+        """
         frame = frame.child("start")
         frame.within = frame.within or "step"
         return frame
@@ -92,7 +96,8 @@ class TurnRecorder(TurnRun):
             raise applied.failure.rebuild()
         if applied or self.offline:
             return Reservation((), amounts)
-        # An id can be used again for a new session, and a restarted turn does its work anew.
+        # The charge's id includes when the session was created, since a session's id can be used
+        # again, and the count of restarts, since a restarted turn does its work anew.
         id = path and digest(self._session.id, repr((self._log.created, self._restarts)), path)
         return reserve(frame, amounts, counts, refused, id[:16])
 
@@ -115,7 +120,8 @@ class TurnRecorder(TurnRun):
             raise
         ended = self.replayer.find(Ended, frame.path)
         self._shared.note(call, sent, ended)
-        if ended and not ended.cut and call.parent:  # it was in time then
+        # A call that ended in time when it was recorded must not time out in the replay.
+        if ended and not ended.cut and call.parent:
             call.deadline.extend_to(call.parent.deadline)
         try:
             try:
@@ -127,7 +133,9 @@ class TurnRecorder(TurnRun):
                     )
         except WeirError as error:
             refused = isinstance(error, CapExceeded | SchemaViolation)
-            if refused and sent and sent.bytes and not self.offline:  # the turn must not be lost
+            # Suspend the turn as diverged, so that it can still be resumed with the old caps and
+            # types.
+            if refused and sent and sent.bytes and not self.offline:
                 self._diverge(
                     f"the code now refuses the message to {frame.path}, which the journal "
                     f"recorded as having crossed ({error})"
@@ -151,7 +159,8 @@ class TurnRecorder(TurnRun):
 
     async def step(self, step: StepRun) -> Any:
         frame, replayer = step.frame, self.replayer
-        if replayer.is_empty and not (self.offline or self.suspended):  # as most turns are new
+        # Most turns are new, and have nothing to replay.
+        if replayer.is_empty and not (self.offline or self.suspended):
             return await self._perform(step)
         intent, ended = replayer.find(Intent, frame.path), replayer.find(Ended, frame.path)
         if (known := ended or intent) and known.digest != frame.digest:
@@ -183,11 +192,15 @@ class TurnRecorder(TurnRun):
         return await self._perform(step)
 
     def waiting(self, frame: Frame, now: list[Pending]) -> list[Pending]:
-        """It goes into prompts, and offline nothing really waits."""
+        """Record what a handler saw waiting, or in an offline replay give back what was recorded.
+
+        The list goes into prompts, and in an offline replay nothing really waits.
+        """
         then = self._overtook.get(frame.path, [])
         if self.offline and frame.call:
             decode = frame.call.route.request.schema._decode
-            with suppress(ValueError):  # the type has changed, and the prompt is said to differ
+            # If the request's type has changed, the replay reports that the prompt differs.
+            with suppress(ValueError):
                 return [each._replace(request=decode(Raw(encode(each.request)))) for each in then]
         elif (now or then) and not frame.within:
             self._overtook[frame.path] = now
@@ -202,7 +215,11 @@ class TurnRecorder(TurnRun):
         return bool(handler and not handler.cut and not began)
 
     async def intend(self, step: StepRun) -> None:
-        """Also the fence: if the session has a new owner, this is where the old one stops."""
+        """Make the step's intent durable before it acts.
+
+        This write is also the fence. If the session has a new owner, it fails, and the step never
+        starts.
+        """
         frame = step.frame
         self.record(
             Intent(
@@ -273,7 +290,11 @@ class TurnRecorder(TurnRun):
     async def _await_cancellation(
         self, step: StepRun, interrupted: Interrupted, began: bool
     ) -> None:
-        """Whatever cancelled it then, a sibling's result or a timer, should do so again."""
+        """Wait for a step that was cancelled when it was recorded to be cancelled again.
+
+        The cause, such as a sibling's result or a timer, should recur. If it does not, the step
+        runs.
+        """
         if began and step.effect == "irreversible":
             step.frame.note_irreversible({step.frame.path: step.subject})
         await anyio.sleep(interrupted.after + _MARGIN_S)

@@ -14,9 +14,10 @@ P = TypeVar("P", bound=Placed)
 
 
 class Replayer:
-    """Each branch waits at its next entry until those before it have been reached.
+    """Makes each branch wait at its next entry until all earlier entries have been reached.
 
-    So all that a handler can see of timing, such as who finished first, comes out as it did.
+    So all that a handler can see of timing, such as which ask finished first, is as it was
+    recorded.
     """
 
     def __init__(
@@ -75,7 +76,10 @@ class Replayer:
         self.advance()
 
     async def catch_up(self, frame: Frame, what: str) -> None:
-        """What was not recorded comes after all that was."""
+        """Wait until the whole record has been replayed, since new work must come after it.
+
+        `what` describes that work, for the text of a `Diverged` error.
+        """
         await self._wait(self._caught_up, frame, what)
 
     def stop(self) -> None:
@@ -83,9 +87,10 @@ class Replayer:
             event.set()
 
     def let_go(self, path: str) -> None:
-        """Work that is cancelled may have got a little further the first time.
+        """Stop waiting for the entries at or below the path of work that has been cancelled.
 
-        An effect is never passed over in this way.
+        That work may have got a little further when it was recorded. An `Intent` is never passed
+        over in this way.
         """
         for entry in self._ahead:
             if isinstance(entry, Sent | Ended) and f"{entry.path}/".startswith(f"{path}/"):

@@ -1,4 +1,4 @@
-"""A session's turns under a journal, and bringing them back: to carry on, or to run again."""
+"""A session's turns under a journal, and how stored turns are resumed or replayed."""
 
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -30,19 +30,26 @@ REPLAY_BUFFER = 100_000
 
 @dataclass(frozen=True)
 class Replayed:
-    """A turn that was run again. `same` says whether it ended as it did when it was recorded."""
+    """The outcome of one turn that `Bus.replay` has run again."""
 
     number: int
+    """The turn's number in its session."""
     reply: Any
+    """The reply of the replay, or `None` if it failed."""
     redacted_reply: Any
+    """The reply with placeholders for secrets, to be shown or logged."""
     error: WeirError | None
+    """The error of the replay, which is `Diverged` if the code departed from the record."""
     same: bool
+    """Whether it ended with the same reply, or the same error, as when it was recorded."""
     events: list[Event]
+    """The events of the replay."""
     trace_id: str | None
+    """The id of the replay's trace in hex, or `None` if it is not traced."""
 
 
 async def read_unfinished(store: Store, id: str) -> Parts:
-    """The session as it stands, with no turn that has ended."""
+    """Read all that a resume needs, which leaves out the turns that have ended."""
     fixed = ["standing", "ledger", "effects", "evidence", "secrets", "last", "lineage"]
     first = await store.read(id, fixed)
     snapshot = Parts(id, first).value("standing", Snapshot)
@@ -53,7 +60,7 @@ async def read_unfinished(store: Store, id: str) -> Parts:
 
 
 class JournalledTurns(Turns):
-    """Here a message that the session tells or publishes is a turn too."""
+    """A session's turns under a journal, where a told or published message is a turn too."""
 
     def __init__(
         self, session: SessionState, writer: Writer | None, labels: Mapping[str, str] | None
@@ -92,6 +99,7 @@ class JournalledTurns(Turns):
     def resume_stored(
         self, owner: str, info: SessionInfo, parts: Parts, restart: bool, buffer: int
     ) -> None:
+        """Load a session that was just claimed from the journal, and carry on its turns."""
         self.recorder.load(owner, info, parts)
         if "last" in parts.rows:
             self.latest = self._ended_turn(parts.value("last", Finished))
@@ -110,14 +118,14 @@ class JournalledTurns(Turns):
                 runner.stay_parked()
 
     def prepare_replay(self, parts: Parts) -> None:
-        """Take up all the secrets and artifacts that the session has ever had."""
+        """Load all the secrets and artifacts that the session has ever had."""
         load_secrets(self.recorder, parts.value("standing", Snapshot), parts)
         self.session.descend_from(parts.lineage())
         stored = ((id, data, False) for id, data in parts.artifacts().items())
         self.session.artifacts._restore(stored, all_fit=True)
 
     async def replay(self, number: int, began: Began, entries: Sequence[TurnEntry]) -> Replayed:
-        """One that has not ended stops where its record does, with the error `Waiting`."""
+        """Run one turn again. An unfinished turn stops where its record does, with `Waiting`."""
         session, finished = self.session, ending_of(entries)
         runner = self.runner(session.turn_frame(number), REPLAY_BUFFER)
         runner.listen()
@@ -135,7 +143,8 @@ class JournalledTurns(Turns):
         frame, reply = self.session.turn_frame(finished.turn), msgspec.json.decode(finished.reply)
         for route in frame.sender.routes.values():
             if route.node.name == finished.actor:
-                with suppress(ValueError):  # its type has changed since, so it stays plain data
+                # If the reply's type has changed since it was stored, it stays plain data.
+                with suppress(ValueError):
                     reply = route.reply.schema._decode(finished.reply)
         turn, error = (
             Turn[Any](frame),
@@ -152,7 +161,7 @@ def ended_in_order(turns: Mapping[int, tuple[Began, Sequence[TurnEntry]]]) -> li
 
 
 def _due(runners: list[JournalledRunner], restart: bool) -> list[JournalledRunner]:
-    """A parked turn is restarted only if no other can be meant."""
+    """The turns to carry on. A parked turn is restarted only if no other turn can be meant."""
     return [runner for runner in runners if runner.worth_resuming] or (runners if restart else [])
 
 

@@ -26,12 +26,18 @@ from .recorder import TurnRecorder
 from .session_log import SessionLog
 
 PATIENCE_S = 2.0
-"""How long a replay may stand still before it counts as having taken another way. Only what a
-handler has started itself, a task or a timer, could still move it on."""
+"""How long a replay may stand still before it counts as diverged.
+
+Only a task or a timer that a handler has started itself could still move it on.
+"""
 
 
 class JournalledRunner(TurnRunner):
-    """It holds the session's line until all that it told is handled and its state is saved."""
+    """Runs one turn under a journal.
+
+    The session's next turn does not begin until every message that this one told has been handled,
+    and the actors' state has been saved.
+    """
 
     def __init__(self, frame: Frame, log: SessionLog, buffer: int) -> None:
         super().__init__(frame, log.turns, buffer)
@@ -47,7 +53,10 @@ class JournalledRunner(TurnRunner):
 
     @property
     def worth_resuming(self) -> bool:
-        """A doubt is looked into again, since its reconcile function may work by now."""
+        """Whether a resume should run the turn, which it does unless the turn awaits an answer.
+
+        A turn in doubt is run again, since its reconcile function may work by this time.
+        """
         return self._open.status != "waiting" or self._wait_is_over
 
     def start(
@@ -65,7 +74,7 @@ class JournalledRunner(TurnRunner):
     def run_from_record(
         self, began: Began, entries: Sequence[TurnEntry], *, restart: bool = False
     ) -> None:
-        """Run it again from its request, with what it has recorded."""
+        """Run the turn again from its request, replaying what it has recorded."""
         route, number = route_of(began, self._frame), self.turn.number
         try:
             request = route.request.schema._decode(began.request)
@@ -119,7 +128,7 @@ class JournalledRunner(TurnRunner):
             self._recorder.suspend(Waiting("the turn is parked."))
 
     def stop_waiting(self) -> None:
-        """A parked turn goes on only when it is woken."""
+        """Do nothing, because a parked turn goes on only when it is woken."""
 
     async def answered(self, *, restart: bool = False) -> None:
         self.wake(restart=restart)
@@ -141,7 +150,7 @@ class JournalledRunner(TurnRunner):
 
     @property
     def _wait_is_over(self) -> bool:
-        """Whether anything that it was parked on has been answered, or has expired."""
+        """Whether any question that the turn was parked on has been answered, or has expired."""
         expiries = {q.id: q.expires_at or math.inf for q in self._turns.ledger.questions}
         return min((expiries.get(id, 0) for id in self._open.asked), default=0) <= time.time()
 
@@ -194,9 +203,12 @@ class JournalledRunner(TurnRunner):
                 reply = await recorder.run(call)
             except WeirError as raised:
                 error = raised
-            await recorder.told.wait()  # it may yet be parked, and its state rolled back
+            # A told message can still park the turn, and so roll back its state.
+            await recorder.told.wait()
             if error and recorder.replaying and not recorder.begun:
-                recorder.suspend(error)  # as when its dependencies did not open
+                # The turn failed before its replay began, as when its dependencies did not open. It
+                # stays resumable.
+                recorder.suspend(error)
             if recorder.begun:
                 recorder.end()
             if recorder.suspended:
@@ -212,11 +224,13 @@ class JournalledRunner(TurnRunner):
             call.leave_line()
             self._recorder = self._call = None
             self._session.owner.check_idle()
-        if self.turn.status == "running":  # it was answered, or given up, while it was being parked
+        # The turn was answered or cancelled while it was being parked.
+        if self.turn.status == "running":
             self.wake()
 
     async def _leave_unfinished(self, recorder: TurnRecorder, reason: WeirError) -> None:
-        if recorder.begun:  # it will do all of that again
+        # The turn will be run again from its start, so its changes to actors' state are dropped.
+        if recorder.begun:
             self._session.instances.take_changes(roll_back=True)
         if not (parked := isinstance(reason, Waiting) and not self._log.offline):
             self._note_open("diverged" if isinstance(reason, Diverged) else "interrupted")
@@ -269,7 +283,11 @@ class JournalledRunner(TurnRunner):
             self._loading = None
 
     def _keep_effects(self, entries: Sequence[TurnEntry]) -> None:
-        """A step of the new run that asks the same gets the result, or if idempotent the key."""
+        """Before a restart, enter the turn's finished effects in the ledger as unclaimed.
+
+        A step of the new run that makes the same call gets the result, or if it is idempotent, runs
+        with the same key.
+        """
         ledger, number = self._turns.ledger, self.turn.number
         ledger.drop_questions(lambda question: question.turn == number)
         ledger.stop_all_waiting(number)

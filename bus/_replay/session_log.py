@@ -29,7 +29,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 class SessionLog(Recorder):
-    """With no `writer` it keeps nothing, which is how a finished session is replayed."""
+    """The session's recorder. With no `writer` it stores nothing, as in an offline replay."""
 
     durable = True
 
@@ -41,7 +41,8 @@ class SessionLog(Recorder):
         self._info = SessionInfo(self.session.id, "done", time.time(), 0, 0, "", dict(labels), ())
         self._owner, self._new = secrets.token_hex(16), True
         self._snapshot = Snapshot(models_as_data=True)
-        self._actors: dict[str, msgspec.Raw] = {}  # each one's state, as of the last turn to end
+        # Each actor's state, as of the last turn to end.
+        self._actors: dict[str, msgspec.Raw] = {}
         self._effects, self._passages = Table("effects"), Table("evidence")
         if evidence := self.session.provenance.evidence:
             evidence.restore([], Gaps())
@@ -91,7 +92,7 @@ class SessionLog(Recorder):
         if evidence := session.provenance.evidence:
             passages = parts.values("evidence", Passage | None)
             self._passages.load([passage and passage.number for passage in passages])
-            # Without gaps on record, it has run under an app that kept no evidence.
+            # With no gaps on record, the session ran under an app that kept no evidence.
             evidence.restore(filter(None, passages), snapshot.gaps or Gaps(some=True))
 
     def append(self, turn: int, position: int, entry: Entry) -> None:
@@ -109,7 +110,7 @@ class SessionLog(Recorder):
             self.writer.wake(self)
 
     def follow_pins_with(self, record: Callable[[], None] | None) -> None:
-        """The turn that is under way records the pins as they change."""
+        """Set the function by which the running turn records each change to the session's pins."""
         self._record_pins = record
 
     def note_pins(self) -> None:
@@ -132,13 +133,14 @@ class SessionLog(Recorder):
             self._info = replace(self._info, request=shown)
 
     def note_open(self, turn: int, state: OpenTurn) -> None:
-        if state.status == "running":  # they are listed in the order of the line
+        # Open turns are kept in the order in which they will run, so this one moves to the end.
+        if state.status == "running":
             self._snapshot.open.pop(turn, None)
         self._snapshot.open[turn] = state
         self.note_change()
 
     def note_finished(self, finished: Finished, *, ran: bool) -> Finished:
-        """Save the state that the turn leaves, since nothing is running now, and give its rank."""
+        """Save the state that a turn leaves, while nothing runs, and give the turn its rank."""
         snapshot = self._snapshot
         if ran:
             self._save_actors()
@@ -187,7 +189,7 @@ class SessionLog(Recorder):
             raise type(self.failure)(*self.failure.args)
 
     def fail(self, error: WeirError) -> None:
-        """Nothing more is written, so the journal stays at a point that it can resume from."""
+        """Stop the session and write nothing more, so that the journal can still be resumed."""
         if not self.failure:
             logger.error("Session %s is stopped. %s", self.session.id, error)
             self.failure = error
@@ -195,7 +197,11 @@ class SessionLog(Recorder):
             self.session.owner.stop(error)
 
     def take_update(self) -> Update:
-        """Called on the event loop, so that the rows and the snapshot are of the same moment."""
+        """Take all that is unwritten, with a new snapshot.
+
+        It runs on the event loop without awaiting, so the rows and the snapshot are of the same
+        moment.
+        """
         session, ledger, snapshot = self.session, self.turns.ledger, self._snapshot
         self._save_secrets()
         self._save_ledger()
@@ -238,7 +244,7 @@ class SessionLog(Recorder):
         self._snapshot.actors = list(self._actors)
 
     def _save_secrets(self) -> None:
-        """Only this exit keeps them. The store encrypts every row of a session that has any."""
+        """Add rows for the new secrets. The store encrypts every row of a session that has any."""
         known, self._snapshot.secrets = self.session.secrets.values, {}
         self._snapshot.sealed |= bool(known)
         for pair in islice(known.items(), self._saved_secrets, None):
@@ -265,7 +271,7 @@ class SessionLog(Recorder):
 
 
 def load_secrets(log: SessionLog, snapshot: Snapshot, parts: Parts) -> int:
-    """Returns how many have rows of their own."""
+    """Restore a session's secrets, and return how many of them have rows of their own."""
     rows = parts.values("secrets", tuple[str, str])
     log.session.secrets.restore(snapshot.secrets | dict(rows))
     log.session.secrets.models_as_data = snapshot.models_as_data

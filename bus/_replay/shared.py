@@ -11,16 +11,18 @@ from .replayer import Replayer
 
 
 def is_opaque(call: ActorCall) -> bool:
-    """Whether it is recorded whole, and so not run again."""
+    """Whether it calls a shared stateful actor, whose reply is replayed from the record."""
     return call.stateful and call.actor.shared
 
 
 class SharedCalls:
-    """A replayed call takes no place in a shared mailbox, where it could wait for another's."""
+    """Keeps replayed calls out of shared mailboxes, where they could wait on other sessions."""
 
     def __init__(self, replayer: Replayer) -> None:
         self._replayer = replayer
-        self._unqueued: dict[ActorCall, asyncio.Event | None] = {}  # set once it has joined
+        # The replayed calls that skipped their mailbox. A call gets an event when it begins to join
+        # it after all, and the event is set once it has.
+        self._unqueued: dict[ActorCall, asyncio.Event | None] = {}
 
     def note(self, call: ActorCall, sent: Sent | None, ended: Ended | None) -> None:
         frame = call.frame
@@ -35,7 +37,7 @@ class SharedCalls:
         return self._unqueued.get(call, True) is not None
 
     async def rejoin(self, frame: Frame) -> None:
-        """Before live work, each shared actor above it takes the place that a replay did not."""
+        """Before live work, have each replayed call above this frame take its mailbox slot."""
         above = dict.fromkeys(each.call for each in frame.lineage()) if self._unqueued else {}
         for call in reversed(above):
             if call and (joining := self._unqueued.get(call)):

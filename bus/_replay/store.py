@@ -19,21 +19,33 @@ UNFINISHED: tuple[SessionStatus, ...] = (
     "in_doubt",
     "waiting",
 )
-"""A session has the first of these that any of its turns has."""
+"""In order of priority. A session's status is the first of these that any of its turns has."""
 
 
 class SessionInfo(msgspec.Struct, frozen=True):
-    """A session at a glance, with no secret in it. `running` is also what a crash leaves."""
+    """A summary of a stored session, with no secret in it."""
 
     id: str
+    """The session's id."""
     status: SessionStatus
+    """How the session stands.
+
+    It is the first of `"running"`, `"interrupted"`, `"diverged"`, `"in_doubt"` and `"waiting"` that
+    any of its turns has. Otherwise it is `"done"` or `"failed"`, as the last turn ended. A crash
+    leaves a session `"running"`.
+    """
     created: float
+    """When it was opened, in seconds since the epoch."""
     updated: float
+    """When it was last written, in seconds since the epoch."""
     turns: int
+    """How many turns it has been sent."""
     request: str
-    """The start of the first request."""
+    """The first 200 characters of the first request's JSON."""
     labels: dict[str, str]
+    """The labels that it was opened with."""
     questions: tuple[Question, ...]
+    """The approvals, questions and effects in doubt that wait for a person."""
     gave_up: bool = False
     """Whether the last turn to end is `done`, with a reply such as `GiveUp`."""
 
@@ -52,14 +64,17 @@ class Update(NamedTuple):
 
 
 class Store(RecordStore, Protocol):
-    """Every failure is a `JournalError`."""
+    """The storage behind a journal. Every failure is raised as a `JournalError`."""
 
     async def __aenter__(self) -> Self: ...
 
     async def __aexit__(self, *exc_info: object) -> None: ...
 
     async def write(self, updates: Sequence[Update]) -> Mapping[str, JournalError]:
-        """Make them durable. Returns, by `owner`, why any was refused, as for having another."""
+        """Make the updates durable, and return the error for each that was refused, by `owner`.
+
+        An update is refused if its session has a new owner, for example.
+        """
 
     async def claim(self, session: str, owner: str, attempt: int | None) -> SessionInfo:
         """From now on, refuse the writes of every other owner.

@@ -15,12 +15,12 @@ class Table:
         self._free: list[int] = []
 
     def load(self, keys: Sequence[object]) -> None:
-        """The key in each row, with `None` for an empty one."""
+        """Note the key that is in each stored row, with `None` for an empty row."""
         self._rows = {key: row for row, key in enumerate(keys) if key is not None}
         self._free = [row for row, key in enumerate(keys) if key is None]
 
     def rows_for(self, changes: Mapping[Any, object]) -> Iterator[tuple[tuple[str, int], bytes]]:
-        """`None` stands for a record that has been removed."""
+        """Yield the rows to write for these changes, in which `None` is a removed record."""
         rows, free = self._rows, self._free
         for key, record in changes.items():
             if record and key not in rows:

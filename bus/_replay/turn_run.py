@@ -36,7 +36,10 @@ TIME_DIGITS = 4
 
 
 class TurnRun(Recorder):
-    """It also keeps the pins and the checkpoints in step with the record."""
+    """The base of `TurnRecorder`.
+
+    It also keeps the pins and checkpoints in step with the record.
+    """
 
     durable = True
 
@@ -52,7 +55,7 @@ class TurnRun(Recorder):
         self._log, self._session, self._turn, self._length = log, log.session, turn, len(entries)
         self._restarts = sum(isinstance(entry, Restarted) for entry in entries)
         self._trouble: WeirError | None = None
-        """The first failure in a replay of what did not fail then."""
+        """The first error in the replay from a call that did not fail when it was recorded."""
         self._checkpoints = dict(self.replayer.checkpoints)
         self._calls: dict[str, ActorCall] = {}
         self._at, self._whole = at, bool((ending := ending_of(entries)) and ending.rank)
@@ -90,8 +93,9 @@ class TurnRun(Recorder):
         self.replayer.stop()
 
     def give_up(self) -> None:
-        """The replay stands still, short of its end."""
-        if isinstance(trouble := self._trouble, ConfigError):  # mending that is the remedy
+        """Suspend the turn, because its replay has come to a standstill before the record's end."""
+        # A mistake in the setup is the likely cause, so it is reported in place of Diverged.
+        if isinstance(trouble := self._trouble, ConfigError):
             self.suspend(trouble)
         else:
             what = self.replayer.describe_divergence()
@@ -100,13 +104,15 @@ class TurnRun(Recorder):
             self._diverge(what.removesuffix("."))
 
     def session_pins(self, frame: Frame) -> SessionPins:
-        """In a replay they are those of the time."""
+        """The session's pins, which during a replay are those that were recorded at that point."""
         return self.replayer.pins if self.replaying else self._session.pins
 
     def pin(self, frame: Frame, pins: Mapping[str, Any], *, defaults: bool) -> None:
         if not frame.within:
             if self.replayer.find(Applied, path := frame.child("pin").path):
-                return  # and a later turn may have pinned again since
+                # It was applied when it was recorded, and a later turn may have changed the pin
+                # since.
+                return
             self.record(Applied(path=path))
         super().pin(frame, pins, defaults=defaults)
 
@@ -116,6 +122,7 @@ class TurnRun(Recorder):
         self._check_suspended()
 
     async def _until_live(self, frame: Frame, what: str) -> None:
+        """Wait until unrecorded work may run. `what` describes it, and is followed by its path."""
         if self.replaying and not frame.inner:
             await self.replayer.catch_up(frame, f"{what} {frame.path}")
         self._check_suspended()
@@ -148,7 +155,7 @@ class TurnRun(Recorder):
             call.abort(DeadlineExceeded("it was cut short here when it was recorded."))
 
     def _go_live(self) -> None:
-        """It was replayed under the pins of its time. From here on the latest ones hold."""
+        """End the replay, and change from the recorded pins to the session's latest ones."""
         if self.replaying and not self.offline:
             self.replaying = False
             self._session.pins.lay_over(self.replayer.pins)

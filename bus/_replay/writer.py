@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 MAX_BATCH = 256
 LINGER_S = 0.01
-"""How long rows that nobody waits for are left to gather."""
+"""How long rows that nobody waits for are held, so that more can join the same batch."""
 WRITE_TIMEOUT_S = 60.0
 
 
@@ -66,7 +66,8 @@ class Writer:
             try:
                 if not log.failure:
                     updates[log] = log.take_update()
-            except Exception as error:  # one session's trouble is no other's
+            # A session that cannot be encoded must not stop the others in the batch.
+            except Exception as error:
                 refused[log] = _as_journal_error(error)
         try:
             with anyio.fail_after(WRITE_TIMEOUT_S):

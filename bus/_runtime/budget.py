@@ -6,7 +6,8 @@ from typing import Self
 from .._app.checks import require_amount
 from ..errors import BudgetExceeded, ConfigError
 
-_ROUNDING = 1e-9  # so that three calls at $0.10 fit a budget of $0.30
+# Allows for floating-point error, so that three calls at $0.10 fit a budget of $0.30.
+_ROUNDING = 1e-9
 
 
 class Meters:
@@ -42,7 +43,10 @@ class Meters:
 
 
 class Reservation:
-    """Budget held for one piece of work. Left unsettled, all of it counts as spent."""
+    """Budget that `ctx.reserve` holds for one piece of work, as a context manager.
+
+    When the block ends, all that was held counts as spent, unless `settle` has corrected it.
+    """
 
     def __init__(
         self,
@@ -64,7 +68,7 @@ class Reservation:
             _add(budget.held, self._held, 1)
 
     def settle(self, **actual: float) -> None:
-        """Say what the work really took."""
+        """Say what the work really took on each meter, in place of what was held."""
         for meter, amount in actual.items():
             require_amount(meter, amount, zero=True)
         self._actual.update(actual)

@@ -27,10 +27,11 @@ from .reporting import reason_for, report_reply, report_request
 
 
 class ActorCall:
-    """`send` crosses the request and takes its place in line, at once. `run` does the rest.
+    """One message to one actor, from its sending to its reply.
 
-    A `detached` call was told or published: nobody waits for it, so it has a deadline of its own,
-    and a failure makes it a dead letter.
+    `send` takes the request across the boundary and queues it, without awaiting. `run` does the
+    rest. A `detached` call was told or published. Nobody waits for it, so it has a deadline of its
+    own, and a failure makes it a dead letter.
     """
 
     def __init__(
@@ -45,7 +46,7 @@ class ActorCall:
         asker: ActorCall | None = None,
         attachments: tuple[Attachment, ...] | None = None,
     ) -> None:
-        """`asker` is a handler that has started a turn, and waits for it."""
+        """`asker` is the call of a handler that has started this turn and waits for it, if any."""
         if not isinstance(actor, Actor):
             raise ConfigError(f"{actor!r} is not an Actor. Pass the actor, and then the message.")
         session, above = caller.session, asker or caller.call
@@ -82,7 +83,7 @@ class ActorCall:
         self._abort: WeirError | None = None
         self._stuck_in = actor.name
         self.influences: frozenset[str] = above.influences if above else frozenset()
-        """The untrusted sources that it has read, or that those it has heard from had."""
+        """The untrusted sources that it has read, or has heard of through other actors."""
         self._above, self._brings_files = above, attachments is not None or not caller.call
 
     @property
@@ -102,7 +103,11 @@ class ActorCall:
         )
 
     def send(self, request: object, *, route: Route | None = None, as_turn: bool = False) -> None:
-        """A turn waits for earlier turns, and any call for its approval, before the mailbox."""
+        """Take the request across the boundary, and queue it.
+
+        It joins the actor's mailbox at once, unless it first has to wait for earlier turns or for
+        an approval.
+        """
         session, self.type = self.frame.session, type(request).__name__
         try:
             self.route = route or self._declared_route()
@@ -176,7 +181,10 @@ class ActorCall:
         self.deadline.scope.cancel()
 
     def check_deadline(self) -> None:
-        """Timers fire only when the loop gets to them, so new work looks at the clock."""
+        """Raise if the call is cancelled or out of time.
+
+        It reads the clock, because the deadline's timer fires late when the event loop is busy.
+        """
         if self._abort or self.deadline.left(self.frame.session.loop.time()) <= 0:
             raise self._why_cancelled()
 
@@ -220,7 +228,7 @@ class ActorCall:
             self._tickets.append(mailbox.post(self.frame.session, detached=self.detached))
 
     def _cross(self, gate: Gate, message: object, kind: str) -> Delivery:
-        # The reply of a one-question session must not refer to a store that is about to go.
+        # The reply of `bus.ask` must not spill, because its session's artifacts are about to go.
         lasts = self.frame.session.lasting or kind == "request" or bool(self.parent)
         return crossing.cross(
             self.frame, gate, message, f"{self._edge}: the {kind}", may_spill=lasts
@@ -266,7 +274,8 @@ class ActorCall:
 
     async def _handle(self) -> Any:
         assert self._request
-        if self._tickets and not self._may_need_a_person:  # or it stays as it was approved
+        # A request that has queued gets the latest pins, but an approved one must not change.
+        if self._tickets and not self._may_need_a_person:
             await self._with_latest_pins()
         self._delivered = True
         self._own_work.start(self.frame.session.loop.time())
@@ -286,9 +295,11 @@ class ActorCall:
             error = self._contain(raised)
         else:
             return None if self.detached else await self._reply(reply)
-        raise error  # out here, so that the original is not chained to it
+        # Raised outside the `except`, so that the original exception is not chained to it.
+        raise error
 
     def _contain(self, raised: BaseException) -> WeirError:
+        """Turn what a handler raised into the error that its caller gets."""
         if self.detached:
             return crossing.as_weir_error(self.frame, raised)
         delivery = crossing.cross_failure(self.frame, self.route.reply, raised)
@@ -297,7 +308,7 @@ class ActorCall:
         return error
 
     def _with_effects_listed(self, error: WeirError) -> WeirError:
-        """The bus's own errors are short, and are copied only when there is something to add."""
+        """Add the irreversible steps so far to one of the bus's own errors, if there are any."""
         return (
             crossing.fitted(self.frame, self.route.reply, error)
             if self.frame.irreversible
@@ -325,7 +336,10 @@ class ActorCall:
         )
 
     def _pass_on_influences(self, *, failed: bool) -> None:
-        """An error has words of its own, so no boundary drops what has influenced one."""
+        """Pass this call's influences to its caller, and to its actor's state.
+
+        `drops_influence` does not apply to a failure, because an error holds free text.
+        """
         self.frame.span.set_attribute("weir.influences", sorted(self.influences))
         if self.stateful and self._delivered:
             self.frame.session.provenance.keep_in_state(self)
@@ -336,7 +350,8 @@ class ActorCall:
     def end(self, error: BaseException | None) -> None:
         self.ended = True
         session = self.frame.session
-        for child in self._children:  # asks in tasks that the handler left running
+        # These are asks in tasks that the handler left running.
+        for child in self._children:
             child.abort(Cancelled("its caller has ended. Use ctx.tell for work that outlives it."))
         for ticket in reversed(self._tickets):
             if ticket.mailbox is not session.turn_queue:
@@ -357,7 +372,8 @@ class ActorCall:
             self._pass_on_influences(failed=bool(error))
         self.frame.span.end()
         self._above = None
-        self.frame.call = None  # ends the context, and with it a reference cycle
+        # This closes the handler's context, and breaks a reference cycle.
+        self.frame.call = None
         if self.parent:
             self.parent._children.discard(self)
             if not self.parent._children:

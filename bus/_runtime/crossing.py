@@ -37,7 +37,7 @@ def attach(
 
 
 def cross_failure(frame: Frame, gate: Gate, raised: BaseException) -> Delivery:
-    """What a handler raises crosses too, or an error would be a way round the cap."""
+    """Take a handler's exception across the boundary, or an error could bypass the reply cap."""
     whole = as_weir_error(frame, raised)
     error = fitted(frame, gate, whole)
     if may_have_acted(raised) and not may_have_acted(error):
@@ -48,7 +48,7 @@ def cross_failure(frame: Frame, gate: Gate, raised: BaseException) -> Delivery:
 
 
 def as_weir_error(frame: Frame, raised: BaseException) -> WeirError:
-    """Any other exception is a crash, whose traceback goes to the log."""
+    """Keep a `WeirError` as it is. Log any other exception, and return `ActorFailed` for it."""
     if isinstance(raised := first_cause(raised), WeirError):
         return raised
     name = frame.sender.name

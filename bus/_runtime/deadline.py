@@ -8,7 +8,7 @@ import anyio
 
 
 class Deadline:
-    """It stands still while the call waits for a person."""
+    """When a call must end. Its clock is stopped while the call waits for a person."""
 
     __slots__ = ("_at", "_held_since", "_loop", "allowed", "scope")
 
@@ -27,7 +27,7 @@ class Deadline:
         return self._at - (now if self._held_since is None else self._held_since)
 
     def renew_scope(self) -> None:
-        """A scope can be entered only once."""
+        """Replace the cancel scope, since anyio lets a scope be entered only once."""
         self.scope = anyio.CancelScope(deadline=self.scope.deadline)
 
     def extend_to(self, other: "Deadline") -> None:
@@ -43,12 +43,15 @@ class Deadline:
 
 @cache
 def _scope_class() -> type[anyio.CancelScope]:
-    """asyncio's own. Finding it out takes anyio longer than making a scope does."""
+    """anyio's cancel scope for asyncio. It is cached, as finding it is slower than making one."""
     return type(anyio.CancelScope())
 
 
 class Stopwatch:
-    """Starting one that runs, or stopping one that does not, changes nothing."""
+    """Adds up seconds.
+
+    Starting it while it runs, or stopping it while it is stopped, does nothing.
+    """
 
     __slots__ = ("_since", "seconds")
 

@@ -32,7 +32,8 @@ async def tell(
 
 
 async def _deliver(call: ActorCall) -> None:
-    with suppress(WeirError):  # it is a dead letter by now
+    # A failure has already been reported as a dead letter.
+    with suppress(WeirError):
         await call.frame.recorder.run(call)
 
 
@@ -66,7 +67,8 @@ async def publish(
         reached = 0
         try:
             while unreached:
-                with suppress(WeirError):  # one subscriber's trouble is its own dead letter
+                # A subscriber that refuses the message gets a dead letter, and the rest go on.
+                with suppress(WeirError):
                     route = unreached.pop(0)
                     await forward(frame, route.node.actor, value, route)
                     reached += 1

@@ -17,14 +17,17 @@ from .._messages.whole import (
 )
 
 Kind = Literal["said", "result", "sent", "untrusted"]
-"""What a person or code has `said` is trusted. So is a tool's `result`, unless it only repeats what
-was `sent` to a tool."""
+"""Where a passage came from.
+
+What a person or code has `said` is trusted. So is a trusted tool's `result`, unless it only repeats
+what was `sent` to a tool. What others could have written is `untrusted`.
+"""
 
 REQUEST = "the user's request"
 
 MAX_CHARS = 500_000
 MAX_PASSAGES = 2_000
-"""These two hold for each kind, so that no page can crowd out what the user has said."""
+"""Both limits hold for each kind apart, so that no web page can crowd out what the user said."""
 
 _LONG_NUMBER_DIGITS = 5
 _SHORTEST_OPENING = 4
@@ -34,9 +37,10 @@ _MAX_COMPARED_CHARS = 20_000_000
 
 
 class Passage(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`source` is what a person is told of where it was read.
+    """One text in the evidence. `source` tells a person where it was read.
 
-    `given` is what a result's tool was sent, or what had influenced the call that `sent` this.
+    For a `result`, `given` has the arguments of its tool. For what was `sent`, it has the
+    influences of the call that sent it.
     """
 
     number: int
@@ -52,17 +56,20 @@ class Passage(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Gaps(msgspec.Struct, omit_defaults=True):
-    """What has not been kept."""
+    """What is known of the passages that have been dropped from the evidence."""
 
     some: bool = False
     sent_from: int | None = None
-    """No result from this number on can be cleared of repeating what a tool was sent."""
+    """The first dropped `sent` passage. Any later result may be repeating what it held."""
     influences: list[str] = []
-    """Those of the calls whose arguments are no longer kept."""
+    """The influences of the calls whose arguments have been dropped."""
 
 
 class Evidence:
-    """The oldest passages give way. That can turn a verdict into a doubt, and never into trust."""
+    """A session's passages, of which the oldest are dropped when there are too many.
+
+    Dropping one can make a value doubtful, and can never make it trusted.
+    """
 
     def __init__(self, on_change: Callable[[], None]) -> None:
         self.gaps = Gaps()
@@ -93,7 +100,11 @@ class Evidence:
         return self._kept[kind].values()
 
     def influences_on(self, result: str, known: frozenset[str]) -> set[str]:
-        """Those of the calls whose arguments a result gives back, as a store of notes does."""
+        """The influences of earlier calls whose arguments appear in this result.
+
+        A tool such as a store of notes gives back what it was sent, and the influence comes with
+        it.
+        """
         found, room = set(self.gaps.influences), _MAX_COMPARED_CHARS
         others = [sent for sent in self.passages("sent") if not known.issuperset(sent.given)]
         if not others or len(result) > MAX_CHARS:
@@ -115,7 +126,10 @@ class Evidence:
         self._next, self._unsaved = max(self._next, gaps.sent_from or 0), {}
 
     def take_unsaved(self) -> dict[int, Passage | None]:
-        """By number, with `None` for one that has given way. Only from `restore` on."""
+        """The passages that have changed, by number, with `None` for one that was dropped.
+
+        Changes are tracked only after `restore`, which only a journal calls.
+        """
         unsaved, self._unsaved = self._unsaved or {}, {}
         return unsaved
 
@@ -137,7 +151,7 @@ class Evidence:
         self.gaps.some = True
         if passage.kind == "sent":
             self.gaps.influences = sorted({*self.gaps.influences, *passage.given})[:_MAX_LOST]
-            # One that is too long to keep is lost before older ones are.
+            # A passage that is too long is dropped at once, and so before older ones.
             earlier = self.gaps.sent_from
             self.gaps.sent_from = min(
                 passage.number, passage.number if earlier is None else earlier
@@ -149,17 +163,17 @@ def _identity(passage: Passage) -> object:
 
 
 def as_prose(data: object) -> str:
-    """For words in which a value can stand anywhere, as in a user's request."""
+    """The text of data in which a value can appear anywhere, as in a user's request."""
     return " ¶ ".join(text_of_value(value) for value in values_in(data))
 
 
 def as_fields(data: object) -> str:
-    """For data in which each text or number is one value."""
+    """The text of data in which each string or number is one whole value."""
     return SEPARATOR + "".join(text_of_value(value) + SEPARATOR for value in values_in(data))
 
 
 def as_read(result: object) -> str:
-    """Bare text is prose, unless it is JSON."""
+    """The text of a tool's result. A string counts as prose, unless it is JSON."""
     if isinstance(result, str) and result.lstrip().startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
             result = msgspec.json.decode(result)

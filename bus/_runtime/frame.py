@@ -26,7 +26,10 @@ current_call: ContextVar[ActorCall | None] = ContextVar("weir_call", default=Non
 
 
 def running_call() -> ActorCall | None:
-    """The call whose handler this is, if a handler uses the bus or a session instead of `ctx`."""
+    """The call whose handler is running in this task, if any.
+
+    It is how the bus knows that a handler has called a session or the bus, and not its `ctx`.
+    """
     call = current_call.get()
     return call if call and not call.ended else None
 
@@ -38,34 +41,51 @@ class Frame:
     turn: int
     path: str
     meters: tuple[Meters, ...]
-    pins: Mapping[str, Any]  # those of the turn and the subtree, which cover the session's
+    pins: Mapping[str, Any]
+    """The pins of the turn and of the calls above, which override the session's."""
     recorder: Recorder = NO_RECORDER
     parent: Frame | None = None
     call: ActorCall | None = None
     lane: str = ""
     span: Span = INVALID_SPAN
-    inner: bool = False  # whether it was made within a step
-    within: Literal["", "step", "effect"] = ""  # an effect is a step that cannot be run again
-    attachments: tuple[Attachment, ...] = ()  # those that came with the handler's request
-    digest: str = ""  # of a step's input
-    origin: str = ""  # where a step first ran, if its turn has been restarted
-    irreversible: dict[str, str] | None = None  # a line for each such step here or below, by path
+    inner: bool = False
+    """Whether this frame was made inside a step."""
+    within: Literal["", "step", "effect"] = ""
+    """Whether it is at or inside a step, and whether that is an effect, which cannot run again."""
+    attachments: tuple[Attachment, ...] = ()
+    """The files that came with the handler's request."""
+    digest: str = ""
+    """A digest of a step's subject and input."""
+    origin: str = ""
+    """The path at which a step first ran, if its turn has been restarted."""
+    irreversible: dict[str, str] | None = None
+    """A line for each irreversible step here or below, by path."""
     counters: dict[str, int] | None = None
-    idempotency_key: str = ""  # that of another session's call, while it is reconciled here
-    input: object = None  # a step's, which its result may only be repeating
-    relays: bool = False  # whether a step has taken in what a model may have written
+    """How many children of each name it has had."""
+    idempotency_key: str = ""
+    """A key in place of the step's own, from a fork's parent or from a call being reconciled."""
+    input: object = None
+    """A step's input, kept to tell whether its result only repeats it."""
+    relays: bool = False
+    """Whether a step has taken in something that a model may have written."""
 
     def all_pins(self) -> dict[str, Any]:
         return {**self.recorder.session_pins(self).merged(), **self.pins}
 
     def pins_to_keep(self) -> dict[str, Any]:
-        """For a later frame to take as its own, in which no default may pass for a scope."""
+        """The pins to store with an effect, for the frame in which it may later be reconciled.
+
+        That frame takes them all as set by code, so a default for a scope's pin is left out.
+        """
         pins, scopes = self.recorder.session_pins(self), self.session.bus.topology.scopes
         defaults = {name: value for name, value in pins.defaults.items() if name not in scopes}
         return {**defaults, **pins.fixed, **self.pins}
 
     def scope(self, name: str) -> str:
-        """The id of the scope here. Only a pin that code has set can name one, and no default."""
+        """The id of a scope here.
+
+        Only a pin that code has set can name one, and a default cannot.
+        """
         self.session.bus.topology.require_scope(name)
         return scope_id(name, {**self.recorder.session_pins(self).fixed, **self.pins}.get(name))
 
@@ -77,7 +97,11 @@ class Frame:
             frame = frame.parent
 
     def innermost(self) -> Frame:
-        """A step's work may use its handler's context, and what it does is still the step's."""
+        """The frame of the step that is running below this one, or else this frame.
+
+        A step's work may use its handler's context, and what it does then still belongs to the
+        step.
+        """
         step = current_step.get()
         inside = step and step.call is self.call and step in self.session.steps
         return step if step and inside and self in step.lineage() else self
@@ -117,19 +141,20 @@ class Frame:
             frame.irreversible.update(lines)
 
     def emit(self, event: Event) -> None:
-        """What a turn does while it is being suspended is no news."""
+        """Send an event, unless the turn is being suspended and will do this work again."""
         if self.session.readers.streams and not self.recorder.suspended:
             self.announce(replace(event, replayed=True) if self.recorder.replaying else event)
 
     def announce(self, event: Event) -> Any:
-        """The one way out for events, so it is where their secrets are hidden."""
+        """Hide an event's secrets, and give it to the readers. Every event passes through here."""
         shown = replace(self.session.secrets.redact(event), actor=self.sender.name, path=self.path)
         for reader in self.session.readers.streams:
             reader._offer(shown, self.turn)
         return shown
 
     def dead_letter(self, sender: str, type: str, payload: bytes, reason: str) -> None:
-        if not self.recorder.suspended:  # or it will be delivered when the turn goes on
+        # A suspended turn delivers the message when it goes on, so that is no dead letter.
+        if not self.recorder.suspended:
             replayed = self.recorder.replaying
             letter = DeadLetter(self.session.id, sender, type, payload.decode(), reason)
             self.session.bus.note_dead_letter(self.announce(replace(letter, replayed=replayed)))

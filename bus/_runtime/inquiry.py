@@ -26,7 +26,7 @@ MAX_PLACES = 5_000
 
 _AROUND_CHARS = 80
 _LONGEST_PIECE = 64
-# Other work counts against `MAX_PLACES` too, at about what a look at one place costs.
+# Other work counts against `MAX_PLACES` too, in units of about what it costs to check one place.
 _LOOKS_FOR_AN_ARGUMENT = 80
 _CHARS_IN_A_LOOK = 2_000
 _SHORTEST_ARGUMENT = 4
@@ -41,11 +41,11 @@ class Judgement(NamedTuple):
 
 
 class TooMuch(Exception):
-    """One call's values have been looked at in more places than it may take."""
+    """Raised when checking one call's values has used up its `MAX_PLACES`."""
 
 
 class Inquiry:
-    """Judges the values of the step at `path`, in a bounded number of looks for them all."""
+    """Judges the values of the step at `path`, with one bound on the work for all of them."""
 
     def __init__(self, evidence: Evidence, pins: object, path: str, *, has_files: bool) -> None:
         self._evidence, self._path, self._has_files = evidence, path, has_files
@@ -65,7 +65,10 @@ class Inquiry:
         return Judgement("doubtful", why) if why else Judgement("made up")
 
     def _in_trusted(self, value: Value, before: int | None) -> tuple[bool, str]:
-        """Whether it stands whole in a trusted passage, and if not, any reason to think again."""
+        """Return whether the value appears whole in a trusted passage, and if not, any near miss.
+
+        With `before`, only passages with a lower number count.
+        """
         evidence, doubt, pattern = self._evidence, "", pattern_of(value)
         passages = chain([self._pins], evidence.passages("said"), evidence.passages("result"))
         for passage in (each for each in passages if pattern.search(each.text)):
@@ -90,9 +93,10 @@ class Inquiry:
         return False, doubt
 
     def _is_a_confirmed_user_name(self, value: Value) -> bool:
-        """People give their email address when asked who they are, and its name is often their id.
+        """Whether the value is the part before the @ of an email address that the user gave.
 
-        That counts once a trusted tool has taken the name without an error.
+        People give their address when asked who they are, and that part is often their id. It
+        counts once a trusted tool has taken it without an error.
         """
         if not (isinstance(value, str) and _USER_NAME.fullmatch(value)):
             return False
@@ -103,7 +107,7 @@ class Inquiry:
         )
 
     def _is_made_of(self, value: Value, given: tuple[str, ...]) -> bool:
-        """Whether it stands in them, or is some of them or of their pieces in another order."""
+        """Whether the value is in the `given` arguments, or is pieces of them in another order."""
         if not given:
             return False
         pieces = _pieces(value)
@@ -116,7 +120,10 @@ class Inquiry:
         return not left.strip() or rearranged or Repeatable([whole]).first_with(pieces) is not None
 
     def _may_be_an_echo(self, value: Value, result: Passage) -> bool:
-        """A tool can give back what was stored earlier, or build on an argument of its own."""
+        """Whether a result may have the value only because a tool was sent it.
+
+        A tool can give back what was stored earlier, or build on an untrusted argument of its own.
+        """
         pieces = _pieces(value)
         if value not in self._sent_at:
             self._sent_at[value] = self._first_sent(pieces)
@@ -133,14 +140,15 @@ class Inquiry:
         return False
 
     def _first_sent(self, pieces: str) -> float:
-        """The number from which tools have had it, at once or in parts."""
+        """The number of the passage by which tools had been sent the value, whole or in parts."""
         sent, gaps, letters = self._sent, self._evidence.gaps, pieces.replace(" ", "")
         index = self._all_sent.first_with(pieces)
         first = min(
             inf if index is None else sent[index].number,
             inf if gaps.sent_from is None else gaps.sent_from,
         )
-        # Short parts make up many a value by chance, so they count only for one from a page.
+        # Short parts can spell a value by chance, so they count only if it is also in untrusted
+        # text.
         parts, reached = self._parts_sent, {0: -inf}
         for start in range(len(letters)):
             if start in reached:
@@ -163,7 +171,7 @@ class Inquiry:
 
     @cached_property
     def _parts_sent(self) -> dict[str, int]:
-        """When each piece was first sent."""
+        """The number of the passage in which each piece was first sent."""
         latest_first = ((each.text.replace("|", " "), each.number) for each in reversed(self._sent))
         return {piece: number for text, number in latest_first for piece in text.split()}
 
@@ -180,6 +188,7 @@ class Inquiry:
         return ""
 
     def _blind_spot(self) -> str:
+        """Why a value that was found nowhere may still not be made up, or empty if it must be."""
         if self._evidence.gaps.some:
             return "could not be traced, because not all that the session has read is still kept"
         return "stands in no text, but may have been read in an image or a PDF" * self._has_files
@@ -200,7 +209,7 @@ def _pieces(value: Value) -> str:
 
 
 def _quoted(passage: Passage, place: Place) -> str:
-    """As one JSON string, so that none of its words can pass for ours."""
+    """Quote the text around a value as one JSON string, so that it cannot pass for Weir's words."""
     start, end = max(place.start - _AROUND_CHARS, 0), place.end + _AROUND_CHARS
     words = shorten(passage.text[start:end], 400).strip(SEPARATOR).replace(SEPARATOR, " | ")
     words = "…" * (start > 0) + words + "…" * (end < len(passage.text))

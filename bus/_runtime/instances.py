@@ -64,7 +64,7 @@ class Instances:
         return [(r.name, handle.value) for r, handle in self._resources.items() if handle.is_open]
 
     def take_changes(self, *, roll_back: bool = False) -> dict[str, object]:
-        """The state of each actor that has been used since this was last called, or `None`."""
+        """The state of each actor that was used since the last call, or `None` if it was reset."""
         return dict(
             change for each in self._instances.values() for change in each.change(roll_back)
         )
@@ -142,7 +142,8 @@ class Instance:
         if self._group:
             await self._group.ready()
         recorder, restored = frame.recorder, None
-        # Out here, so that state which cannot be restored is not taken for a crash, and dropped.
+        # This is outside the `try`, so that a failure to restore does not count as a crash, which
+        # would drop the saved state.
         if self._state is None and not self._actor.shared:
             restored = await recorder.restore(self.name, self._factory, afresh=self._touched)
         self._busy = True
@@ -157,7 +158,8 @@ class Instance:
         except BaseException as error:
             # A spent budget or a full mailbox is one session's trouble, and must not escalate.
             crashed = is_crash(error) and not isinstance(first_cause(error), WeirError)
-            if self._group and crashed and not recorder.replaying:  # or it has been counted
+            # A crash in a replay was counted when it first happened.
+            if self._group and crashed and not recorder.replaying:
                 self._group.crashed(frame)
             elif self._group:
                 self._group.reset()
@@ -175,7 +177,7 @@ class Instance:
             yield self.name, self._state
 
     def reset(self) -> None:
-        """Drop the state, now or once the message in hand is finished."""
+        """Drop the state, at once or when the message being handled is finished."""
         self._stale, self._touched = self._busy, True
         if not self._busy and self._state is not None:
             state, self._state = self._state, None

@@ -1,7 +1,7 @@
-"""The one queue of the runtime. It orders turns, guards state and bounds pools.
+"""The runtime's only kind of queue. It orders turns, guards state and bounds pools.
 
-A mailbox hands out slots. A message's ticket waits for one and holds it while the handler runs,
-in the task of whoever sent it, so that cancellation and tracing need no plumbing.
+A mailbox hands out slots. A message's ticket waits for one, and holds it while the handler runs.
+The handler runs in the sender's own task, so cancellation and the current span reach it directly.
 """
 
 import asyncio
@@ -22,14 +22,19 @@ class Ticket:
         self.granted = False
         self.changed: asyncio.Event | None = None
         self.sender_holds: Sequence[Ticket] = ()
-        self.waits: set[Ticket] = set()  # what the holder's own calls are queued for
+        # The tickets that calls made by this ticket's handler are waiting on.
+        self.waits: set[Ticket] = set()
 
     @property
     def blocks_sender(self) -> bool:
         return not (self.admitted if self.detached else self.granted)
 
     async def release_sender(self, held: Sequence["Ticket"]) -> None:
-        """Wait for a slot, or only for room if detached. `held` is what the sender occupies."""
+        """Wait until the sender can go on, or raise `CallCycle` if it never could.
+
+        An ask needs a slot, and a told message only a place in the queue. `held` has the tickets
+        that the sender and its callers hold.
+        """
         if not self.blocks_sender:
             return
         self.sender_holds = held
@@ -89,7 +94,8 @@ class Mailbox:
             )
         else:
             self._outside[ticket] = None
-        # Even those outside join a lane, or a session that floods the queue would starve the rest.
+        # A ticket outside a full queue also joins its session's lane, or one session that floods
+        # the queue would starve the rest.
         self._lanes.setdefault(session, OrderedDict())[ticket] = None
         return ticket
 

@@ -27,17 +27,17 @@ _SOURCE_BYTES = 200
 
 
 def joined(known: frozenset[str], new: Iterable[str]) -> frozenset[str]:
-    """Past a bound it names no more of them, and still says that there are more."""
+    """Add sources to a set of influences. Past `MAX_INFLUENCES`, `OTHERS` stands for the rest."""
     extra = sorted(set(new) - known)
     room = max(MAX_INFLUENCES - len(known), 0)
     return known.union(extra[:room], [OTHERS] * (len(extra) > room)) if extra else known
 
 
 class Provenance:
-    """Influence is followed in every app. Evidence is kept only if something is `Trusted`.
+    """Tracks influence in every app, and keeps evidence in an app that has something `Trusted`.
 
-    `carried` has the influences of whatever outlasts a call: an actor's state, an artifact, pins,
-    and the calls that other turns are told of because they wait, or were made under a `once` key.
+    `carried` has the influences of whatever outlasts a call. That is an actor's state, an artifact,
+    the pins, and the calls that other turns are told of because they wait or have a `once` key.
     """
 
     __slots__ = ("_session", "carried", "evidence")
@@ -67,7 +67,7 @@ class Provenance:
             self.relay()
 
     def call_delivered(self, call: ActorCall) -> None:
-        """Every agent is told the pins, and an actor with state remembers its earlier calls."""
+        """Give a call the influences of its actor's state and of the pins, which agents see."""
         carried = self._session.bus.carried if call.actor.shared else self.carried
         if carried:
             call.influence(carried.get(f"actor {call.actor.name}", ()))
@@ -101,7 +101,7 @@ class Provenance:
             self.relay(self.carried.get(f"artifact {id}", ()))
 
     def relay(self, influences: Iterable[str] = ()) -> None:
-        """The running code has taken in something that a model may have written."""
+        """Note that the running code has taken in something that a model may have written."""
         if call := self._caller():
             call.influence(influences)
             if self.evidence and (step := current_step.get()):
@@ -167,13 +167,19 @@ class Provenance:
         secrets = self._session.secrets
         if isinstance(data, msgspec.Raw):
             data = msgspec.json.decode(data)
-        if secrets.values and not isinstance(data, str):  # or a message's would be masked alike
+        # Redacting a message would give all its secrets one mask. As a list, each gets its own
+        # placeholder.
+        if secrets.values and not isinstance(data, str):
             data = list(values_in(data))
         return secrets.redact(data) if secrets.values else data
 
 
 def _arguments(input: object) -> object:
-    """A parameter's name is its author's word, but an open schema lets a caller write others."""
+    """The parts of a step's input that its caller wrote.
+
+    Those are the values, and any key that does not look like a parameter's name, since an open
+    schema lets a caller write keys too.
+    """
     if not isinstance(input, Mapping):
         return input
     written = (key for key in input if not str(key).replace("_", "").isalpha())

@@ -1,4 +1,4 @@
-"""Those who read a session's events, each from a bounded stream."""
+"""The readers of a session's events, each of which has a bounded stream."""
 
 from collections import deque
 from typing import Self
@@ -13,7 +13,11 @@ MAX_READERS = 256
 
 
 class EventStream:
-    """An async iterator of events. Whoever emits them never waits for the reader."""
+    """An async iterator of events, from `session.events()` or `turn.events`. It is read once.
+
+    Nothing waits for the reader. If it falls behind, the oldest events are dropped, and it gets a
+    `Missed` event in their place.
+    """
 
     def __init__(self, buffer: int, awaited: list["EventStream"], turn: int | None = None) -> None:
         self._awaited = awaited
@@ -54,7 +58,10 @@ class EventStream:
 
 
 class Readers:
-    """A reader that is dropped stops costing anything, unless a task waits on it."""
+    """A session's event streams, held weakly so that an abandoned stream costs nothing.
+
+    `_awaited` holds those that a task waits on, since nothing else may refer to that task.
+    """
 
     __slots__ = ("_awaited", "streams")
 

@@ -1,4 +1,4 @@
-"""The one place at which a journal joins the runtime. With no journal, this is all that happens."""
+"""The hooks by which a journal joins the runtime. These defaults are what runs with no journal."""
 
 from __future__ import annotations
 
@@ -20,17 +20,17 @@ if TYPE_CHECKING:
 
 
 class Recorder:
-    """Each frame has that of its turn, and each session has one of its own."""
+    """Each frame has its turn's recorder, and each session has one of its own."""
 
     durable = False
     replaying = False
     offline = False
-    """Whether all is replayed, and nothing may be done anew."""
+    """Whether this is an offline replay, in which nothing may be done that was not recorded."""
     suspended: WeirError | None = None
-    """Why the turn is being left unfinished. What that cancels is not recorded."""
+    """Why the turn is being left unfinished, if it is. Work cancelled for that is not recorded."""
 
     async def begin(self) -> None:
-        """The turn has come to the front of its line."""
+        """Called when the earlier turns have ended, and this one is about to run."""
 
     async def send(self, call: ActorCall, message: object, route: Route | None = None) -> None:
         call.send(message, route=route)
@@ -75,9 +75,9 @@ class Recorder:
         return False
 
     async def intend(self, step: Any) -> None:
-        """The step is about to act on the world."""
+        """Called just before a step acts on the outside world."""
 
-    # The rest is asked of the session's recorder.
+    # The remaining methods are called on the session's recorder, and not on a turn's.
 
     def note_change(self) -> None: ...
 
@@ -86,13 +86,13 @@ class Recorder:
     def note_artifact(self, id: str, data: bytes, evictable: bool) -> None: ...
 
     def expect_secret(self) -> None:
-        """One is on its way that the session does not know yet."""
+        """Called when a secret answer is awaited, so that the answer is stored encrypted."""
 
     def write_after(self, change: asyncio.Future[None]) -> None:
-        """Nothing more of the session is durable until this change to a scope's record is."""
+        """Hold back the session's next write until this change to a scope's record is durable."""
 
     def fail(self, error: WeirError) -> None:
-        """The journal has failed, so the session stops where it can be resumed."""
+        """Stop the session, because the journal has failed, at a point that can be resumed."""
 
     async def resource_opened(self) -> None: ...
 

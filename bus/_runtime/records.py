@@ -29,7 +29,7 @@ class Row(NamedTuple):
     ended: bool = True
     session: str = ""
     detail: bytes = b""
-    """The part that is the `session`'s own, and is deleted with it."""
+    """The part of the record that belongs to the `session`, and is deleted with it."""
 
 
 class Record(msgspec.Struct, omit_defaults=True):
@@ -44,9 +44,9 @@ class Record(msgspec.Struct, omit_defaults=True):
 R = TypeVar("R", bound=Record)
 
 Change: TypeAlias = Callable[[R | None], R | None]
-"""From a record to its successor, with `None` for no record. It may be called in a thread.
+"""A function from a record to its new value, with `None` for no record.
 
-To refuse, it raises a `WeirError` before it has altered anything.
+It may be called in a thread. To refuse, it raises a `WeirError` before it has altered anything.
 """
 
 
@@ -54,15 +54,15 @@ class RecordStore(Protocol):
     """What a journal does for records. Every failure is a `JournalError`."""
 
     async def change_record(self, at: Address, change: Callable[[Row | None], Row | None]) -> None:
-        """No other process changes it between the read and the write."""
+        """Change a record atomically, so that no other process writes it in between."""
 
     async def read_record(self, at: Address) -> Row | None: ...
 
     async def unended_records(self, scope: str, limit: int) -> list[tuple[str, Row]]:
-        """With their names, the oldest first."""
+        """The records that have not ended, with their names, the oldest first."""
 
     async def prune_records(self, scope: str, prefix: str, before: float) -> int:
-        """Delete those that are ended, whose names begin so, and that last changed before then."""
+        """Delete the ended records whose names have this prefix, and that last changed `before`."""
 
     async def forget_deleted(self) -> None:
         """Drop the engine's own copies of what has been deleted or replaced."""
@@ -76,7 +76,7 @@ class Records:
         self._count = 0
 
     def change(self, at: Address, kind: type[R], change: Change[R]) -> asyncio.Future[None]:
-        """Changes to one record are made in this order, even if nobody waits for them."""
+        """Change a record. Changes to one record are made in order, even if nobody awaits them."""
         done, before = _future(), self._row(at)
         after, [error] = _apply(kind, before, [change])
         if after and not before and self._count >= MAX_IN_MEMORY:
@@ -90,7 +90,7 @@ class Records:
         return done
 
     async def read(self, at: Address, kind: type[R]) -> R | None:
-        """As it is after the changes that this bus has asked for."""
+        """Read a record, after all the changes to it that this bus has asked for."""
         return kind.of(row) if (row := self._row(at)) else None
 
     async def unended(self, scope: str, limit: int) -> list[tuple[str, Row]]:
@@ -128,7 +128,7 @@ class _Queued(NamedTuple):
 
 
 class StoredRecords(Records):
-    """In a journal. The changes that gather for one record while it is written share a commit."""
+    """Records in a journal. Changes that queue up while a record is written share one commit."""
 
     def __init__(self, store: RecordStore) -> None:
         self._store = store
@@ -184,7 +184,8 @@ class StoredRecords(Records):
             await self._store.change_record(at, change)
         except WeirError as error:
             return [type(error)(*error.args) for _ in changes]
-        except Exception as error:  # whoever waits must still be told
+        # Whatever the failure, each caller that waits for a change has to be told.
+        except Exception as error:
             why = f"{type(error).__name__}: {text_of(error)[:200]}"
             return [JournalError(f"A record cannot be written ({why}). Mend that.")] * len(changes)
         return errors
@@ -211,6 +212,7 @@ def _future() -> asyncio.Future[None]:
 def _resolve(done: asyncio.Future[None], error: WeirError | None) -> None:
     if error:
         done.set_exception(error)
-        done.exception()  # or asyncio would log one that nobody waits for
+        # Mark it as retrieved, or asyncio would log it when nobody awaits the future.
+        done.exception()
     else:
         done.set_result(None)

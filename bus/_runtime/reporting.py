@@ -23,7 +23,7 @@ _REASON_CHARS = 1_000
 
 
 class Way(NamedTuple):
-    """Where a message was going. It has no `gate` if that way is not declared."""
+    """Where a message was going. `gate` is `None` if the call was not declared."""
 
     operation: Literal["ask", "tell", "publish", "reply"]
     sender: str
@@ -56,7 +56,10 @@ def report(
     crossed: int = 0,
     queued_s: float = 0.0,
 ) -> None:
-    """`crossed` is the size of a message that passed the gate, and then was not delivered."""
+    """Emit the `Crossing` event, count it in the metrics, and describe it on the span.
+
+    `crossed` is the size of a message that passed the gate, and then was not delivered.
+    """
     if isinstance(outcome, Delivery):
         size, verdict, before, reason = len(outcome.payload), *outcome[2:], ""
     else:
@@ -68,7 +71,8 @@ def report(
     crossing = Crossing(kind, sender, receiver, type, size, cap, verdict, before, reason, queued_s)
     frame.emit(crossing)
     if observer.metrics:
-        declared = not isinstance(outcome, UndeclaredCall)  # any name can be made up at run time
+        # An undeclared receiver can have any name, and a metric's labels must be bounded.
+        declared = not isinstance(outcome, UndeclaredCall)
         observer.metrics.crossed(crossing, receiver if declared else "(undeclared)")
     if not span.is_recording():
         return

@@ -20,12 +20,15 @@ Factory = Callable[[str], AbstractAsyncContextManager[Any]]
 
 @dataclass(frozen=True, eq=False)
 class Resource(Generic[T]):
-    """Something that `ctx.use` opens once for a session, or with `shared` for the whole bus."""
+    """A live object, such as a connection, that `ctx.use` opens the first time it is needed."""
 
     name: str
+    """What errors call it. A journal also saves its state under this name."""
     open: Callable[[], AbstractAsyncContextManager[T]]
+    """A function that returns an async context manager, which yields the object."""
     _: KW_ONLY
     shared: bool = False
+    """Whether one object serves the whole bus. Otherwise each session opens its own."""
 
 
 class ResourceHandle(Generic[T]):
@@ -43,7 +46,8 @@ class ResourceHandle(Generic[T]):
         """Open it, or wait for whoever is doing so. After a failure, the next call retries."""
         if self._holder is None and not self._released.is_set:
             self._settled = Flag()
-            context = Context() if self._resource.shared else None  # or it would keep one session's
+            # A shared resource gets an empty context, so that it keeps no session's call alive.
+            context = Context() if self._resource.shared else None
             self._holder = self.tasks.spawn(self._hold(), self._resource.name, context)
         await self._settled.wait()
         if not self.is_open:

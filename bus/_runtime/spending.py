@@ -32,7 +32,11 @@ class Charged(msgspec.Struct, array_like=True):
 
 
 class Spending(Record):
-    """`open` and `settled` have the latest charges that a resumed handler may ask for again."""
+    """A scope's spending in the current period.
+
+    `open` and `settled` have the latest charges by id, so that a resumed handler which reserves
+    again is not charged twice.
+    """
 
     period: float = 0
     spent: dict[str, float] = msgspec.field(default_factory=dict)
@@ -42,7 +46,10 @@ class Spending(Record):
 
     @classmethod
     def current(cls, stored: Self | None, budget: ScopeBudget) -> Self:
-        """A period never goes back, so a server whose clock is behind cannot start it again."""
+        """Move the record on to the current period, if that is later than its own.
+
+        It never moves back, so that a server whose clock is behind cannot reset the spending.
+        """
         record = stored or cls()
         if (period := budget.period_at(time.time())) > record.period:
             record.period, record.spent = period, {}
@@ -66,6 +73,7 @@ class _Charge:
         self.made: asyncio.Future[None] | None = None
 
     def own(self, amounts: Mapping[str, float | None]) -> dict[str, float]:
+        """The amounts that are on the meters of this scope's budget."""
         for meter in (meter for meter, amount in amounts.items() if amount is None):
             self._meters.check(meter, None)
         return {m: n for m, n in amounts.items() if n is not None and m in self._budget.limits}
@@ -86,7 +94,7 @@ class _Charge:
         self.made = self._session.change_record(self._at, Spending, change)
 
     def correct(self, actual: Mapping[str, float] | None) -> None:
-        """With `None`, the work never began."""
+        """Replace the charge with what the work really took. `None` means that it never began."""
         made = self.made
 
         def change(stored: Spending | None) -> Spending | None:
@@ -116,7 +124,7 @@ class _Charge:
 
 
 class ScopedReservation(Reservation):
-    """One that the budgets of scopes have to grant too. A journal does so in `async with`."""
+    """A reservation that scopes' budgets must grant too. With a journal it needs `async with`."""
 
     def __init__(
         self,
@@ -141,7 +149,8 @@ class ScopedReservation(Reservation):
             make()
             await self._granted()
 
-        if wanted and self._in_thread:  # as a synchronous tool is, which can afford to block
+        # A synchronous tool runs in a thread, where it can block until the charge is made.
+        if wanted and self._in_thread:
             asyncio.run_coroutine_threadsafe(make_and_wait(), self._loop).result(_THREAD_WAIT_S)
         else:
             make()
@@ -219,7 +228,7 @@ def reserve(
     on_refusal: Callable[[BudgetExceeded], None] | None = None,
     id: str = "",
 ) -> Reservation:
-    """`id` is the same whenever a resumed handler asks for this reservation again."""
+    """Make a reservation. `id` is the same whenever a resumed handler asks for it again."""
     try:
         if frame.session.bus.topology.scope_budgets:
             return ScopedReservation(frame, amounts, counts, on_refusal, id)

@@ -97,7 +97,7 @@ class SessionOwner(Protocol):
     async def vet_reply(self, frame: Frame, schema: Schema[Any], reply: object) -> None: ...
 
     def notify(self) -> None:
-        """A call or a step has begun or ended."""
+        """Called when a call or a step has begun or ended."""
 
     def check_idle(self) -> None: ...
 
@@ -107,7 +107,7 @@ class SessionOwner(Protocol):
 
 
 class SessionState:
-    """The session of one `bus.ask` is not `lasting`."""
+    """What the calls of one session share. It is `lasting` unless it serves a single `bus.ask`."""
 
     def __init__(
         self,
@@ -143,7 +143,7 @@ class SessionState:
         """The tasks that have made calls or steps, since the session was last idle."""
 
     def descend_from(self, lineage: Lineage | None) -> None:
-        """A fork goes on with the ids of the artifacts that its copied turns refer to."""
+        """Mark the session as a fork, whose artifacts keep the ids that its copied turns use."""
         if lineage:
             self.lineage = lineage
             self.artifacts._name_after(lineage.root)
@@ -154,12 +154,13 @@ class SessionState:
     async def read_record(self, at: Address, kind: type[R]) -> R | None:
         try:
             return await self.bus.records.read(at, kind)
-        except JournalError as error:  # or the step would be recorded as failed, for good
+        # Stop the session, or the step would be recorded as having failed for good.
+        except JournalError as error:
             self.owner.recorder.fail(error)
             raise
 
     def change_record(self, at: Address, kind: type[R], change: Change[R]) -> asyncio.Future[None]:
-        """A scope's record is never behind what the session's own journal says."""
+        """Change a scope's record, and make the session's next journal write wait for that."""
         done = self.bus.records.change(at, kind, change)
         self.owner.recorder.write_after(done)
         return done

@@ -22,7 +22,8 @@ GRACE_S = 10.0
 
 
 def log_failure(what: str, error: BaseException, secrets: Secrets | None) -> None:
-    if secrets and secrets.values:  # a log handler could dig them out of the exception itself
+    # Only redacted text is logged, since a log handler could find secrets in the exception itself.
+    if secrets and secrets.values:
         logger.error(
             "%s\n%s", what, secrets.redact_text("".join(traceback.format_exception(error)))
         )
@@ -49,11 +50,12 @@ class Tasks:
         return task
 
     async def wait(self) -> None:
-        """For tasks that have deadlines of their own."""
+        """Wait for all the tasks with no time limit. It is for tasks that have deadlines."""
         while self._running:
             await asyncio.wait(self._running)
 
     async def join(self, timeout: float = GRACE_S) -> None:
+        """Wait up to `timeout` seconds for the tasks, then cancel and log those that are left."""
         if not self._running:
             return
         with anyio.move_on_after(timeout):

@@ -43,7 +43,7 @@ class Observer:
         self.metrics = Metrics(meter_provider.get_meter("weir")) if meter_provider else None
 
     def find_global_providers(self) -> None:
-        """The host may set them at any time."""
+        """Look for OpenTelemetry's global providers, which the host may set at any time."""
         if not self.tracer and _listens(type(tracers := trace.get_tracer_provider())):
             self.tracer = tracers.get_tracer("weir")
         if not self.metrics and _listens(type(meters := metrics.get_meter_provider())):
@@ -51,13 +51,13 @@ class Observer:
 
 
 def silent_observer(tracers: trace.TracerProvider | None = None) -> Observer:
-    """One that reports all content to `tracers`, if any, and nothing to the host's providers."""
+    """An observer that reports all content to `tracers`, if any, and nothing to the host."""
     return Observer(tracers or trace.NoOpTracerProvider(), metrics.NoOpMeterProvider(), "prompts")
 
 
 @cache
 def _listens(provider: type) -> bool:
-    """The API's own providers are placeholders."""
+    """Whether a provider is a real one. Those in OpenTelemetry's API package are placeholders."""
     return not provider.__module__.startswith(("opentelemetry.tr", "opentelemetry.metrics"))
 
 
@@ -91,7 +91,7 @@ class in_span:
 
 
 def traceparent(otherwise: Span = INVALID_SPAN) -> str:
-    """The current span's place, for work that goes on in another process."""
+    """The current span as a W3C `traceparent`, for work that goes on in another process."""
     carrier: dict[str, str] = {}
     current = trace.get_current_span()
     span = current if current.get_span_context().is_valid else otherwise
@@ -125,7 +125,10 @@ def mark_failed(frame: Frame, span: Span, error: BaseException) -> None:
 
 
 def text_for_span(frame: Frame, error: BaseException) -> str:
-    """Only Weir's own errors give their text: any other can hold anything, at any length."""
+    """What a span says of an error.
+
+    Only a `WeirError` gives its text, since others are unchecked.
+    """
     if isinstance(error, WeirError) and frame.session.bus.observer.record != "digests":
         return frame.session.secrets.redact_text(text_of(error))[:1_000]
     return type(error).__name__ if isinstance(error, Exception) else "Cancelled"

@@ -13,19 +13,24 @@ Reply = TypeVar("Reply")
 
 
 class Turn(Generic[Reply]):
-    """`events` ends when the turn does, or when it stops to wait for a person.
+    """The handle on one request to a session, and on all the work for it.
 
-    Once it is answered, the same handle is `running` again, with new `events`.
+    When a waiting turn is answered, the same handle is running again, with new `events`.
     """
 
     def __init__(self, frame: Frame) -> None:
         self.number = frame.turn
+        """The turn's number in its session, from 1."""
         self.status: Literal["running"] | Status = "running"
+        """One of `"running"`, `"waiting"`, `"in_doubt"`, `"done"` and `"failed"`."""
         self.reply: Reply | None = None
+        """The reply, or `None` until there is one."""
         self.error: WeirError | None = None
+        """Why the turn failed, a `Waiting` error while it needs a person, or `None`."""
         self.events = EventStream(1, [])
+        """The turn's events. The stream ends when the turn ends, or stops to wait for a person."""
         self.trace_id: str | None = None
-        """In hex, as Jaeger shows it, if the turn is traced."""
+        """The id of its trace, in hex as Jaeger shows it, or `None` if it is not traced."""
         self._meters = frame.meters[-1]
         self._queue = frame.session.turn_queue
         self._cancel: Callable[[WeirError], None] | None = None
@@ -33,22 +38,29 @@ class Turn(Generic[Reply]):
 
     @property
     def spent(self) -> Mapping[str, float]:
+        """What the turn has spent so far, by meter."""
         return dict(self._meters.spent)
 
     @property
     def ended(self) -> bool:
-        """False while it runs or waits, and after a failure from which a journal can resume it."""
+        """Whether the turn has ended for good.
+
+        It is false while the turn runs or waits, and after a failure from which a journal can
+        resume it.
+        """
         return self._cancel is None
 
     def cancel(self) -> None:
-        """Stop the turn for good, and all below it. Once it has ended, this does nothing."""
+        """Stop the turn for good, with all of its work. Once it has ended, this does nothing."""
         if self._cancel:
             self._cancel(Cancelled("the turn was cancelled."))
 
     async def result(self) -> Reply:
-        """Wait for the reply, or raise the turn's error, which is `Waiting` if it needs a person.
+        """Wait for the turn, and return its reply. Cancelling the wait does not cancel the turn.
 
-        Cancelling the wait spares the turn.
+        Raises:
+            Waiting: The turn needs a person.
+            WeirError: The turn failed.
         """
         if self.status == "running":
             caller = running_call()
@@ -68,7 +80,7 @@ class Turn(Generic[Reply]):
         return isinstance(self.error, Waiting) and self._cancel is not None
 
     def _cancel_with(self, cancel: Callable[[WeirError], None] | None) -> None:
-        """`None` is for a turn that has ended for good."""
+        """Set the function that cancels the turn, or `None` once the turn has ended for good."""
         self._cancel = cancel
 
     def _end(self, status: Status, reply: Reply | None, error: WeirError | None) -> None:
