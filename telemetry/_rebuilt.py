@@ -9,7 +9,16 @@ import anyio
 
 from weir.bus import Bus, WeirError, _internal
 from weir.bus._internal import StoredTurn
-from weir.bus.errors import Closed, ConfigError, Diverged, JournalError, NotFound, Overloaded
+from weir.bus.errors import (
+    Cancelled,
+    Closed,
+    ConfigError,
+    DeadlineExceeded,
+    Diverged,
+    JournalError,
+    NotFound,
+    Overloaded,
+)
 
 from ._memory import SpansInMemory
 from ._span import Span, all_spans
@@ -17,6 +26,7 @@ from ._span import Span, all_spans
 TIMEOUT_S = 30.0
 
 _OF_THE_REPLAY = ("weir.replayed", "weir.queued_s", "weir.not_as_sent")
+_ERRORS_OF_A_CUT = ("CancelledError", "DeadlineExceeded")
 _CHANGE = "The code has changed since, or a secret has been hidden that was not yet known."
 _OVERTAKEN = "Later turns ran while this one waited, and a replay can only run it after them."
 _COPIED = "The parent of this fork made the call, under its own instructions."
@@ -69,10 +79,40 @@ def _overtook(later: StoredTurn, earlier: StoredTurn) -> bool:
 def _restore(root: Span, turn: StoredTurn, overtaken: bool) -> None:
     for _, span in root.walk():
         span.attributes = _facts(span, turn, overtaken)
+    if isinstance(turn.error, Cancelled | DeadlineExceeded):
+        _restore_error(root, turn)
     if turn.began_at:
         ends = [time for timing in turn.timings.values() for time in timing if time]
         latest = time.time() if turn.status == "running" else max(ends, default=turn.began_at)
         _retime(root, turn, int(turn.began_at * _NANOS), int(latest * _NANOS))
+
+
+def _restore_error(root: Span, turn: StoredTurn) -> None:
+    """Give a turn that was cancelled or timed out its recorded error.
+
+    A replay ends such a turn with an error of its own, or parks it if it was waiting for a person.
+    """
+    if root.text("weir.path") == f"{turn.number}/{turn.actor}":
+        root.error = str(turn.error)
+        root.attributes = {**root.attributes, "error.type": type(turn.error).__name__}
+        for _, span in root.walk():
+            span.children = [child for child in span.children if not _reports_parking(child)]
+
+
+def _reports_parking(span: Span) -> bool:
+    return span.kind == "reply" and span.text("weir.type") == "Waiting"
+
+
+def _is_cut_too_early(span: Span, turn: StoredTurn) -> bool:
+    """Whether the replay stopped a request before delivery, although its receiver had begun work.
+
+    A replay cuts a call short as soon as the record has no further result for it. The journal does
+    not note a delivery, so one is assumed in a cancelled turn, or if a step began below the call.
+    """
+    if span.verdict != "refused" or span.text("error.type") not in _ERRORS_OF_A_CUT:
+        return False
+    below = f"{span.text('weir.path')}/"
+    return isinstance(turn.error, Cancelled) or any(p.startswith(below) for p in turn.timings)
 
 
 def _facts(span: Span, turn: StoredTurn, overtaken: bool) -> dict[str, Any]:
@@ -81,6 +121,9 @@ def _facts(span: Span, turn: StoredTurn, overtaken: bool) -> dict[str, Any]:
     # A replay parks wherever the record ends, whatever ended it.
     if turn.status not in ("waiting", "in_doubt") and facts.pop("weir.parked", False):
         facts |= {"weir.running": True} if turn.status == "running" else {}
+    if _is_cut_too_early(span, turn):
+        facts["weir.verdict"] = "passed"
+        facts.pop("weir.reason", None)
     if path in turn.inherited:
         facts["weir.inherited"] = True
     if differing := span.attributes.get("weir.not_as_sent"):

@@ -3,6 +3,7 @@
 import shutil
 from itertools import pairwise
 
+import anyio
 import pytest
 
 from tests.files import FORM
@@ -11,13 +12,15 @@ from tests.journal.released.sessions.world import KEY, World
 from tests.journal.test_released_sessions import FOLDER
 from weir.actors import Models, Price, Text, llm
 from weir.actors.testing import ScriptedModel
-from weir.bus import Boundary, Bus
+from weir.bus import Actor, Boundary, Bus
 from weir.bus._internal import store_of, stored_turns
+from weir.bus.errors import Cancelled, DeadlineExceeded, Waiting
 from weir.journal import Journal
 from weir.shopsite import shop_bus, simulated_model
 from weir.shopsite._apps import PATTERNS
 from weir.telemetry import cost_by_role
 from weir.telemetry._memory import SpansInMemory
+from weir.telemetry._page import turns_of
 from weir.telemetry._rebuilt import rebuild
 from weir.telemetry._span import all_spans
 
@@ -81,6 +84,64 @@ async def test_a_failover_and_a_file_that_the_model_could_not_see_are_rebuilt_as
         "You cannot see it"
         in content(roots)["1/agent/model", "chat second"]["gen_ai.input.messages"]
     )
+
+
+def stalling(nested=False, timeout=None):
+    """An actor whose first step never ends, and an event that is set once that step has begun."""
+    began = anyio.Event()
+
+    async def stall(ctx):
+        began.set()
+        await anyio.sleep_forever()
+
+    async def work(task, ctx):
+        await ctx.step("stall", stall, effect="read_only")
+
+    async def delegate(task, ctx):
+        return await ctx.ask(worker, task, timeout=timeout)
+
+    worker = Actor("worker", Boundary(Text, Text), work)
+    return Actor("lead", worker.boundary, delegate, calls=[worker]) if nested else worker, began
+
+
+def labels(roots):
+    [turn] = turns_of(roots)
+    requests = [span["trouble"][0] for span in turn["spans"] if span["kind"] == "request"]
+    return turn["status"], turn["failure"], requests, roots[0].error, roots[0].text("error.type")
+
+
+@pytest.mark.parametrize(("nested", "timeout"), [(False, None), (True, None), (True, 0.2)])
+async def test_a_turn_that_was_cut_short_is_labelled_as_it_was_live(nested, timeout):
+    actor, began = stalling(nested, timeout)
+    (memory := SpansInMemory()).watch("s")
+    async with Bus(actor).observe(memory.own_provider()).with_journal(Journal(":memory:")) as bus:
+        async with bus.session("s") as session:
+            turn = session.start(actor, Text("Go"))
+            if timeout is None:
+                await began.wait()
+                turn.cancel()
+            with pytest.raises(DeadlineExceeded if timeout else Cancelled):
+                await turn.result()
+        roots, _ = await rebuilt(bus)
+    assert labels(roots) == labels(memory.roots("s"))
+    assert "refused" not in labels(roots)[2]
+
+
+async def test_a_turn_that_was_cancelled_while_it_waited_for_a_person_has_failed():
+    async def ask(task, ctx):
+        return Text(await ctx.question("Which?", str))
+
+    actor = Actor("asker", Boundary(Text, Text), ask)
+    async with Bus(actor).with_journal(Journal(":memory:")) as bus:
+        async with bus.session("s") as session:
+            with pytest.raises(Waiting):
+                await session.ask(actor, Text("Go"))
+            session.turns[0].cancel()
+            with pytest.raises(Cancelled):
+                await session.turns[0].result()
+        roots, _ = await rebuilt(bus)
+    assert labels(roots) == ("failed", "failed", ["failed"], "the turn was cancelled.", "Cancelled")
+    assert [span.name for span in all_spans(roots)] == ["ask asker", "step question"]
 
 
 @pytest.mark.parametrize("id", APPS)
