@@ -10,7 +10,7 @@ from typing import TypeVar
 from ._cache import broken_caches
 from ._cost import cost_by_role
 from ._influence import unguarded_effects
-from ._span import Span, all_spans
+from ._span import Span, all_spans, path_of
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -63,7 +63,7 @@ def audit(roots: Sequence[Span]) -> list[Finding]:
     """
     spans = list(all_spans(roots))
     rules = (
-        _twins,
+        _twin_agents,
         _many_tools,
         _stale_context,
         _broken_caches,
@@ -78,7 +78,7 @@ def audit(roots: Sequence[Span]) -> list[Finding]:
     ]
 
 
-def _twins(spans: list[Span]) -> Iterator[Finding]:
+def _twin_agents(spans: list[Span]) -> Iterator[Finding]:
     """Two agents that have the same tools and are asked much the same, one after the other."""
     alike: dict[tuple[str, str], str] = {}
     armed = (span for span in spans if span.kind == "request" and _tools(span))
@@ -90,7 +90,8 @@ def _twins(spans: list[Span]) -> Iterator[Finding]:
                     alike.setdefault(
                         (one, other),
                         f"{one} and {other} have the same tools ({', '.join(sorted(tools))}), and "
-                        f"their requests at {_path(a)} and {_path(b)} are {likeness:.0%} alike.",
+                        f"their requests at {path_of(a)} and {path_of(b)} "
+                        f"are {likeness:.0%} alike.",
                     )
     for (one, _), evidence in alike.items():
         remedy = "Merge them into one agent. If you want two opinions, ask both at once."
@@ -163,7 +164,7 @@ def _tight_caps(spans: list[Span]) -> Iterator[Finding]:
                 "caps often hit",
                 actor,
                 f"{len(cut)} of {passes[actor, what]} {what} were over the cap, first at "
-                f"{_path(cut[0])}.{size or ''}",
+                f"{path_of(cut[0])}.{size or ''}",
                 "Ask for less, pass an artifact (Spillable, or spill=True), or raise the cap.",
             )
 
@@ -190,7 +191,7 @@ def _repeats(spans: list[Span]) -> Iterator[Finding]:
             "repeated action",
             agent,
             f"{agent} called {calls[0].text('gen_ai.tool.name')} {len(calls)} times {how}, from "
-            f"{_path(calls[0])} to {_path(calls[-1])}.",
+            f"{path_of(calls[0])} to {path_of(calls[-1])}.",
             "Make the first line of its result say what happened, and what to do instead of "
             "calling again. Do a step that must happen once in code, as a graph's node.",
         )
@@ -213,7 +214,7 @@ def _limit_stops(spans: list[Span]) -> Iterator[Finding]:
                 "limit stop",
                 actor,
                 f"{limit} stopped {len(stops)} of {runs[actor]} runs of {actor}, first at "
-                f"{_path(stops[0])}.",
+                f"{path_of(stops[0])}.",
                 "Read that place in `weir trace`. If it was getting somewhere, raise the limit or "
                 "split the task. If it went in circles, mend its instructions or its tools.",
             )
@@ -260,7 +261,7 @@ def _tools(span: Span) -> frozenset[str]:
 
 
 def _side_by_side(a: Span, b: Span) -> bool:
-    nested = _path(a).startswith(f"{_path(b)}/") or _path(b).startswith(f"{_path(a)}/")
+    nested = path_of(a).startswith(f"{path_of(b)}/") or path_of(b).startswith(f"{path_of(a)}/")
     return a.start < b.end and b.start < a.end and not nested
 
 
@@ -284,10 +285,6 @@ def _after_failure(calls: list[Span]) -> str:
 
 def _action(span: Span) -> tuple[str, str]:
     return span.name, span.text("weir.arguments_digest")
-
-
-def _path(span: Span) -> str:
-    return span.text("weir.path")
 
 
 def _likeness(a: Span, b: Span) -> float:

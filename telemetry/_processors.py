@@ -10,6 +10,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, Spa
 
 logger = logging.getLogger("weir.telemetry")
 
+_SUCCESS = SpanExportResult.SUCCESS
 _REQUEST_CHARS = 900_000  # at four bytes each, still within the 4 MiB that gRPC servers take
 
 
@@ -110,9 +111,6 @@ class Outlet(SpanProcessor):
             self._queued -= count * were_queued
         if first:
             logger.warning("Spans for %s are being lost: %s.", self.name, why)
-
-
-_SUCCESS = SpanExportResult.SUCCESS
 
 
 class _Counted(SpanExporter):

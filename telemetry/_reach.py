@@ -8,7 +8,7 @@ from typing import NamedTuple
 from weir.bus.errors import ConfigError
 
 from ._fact import Fact, finder_of, name_of
-from ._span import Span, all_spans
+from ._span import Span, all_spans, path_of
 from ._tree import Tree, is_told, place_of
 
 _PROMPT = "gen_ai.input.messages"
@@ -56,7 +56,7 @@ def assert_reached(
     hint = "" if any(span.text(_PROMPT) for span in spans) else _UNRECORDED
     if not knowledge.since:
         cut = next((span for span in spans if span.verdict in ("clipped", "spilled")), None)
-        where = f" It may be in what was {cut.verdict} at {_path(cut)}." if cut else ""
+        where = f" It may be in what was {cut.verdict} at {path_of(cut)}." if cut else ""
         raise ConfigError(
             f"{name_of(fact)} is nowhere in the trace, so no crossing can be named. Check its "
             f"wording, or give a pattern.{where}{hint}"
@@ -67,7 +67,7 @@ def assert_reached(
         began = min(knowledge.since.values())
         run = next((run for run in without if run.end >= began), without[0])
         raise AssertionError(
-            f"{name_of(fact)} did not reach {run.receiver} at {_path(run)}. "
+            f"{name_of(fact)} did not reach {run.receiver} at {path_of(run)}. "
             f"{knowledge.explain(run)}{hint}"
         )
 
@@ -76,7 +76,7 @@ def _runs_of(actor: str, spans: Sequence[Span]) -> list[Span]:
     requests = [span for span in spans if span.kind == "request" and span.verdict != "refused"]
     runs = [span for span in requests if span.receiver == actor]
     runs = runs or [span for span in requests if span.receiver.endswith(f".{actor}")]
-    runs = runs or [s for s in requests if f"/{_path(s)}".endswith((f"/{actor}", f".{actor}"))]
+    runs = runs or [s for s in requests if f"/{path_of(s)}".endswith((f"/{actor}", f".{actor}"))]
     if not runs:
         names = ", ".join(dict.fromkeys(span.receiver for span in requests)) or "none"
         raise ConfigError(f"{actor!r} never ran in this trace. Name an actor that did: {names}.")
@@ -168,7 +168,7 @@ class _Knowledge:
         if reply := self._replies.get(run):
             return _Loss(reply.start, _described(reply))
         ends = f"{run.receiver} → {run.sender}"
-        return _Loss(run.end, f"the reply {ends} at {_path(run)}, which was never sent.")
+        return _Loss(run.end, f"the reply {ends} at {path_of(run)}, which was never sent.")
 
     def _lost_elsewhere(self, target: Span, top: Span) -> str:
         """Explain a fact that was known only in an earlier turn, on another branch, or too late."""
@@ -177,14 +177,14 @@ class _Knowledge:
                 same = run.text("weir.session") == request.text("weir.session")
                 if same and run.receiver == request.sender and at <= request.start:
                     return (
-                        f"{run.receiver} had it in an earlier run, at {_path(run)}. "
+                        f"{run.receiver} had it in an earlier run, at {path_of(run)}. "
                         f"It was first lost in {_described(request)}"
                     )
         first = min(self.since, key=lambda run: (self.since[run], -run.start))
         when = "only later" if self.since[first] > target.start else "off that way"
         return (
             f"No actor on the way from {_named(top)} had it in time. "
-            f"It appears {when}, with {first.receiver} at {_path(first)}."
+            f"It appears {when}, with {first.receiver} at {path_of(first)}."
         )
 
 
@@ -204,8 +204,4 @@ def _described(crossing: Span) -> str:
 
 
 def _named(crossing: Span) -> str:
-    return f"the {crossing.kind} {crossing.sender} → {crossing.receiver} at {_path(crossing)}"
-
-
-def _path(span: Span) -> str:
-    return span.text("weir.path")
+    return f"the {crossing.kind} {crossing.sender} → {crossing.receiver} at {path_of(crossing)}"

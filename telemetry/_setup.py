@@ -44,6 +44,11 @@ class Telemetry:
         ConfigError: The URL or an `OTEL_*` variable is invalid, or the file cannot be used.
     """
 
+    tracer_provider: TracerProvider | None
+    """The provider of spans, or `None` if there is neither a file nor a collector."""
+    meter_provider: MeterProvider | None
+    """The provider of metrics, or `None` if there is no collector for them."""
+
     def __init__(
         self,
         *,
@@ -74,8 +79,7 @@ class Telemetry:
         resource = Resource.create()
         if str(resource.attributes[SERVICE_NAME]).startswith("unknown_service"):
             resource = Resource.create({SERVICE_NAME: "weir"})
-        self.tracer_provider: TracerProvider | None = None
-        self.meter_provider: MeterProvider | None = None
+        self.tracer_provider = self.meter_provider = None
         if self._outlets:
             self.tracer_provider = TracerProvider(resource=resource, shutdown_on_exit=False)
             for outlet in self._outlets:

@@ -88,5 +88,9 @@ class Span:
             pending += ((depth + 1, child) for child in reversed(span.children))
 
 
+def path_of(span: Span) -> str:
+    return span.text("weir.path")
+
+
 def all_spans(roots: Iterable[Span]) -> Iterator[Span]:
     return (span for root in roots for _, span in root.walk())

@@ -50,7 +50,7 @@ def loop(
         raise ConfigError(
             f"{name}: a false claim counts as a bad reply, so max_bad_replies="
             f"{limits.max_bad_replies} would stop it before max_false_claims={max_false_claims}. "
-            "Raise the first or lower the second."
+            "Raise max_bad_replies, or lower max_false_claims."
         )
     options["limits"] = limits
 

@@ -78,7 +78,7 @@ class Router:
     max_brief_bytes: int
 
     async def __call__(self, request: Text, ctx: Context) -> Any:
-        return await Desk(self, remembers=False)(request, ctx)
+        return await Conversation(self, remembers=False)(request, ctx)
 
     async def classify(self, request: Text, ctx: Context) -> tuple[str | None, str]:
         """Ask the model for a route. Return its label, and what the model said.
@@ -108,7 +108,7 @@ def _spelling(label: str) -> str:
     return text.strip("".join(around))
 
 
-class Desk:
+class Conversation:
     """Routes one session's requests, and remembers the latest turns and who answered."""
 
     def __init__(self, router: Router, *, remembers: bool = True) -> None:
@@ -245,7 +245,7 @@ def router(
             reply types needs `tag=True`.
         instructions: Further instructions for the model that picks.
         default: The specialist, or its label, that gets a request for which the model names no
-            route. With `None`, such a request is escalated, as is one that a provider blocks.
+            route. With `None`, such a request is escalated. One that a provider blocks always is.
         ask_person: Whether an escalated request becomes a question, which a person answers with a
             `route` or a `reply`. If not, or if they decline, the reply is an `Outcome` with the
             status `escalated`.
@@ -312,7 +312,7 @@ def router(
             max_request_bytes=max_request_bytes,
             max_reply_bytes=widest,
         ),
-        Stateful(partial(Desk, spec), restart=None) if conversation else spec,
+        Stateful(partial(Conversation, spec), restart=None) if conversation else spec,
         calls=[classifier, *specialists],
         description=description,
     )

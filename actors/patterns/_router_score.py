@@ -10,8 +10,8 @@ from weir.bus.errors import ConfigError
 
 from .._models.choice import Models
 from .._replies import Text
-from ._router import Desk, Router
-from ._steps import open_jobs
+from ._jobs import open_jobs
+from ._router import Conversation, Router
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ async def score_router(
         ConfigError: `actor` is not a router, or an example has an unknown label.
     """
     handler = actor.handler.factory() if isinstance(actor.handler, Stateful) else actor.handler
-    spec = handler.router if isinstance(handler, Desk) else handler
+    spec = handler.router if isinstance(handler, Conversation) else handler
     if not isinstance(spec, Router):
         raise ConfigError(f"{actor.name} is not a router. Pass the actor that router() returned.")
     labelled = [(text, label and label.casefold()) for text, label in examples]

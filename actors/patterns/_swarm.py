@@ -187,7 +187,10 @@ def _bounces(route: Sequence[str]) -> int:
 def _check_edges(name: str, team: dict[str, Peer]) -> None:
     for peer in team.values():
         if peer.tools and not isinstance(peer.agent, str):
-            raise ConfigError(f"{name}: {peer.name} has both tools and an actor. Give them to it.")
+            raise ConfigError(
+                f"{name}: {peer.name} has both tools and an actor. "
+                "Give the tools to that actor instead."
+            )
         if isinstance(peer.hands_to, str):
             raise ConfigError(f"{name}: hands_to is a list. Write hands_to=[{peer.hands_to!r}].")
         for to in peer.hands_to:

@@ -4,7 +4,8 @@ from .._tools.read_artifact import read_artifact
 from ._browser.browser import WebBrowser
 from ._browser.commits import Commit
 from ._files import Workspace
-from ._mcp.server import McpServer, ServerDown
+from ._mcp.errors import ServerDown
+from ._mcp.server import McpServer
 from ._memory import Memory
 
 __all__ = [

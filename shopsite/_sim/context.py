@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 
 from weir.actors.testing import Call, Prompt
 
-# Such a result is ignored, so that the shopper makes the same call again.
+# A result with these words is ignored, so that the shopper makes the same call again.
 _GARBLED = "The arguments are not a JSON object"
 
 Move: TypeAlias = str | Call | Sequence[Call]

@@ -173,11 +173,7 @@ def _describe(target: Tool) -> str:
 def _result_of(returns: Any) -> str:
     try:
         return f"\n  result: {as_text(_schema_of(returns))}"
-    except (
-        TypeError,
-        NameError,
-        pydantic.PydanticUserError,
-    ):  # a function can return what has no schema
+    except (TypeError, NameError, pydantic.PydanticUserError):  # the type has no schema
         return ""
 
 

@@ -19,7 +19,8 @@ from ..._tools.results import LINE_BYTES, ToolFailed, announce, text_of_failure
 from ..._tools.slots import Slots
 from ..._tools.tool import Tool
 from ...events import PlanChanged
-from .._steps import Done, conclude, cut_to, open_jobs
+from .._jobs import open_jobs
+from .._steps import Done, conclude, cut_to
 from .._verify import AFTER_A_FALSE_CLAIM, Verifier
 from .plan import (
     Continue,
@@ -110,7 +111,7 @@ class Execution:
                     return self._outcome(limit, f"Not done within {setting}={bound}.")
                 case Plan():
                     self._adopt(decision)
-                    await self._note_targets()
+                    await self._refresh_targets()
             problem = ""
             await self._execute()
             self._hooks.stop_if_asked()
@@ -140,7 +141,7 @@ class Execution:
             cut = where_the_rest_is(ended.report, None if evicted else whole)
         return StepReport(ended.step, ended.status, ended.report, cut, ended.irreversible)
 
-    async def _note_targets(self) -> None:
+    async def _refresh_targets(self) -> None:
         """List the targets again for each plan, since an MCP server can add tools at any time."""
         for name, target in (await self._list_targets(self._ctx)).items():
             self._targets[name] = self._slots.inside_step(target)

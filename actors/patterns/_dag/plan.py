@@ -31,9 +31,8 @@ class PlanStep(Message, omit_defaults=True):
     @property
     def needs(self) -> set[str]:
         """The ids of all the steps that this one waits for."""
-        return {*self.after, *(path.partition(".")[0] for path in references(self.params))} - {
-            INPUT
-        }
+        referred_to = (path.partition(".")[0] for path in references(self.params))
+        return {*self.after, *referred_to} - {INPUT}
 
 
 class Plan(Message, tag=True):

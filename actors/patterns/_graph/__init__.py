@@ -13,7 +13,8 @@ from ..._limits import require_positive
 from ..._replies import Text
 from ..._tools.slots import Slots
 from ..._tools.tool import Tool
-from .._steps import Jobs, by_name, open_jobs
+from .._jobs import Jobs, open_jobs
+from .._steps import by_name
 from .functions import REPEATS
 from .nodes import Node, Vertex, make_vertex, wire
 from .shape import Cycle, Shape
@@ -76,7 +77,7 @@ def graph(
     async def run(task: Request, ctx: Context) -> Any:
         token = REPEATS.set(REPEATS.get([]))  # a graph inside another shares its list
         try:
-            return await _Walk(shape, task, ctx, timeout or math.inf).run()
+            return await _GraphRun(shape, task, ctx, timeout or math.inf).run()
         finally:
             REPEATS.reset(token)
 
@@ -84,7 +85,7 @@ def graph(
     return Actor(name, boundary, run, calls=calls, meters=meters, description=description)
 
 
-class _Walk:
+class _GraphRun:
     """One run of a graph."""
 
     def __init__(self, shape: Shape, task: object, ctx: Context, timeout: float) -> None:
@@ -131,7 +132,7 @@ class _Walk:
         replaced.
         """
         while True:
-            self._turn()
+            self._restart_cycles()
             ready = (
                 vertex
                 for name, vertex in self._shape.vertices.items()
@@ -141,13 +142,13 @@ class _Walk:
                 return
             self._started.add(vertex.name)
             inputs = self._inputs(vertex)
-            if inputs is None or self._is_in_vain(vertex.name):
+            if inputs is None or self._feeds_only_ended_cycle(vertex.name):
                 self._outputs[vertex.name] = _SKIPPED
             else:
                 request = request_for(vertex, self._task, inputs, self._ctx)
                 jobs.start(partial(self._visit, vertex, request))
 
-    def _turn(self) -> None:
+    def _restart_cycles(self) -> None:
         """Begin the next round of each cycle whose feedback has arrived.
 
         Cycles that take the same feedback restart together, unless one lies inside the other.
@@ -176,7 +177,7 @@ class _Walk:
         self._ctx.annotate({"weir.stop": "max_visits"})
         return True
 
-    def _is_in_vain(self, name: str) -> bool:
+    def _feeds_only_ended_cycle(self, name: str) -> bool:
         """Whether the node's only use is to feed a cycle that has reached `max_visits`."""
         return any(
             name in cycle.tails

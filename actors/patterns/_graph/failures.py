@@ -11,7 +11,7 @@ _REFUSALS = (ActorDown, CallCycle, CapExceeded, Denied, NotFound, SchemaViolatio
 _REFUSED_STOPS = ("context_overflow", "refusal", "content_filtered", "guardrail_intervened", "hook")
 
 
-def may_pass(error: Exception) -> bool:
+def is_worth_retrying(error: Exception) -> bool:
     """Whether a retry could succeed. A refusal would only recur, and a fatal error ends the run."""
     if isinstance(error, AgentStopped):
         return error.reason not in _REFUSED_STOPS

@@ -19,7 +19,7 @@ from ..._tools.functions import Function
 from ..._tools.policy import EffectPolicy, PendingCall, Prepared
 from ..._tools.results import announce, not_run
 from ..._tools.signatures import code_of
-from .failures import may_pass, pause_after
+from .failures import is_worth_retrying, pause_after
 from .types import classes_of, declared
 
 FUNCTION_CAP = 64_000
@@ -106,7 +106,7 @@ async def _with_retries(prepared: Prepared, retries: int, ctx: Context) -> Any:
             return await prepared.work(ctx)
         except Exception as error:
             pause = pause_after(attempt)
-            if ctx.irreversible_steps or not may_pass(error) or pause >= ctx.seconds_left:
+            if ctx.irreversible_steps or not is_worth_retrying(error) or pause >= ctx.seconds_left:
                 raise
         await anyio.sleep(pause)
     return await prepared.work(ctx)

@@ -129,7 +129,10 @@ def make_vertex(graph: str, node: Node) -> Vertex:
             graph, name, callee.function, callee.policy, takes_one=takes_one, retries=in_step
         )
     elif isinstance(callee, Tool):
-        raise ConfigError(f"{graph}: the tool {callee.name} is no function. Give an actor bare.")
+        raise ConfigError(
+            f"{graph}: the tool {callee.name} is not made from a function, so it cannot be a node. "
+            "If it wraps an actor, list that actor without tool()."
+        )
     if not isinstance(callee, Actor | Edge):
         raise ConfigError(f"{graph}: {callee!r} cannot be a node. Use an Actor or a function.")
     name = node.name or short_name(callee)
@@ -199,7 +202,10 @@ class _Wiring:
         wanted = self.vertex.actor.boundary.request
         schema = Schema(wanted)
         if len(schema.members) != 1 or not issubclass(schema.classes[0], msgspec.Struct):
-            raise ConfigError(f"{self.who} takes {schema.name}. Say from where, with after=[node].")
+            raise ConfigError(
+                f"{self.who} takes {schema.name}, which has no fields that could name its inputs. "
+                "Say which node it comes from, with after=[node]."
+            )
         absent: dict[str, Any] = {}
         for member in msgspec.structs.fields(schema.members[0]):
             if member.name == TASK:
@@ -299,6 +305,6 @@ class _Wiring:
     def _require_cover(self, annotation: Any, given: tuple[type, ...], source: str) -> None:
         if not covers(annotation, given):
             raise ConfigError(
-                f"{self.who} takes {names_of(classes_of(annotation))}, but {source} is of "
+                f"{self.who} takes {names_of(classes_of(annotation))}, but {source} has the type "
                 f"{names_of(given)}. Make the two agree."
             )

@@ -14,8 +14,8 @@ from weir.bus.lowlevel import clip
 from ..._limits import FATAL
 from ..._replies import GiveUp, as_request
 from ..._tools.slots import Slots
-from .._steps import open_jobs
-from .failures import may_pass, pause_after
+from .._jobs import open_jobs
+from .failures import is_worth_retrying, pause_after
 from .nodes import Vertex
 from .sizes import FAILURE_BYTES, explained
 
@@ -115,7 +115,7 @@ class Visit:
             # An effect may be in doubt, so the error must not be retried or turned into `GiveUp`.
             if guarded and ctx.irreversible_steps:
                 raise
-            if self._attempt <= vertex.retries and may_pass(error):
+            if self._attempt <= vertex.retries and is_worth_retrying(error):
                 ask.error = error
             else:
                 self._give_up(ask, explained(error, vertex, ask.request, ctx))

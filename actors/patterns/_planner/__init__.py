@@ -90,7 +90,9 @@ def planner(
     require_positive("max_findings_chars", max_findings_chars)
     verifier = Verifier(verify, max_false_claims)
     if not isinstance(executor, str) and tools:
-        raise ConfigError(f"{name} has both tools and an executor actor. Give the tools to it.")
+        raise ConfigError(
+            f"{name} has both tools and an executor actor. Give the tools to that actor instead."
+        )
     # A character takes at most four bytes, so the limits in characters are reached before these.
     report_bytes, findings_bytes = 4 * max_report_chars + 30, 4 * max_findings_chars
     worker: Actor[Step, Any]

@@ -73,9 +73,8 @@ async def answering(hands: Hands) -> AsyncIterator[None]:
     from playwright.async_api import TimeoutError as TimedOut
 
     try:
-        with anyio.fail_after(
-            2 * hands.timeout + MOMENT_S
-        ):  # some calls have no limit of their own
+        # Some of Playwright's calls have no timeout of their own.
+        with anyio.fail_after(2 * hands.timeout + MOMENT_S):
             yield
     except (TimeoutError, TimedOut):
         why = await hands.window.recover() or f"The page did not answer in {hands.timeout:g} s."

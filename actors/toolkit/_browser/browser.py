@@ -132,8 +132,8 @@ class WebBrowser(ToolSource):
             ]
 
         self._tools = offered(acts)
-        # A fork asks a person before each step that is not read-only. Only the commits need that,
-        # so the other actions are declared read-only there.
+        # A fork would ask a person before each new action that is not read-only. Only the commits
+        # need that, so the other actions are declared read-only there.
         self._tools_in_a_fork = offered(reads) if commits else self._tools
 
     async def where(self, ctx: Context) -> str:

@@ -78,7 +78,7 @@ class Chromium:
             return False
         self._released.append(hold.paused.get("networkId", ""))
         refusal = await self._answer("continueRequest", hold.paused, url=hold.url)
-        # Any other error leaves open whether it was sent.
+        # After any other error, the request may have been sent.
         return "Invalid InterceptionId" not in refusal
 
     async def drop(self, hold: Hold) -> None:

@@ -68,7 +68,7 @@ class Commit:
 class Rule:
     """A `Commit`, checked and ready to match."""
 
-    def __init__(self, commit: Commit, setting: str = "control") -> None:
+    def __init__(self, commit: Commit) -> None:
         control, request = commit.control, commit.request
         if not (control or request) or not all(
             isinstance(p, str | None) for p in (control, request)
@@ -78,7 +78,7 @@ class Rule:
                 "Commit(request='POST /checkout/*')."
             )
         self.name: str = control or request or ""
-        self._control = name_pattern(control or "(?!)", setting)
+        self._control = name_pattern(control or "(?!)", "control")
         self._request = _RequestPattern(request) if request else None
         self._key_field = commit.once if isinstance(commit.once, str) else ""
         if not (commit.once is None or self._key_field or callable(commit.once)):

@@ -74,7 +74,8 @@ class Committer:
 
     async def _act(self, gestures: Sequence[Gesture]) -> None:
         if self._guard.stopped and self._guard.stopped.reported:
-            # It belongs to a parked turn, which will retrace its moves when it resumes.
+            # A commit that was already reported belongs to a parked turn, which will retrace its
+            # moves when it resumes.
             await self._guard.drop()
         left = list(gestures)
         if not left:
@@ -95,7 +96,7 @@ class Committer:
             raise
 
     async def _after(self, done: Pending) -> None:
-        # The commit's step did not send it, as when its `once` key was already taken.
+        # A commit is still stopped if its step did not send it, as when its `once` key was taken.
         if self._guard.stopped and self._guard.stopped.id == done.id:
             await self._guard.drop(1)
 
@@ -119,7 +120,8 @@ class Committer:
         ctx, rules = self._hands.ctx, self._guard.addresses.rules
         if not (rule := next((each for each in rules if each.name == pending.rule), None)):
             raise ConfigError(
-                f"The browser no longer has the commit {pending.rule!r}. Put it back."
+                f"This turn was stopped at the commit {pending.rule!r}, which the browser does not "
+                "declare. Put it back in `commits`, so that the turn can be resumed."
             )
         shown = msgspec.structs.asdict(pending.submission)
         prepared = Prepared(shown, (), partial(self._send, pending, rule))

@@ -183,7 +183,7 @@ class Guard:
         submission = self._submission(f"{request.method} {request.url}", control, fields)
         hold = self._chromium.hold(request.url)
         self._stopped.append(Stopped(rule, submission, hold, request))
-        # With no approval or key to check, the control's later writes are not held too.
+        # With no approval or key to check, one held request is enough to record the press.
         if not rule.has_terms:
             self._pressed = None
         self._interrupt()

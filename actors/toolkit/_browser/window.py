@@ -23,6 +23,7 @@ MOMENT_S = 2.0
 _SETTLE_S = 3.0
 _POLL_S = 0.025
 _MAX_NOTES = 6
+_ASKS_FOR_A_FILE = "That asks for a file. To give one, use fill on it, with an artifact's id."
 
 
 class Window:
@@ -201,6 +202,3 @@ class Window:
         text = answer if isinstance(answer, str) else dialog.default_value
         with suppress(Error):
             await (dialog.accept(text) if accept else dialog.dismiss())
-
-
-_ASKS_FOR_A_FILE = "That asks for a file. To give one, use fill on it, with an artifact's id."

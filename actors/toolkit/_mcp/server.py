@@ -17,15 +17,12 @@ from ..._tools.drafts import Json
 from ..._tools.tool import Invocation
 from ..._tools.toolbox import Listing, ToolSource
 from .._commands import words_of
-from .errors import ServerDown
 from .settings import Settings
 
 if TYPE_CHECKING:
     from httpx2 import Auth
 
     from .connection import Connection
-
-__all__ = ["McpServer", "ServerDown"]
 
 _INSTRUCTION_BYTES = 4_000
 

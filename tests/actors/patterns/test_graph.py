@@ -254,7 +254,7 @@ async def needs_both(if_good: Good, if_bad: Bad) -> Note: ...
     [
         ([], "has no node"),
         ([judge, takes_items], r"takes Items from judge, which gives Good \| Bad"),
-        ([takes_a_text_task], "takes Text, but the task is of Note"),
+        ([takes_a_text_task], "takes Text, but the task has the type Note"),
         ([judge, takes_good], "judge can give Bad, which no node takes"),
         ([takes_nothing], "takes_nothing is unreachable"),
         ([judge, if_good, if_bad, needs_both], "needs two branches of judge that exclude"),
