@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -18,9 +19,10 @@ Batch = list[tuple[Wanted, asyncio.Future[dict[str, bytes]]]]
 
 
 class NoteReader:
-    """Those who ask in one round of the event loop are answered together.
+    """Combines the reads that are requested in one round of the event loop into one query.
 
-    One write wakes many readers, who would otherwise fill the threads ahead of the next write.
+    One write can wake many readers. Separate queries would fill the journal's threads, and delay
+    the next write.
     """
 
     def __init__(self, fetch: Callable[[Sequence[Wanted]], Awaitable[list[Found]]]) -> None:
@@ -34,7 +36,7 @@ class NoteReader:
             self._batch, self._parts = [], 0
             task = asyncio.create_task(self._answer(self._batch), context=contextvars.Context())
             self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            task.add_done_callback(partial(self._clear_up, self._batch))
         answer: asyncio.Future[dict[str, bytes]] = asyncio.get_running_loop().create_future()
         self._batch.append(((session, parts), answer))
         self._parts += len(parts)
@@ -48,10 +50,6 @@ class NoteReader:
             results = await self._fetch([wanted for wanted, _ in batch])
         except Exception as error:
             results = [error] * len(batch)
-        except BaseException:
-            for _, answer in batch:
-                answer.cancel()
-            raise
         for (_, answer), result in zip(batch, results, strict=True):
             if answer.cancelled():
                 continue
@@ -60,9 +58,20 @@ class NoteReader:
             else:
                 answer.set_result(result)
 
+    def _clear_up(self, batch: Batch, task: asyncio.Task[None]) -> None:
+        """Leave no reader waiting on a task that was cancelled, even before it had started."""
+        self._tasks.discard(task)
+        if self._batch is batch:
+            self._batch = []
+        for _, answer in batch:
+            answer.cancel()  # which does nothing to one that has been answered
+
 
 def single_rows(database: Database, seal: Seal, wanted: Sequence[Wanted]) -> list[Found]:
-    """For each, those that exist of parts that have one row. A bad name or row fails only one."""
+    """Read parts that have a single row, and return those that exist for each request.
+
+    A name that the engine refuses, or a damaged row, fails only the request that asked for it.
+    """
     try:
         stored = _rows_of(database, list({(id, p): None for id, parts in wanted for p in parts}))
     except Unstorable as error:

@@ -65,6 +65,18 @@ async def test_of_notes_that_are_read_together_a_bad_one_fails_only_its_reader(w
     assert ("is damaged" in str(b), "cannot hold" in str(unstorable)) == (True, True)
 
 
+async def test_a_read_of_notes_that_is_cancelled_before_it_begins_holds_up_no_later_one():
+    """As when an event loop ends, and the journal is opened again in another."""
+    async with Journal(":memory:") as journal:
+        store, before = journal._store, asyncio.all_tasks()
+        asyncio.create_task(store.notes("s", ["n"]))  # noqa: RUF006
+        await asyncio.sleep(0)  # it has joined a batch, whose task has yet to start
+        for task in (tasks := asyncio.all_tasks() - before):
+            task.cancel()
+        await asyncio.wait(tasks)
+        assert await asyncio.wait_for(store.notes("s", ["n"]), 5) == {}
+
+
 @pytest.mark.external
 async def test_connections_that_the_server_has_closed_fail_no_write(postgres):
     async with Journal(url := new_database(postgres)) as journal:
