@@ -1,6 +1,6 @@
-"""Telling those who watch sessions that one has changed, in this process and in others.
+"""Announcing that a session has changed, to watchers in this process and in others.
 
-An announcement only spares a watcher the wait for its next poll. It can be lost.
+An announcement can be lost, so watchers also poll. It only spares them the wait for the next poll.
 """
 
 import asyncio
@@ -15,9 +15,10 @@ Subscriber = Callable[[Sequence[str]], None]
 
 
 def key_of(session: str) -> str:
-    """All that is announced of a session, since any role that can connect can listen.
+    """The checksum that stands for a session in an announcement.
 
-    Two sessions that share a key only make each other's watchers look once more.
+    The id itself is not sent, because any database role that can connect can listen. If two
+    sessions share a key, their watchers only make a needless read.
     """
     return f"{zlib.crc32(session.encode(errors='replace')):08x}"
 
@@ -28,7 +29,10 @@ class Announcements:
         self._subscribers: dict[Topic, list[Subscriber]] = {"updated": [], "additions": []}
 
     def subscribe(self, topic: Topic, subscriber: Subscriber) -> Callable[[], None]:
-        """It is given the keys of sessions that change, until what this returns is called."""
+        """Call `subscriber` with the keys of sessions that change.
+
+        Returns a function that unsubscribes.
+        """
         loop = asyncio.get_running_loop()
 
         def hear(keys: Sequence[str]) -> None:

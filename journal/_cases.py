@@ -51,7 +51,10 @@ def output_of(reply: Any) -> Any:
 
 
 def path_of(attachment: Attachment) -> str:
-    """From the folder of the cases file. The digest keeps apart two files that have one name."""
+    """An attachment's path, relative to the folder of the cases file.
+
+    The digest in it keeps apart two files that have the same name.
+    """
     # Models are told the name, so it loses only what a file system could refuse or misread.
     name = re.sub(r'[<>:"/\\|?*]', "_", attachment.name).rstrip(". ") or "file"
     return f"attachments/{attachment.sha256[:12]}/{name}"
@@ -62,7 +65,7 @@ def _tag_of(message: Any) -> str:
 
 
 def _answers(turn: StoredTurn) -> Iterator[object]:
-    """What people said. A question that was asked again keeps only the answer that it took."""
+    """The turn's answers. If a question was asked again, only its last answer is kept."""
     latest = {
         each.question.id: each
         for each in turn.answers

@@ -10,7 +10,10 @@ from weir.bus.errors import JournalError
 T = TypeVar("T")
 
 Topic = Literal["updated", "additions"]
-"""A column of a session that can be watched. One changes with any write, one with `add_notes`."""
+"""A column of `weir_sessions` that can be watched.
+
+`updated` changes with every write, and `additions` only with `Store.add_notes`.
+"""
 
 PER_STATEMENT = 500
 """The most rows or ids that one statement is given."""
@@ -18,26 +21,30 @@ BYTES_PER_STATEMENT = 4_000_000
 
 
 class Unstorable(JournalError):
-    """The engine is well, but has refused a value. Nothing of its transaction was written."""
+    """The engine works, but has refused a value. Nothing of the transaction was written."""
 
 
 class Transaction(Protocol):
     def run(self, sql: str, *parameters: object) -> list[Any]:
-        """Parameters are written `?`."""
+        """Execute a statement and return its rows. A `?` marks each parameter."""
 
     def defer(self, sql: str, *parameters: object) -> None:
-        """It can wait to be sent with the next statement, or the commit, which fails if it does."""
+        """Execute a statement whose result is not needed.
+
+        The engine may send it with the next statement or with the commit, which then raises any
+        error that it causes.
+        """
 
 
 class Database(Protocol):
     name: str
-    """For messages, so with no password in it."""
+    """The journal's location for error messages, without any password."""
     threads: int
     blob: str
     joined: str
-    """The aggregate that joins texts."""
+    """The name of the SQL aggregate that concatenates strings."""
     now: str
-    """The engine's own time in seconds, so that servers need not agree on theirs."""
+    """SQL for the engine's own time in seconds, so that the servers' clocks need not agree."""
     locking: str
     locking_if_free: str
 
@@ -55,13 +62,16 @@ class Database(Protocol):
         """A transaction that may take minutes, and that only one process is in at a time."""
 
     def announce(self, topics: Sequence[Topic], keys: Sequence[str]) -> None:
-        """Tell other processes, if the engine has a way to. It raises nothing."""
+        """Tell other processes of a change, if the engine has a way to. This never raises."""
 
     def listen(self, topic: Topic, hear: Callable[[Sequence[str]], None]) -> None:
-        """Call it, from any thread, with the keys that others announce. This does not block."""
+        """Have `hear` called, from any thread, with the keys that other processes announce.
+
+        This call does not block.
+        """
 
     def hears_all(self, topic: Topic) -> bool:
-        """Whether other processes' changes are heard of, as far as it can tell."""
+        """Whether every change that another process makes is expected to be announced here."""
 
     def forget_deleted(self) -> None:
         """Drop the engine's own copies of deleted rows, as far as a client can."""
@@ -71,7 +81,10 @@ class Database(Protocol):
 
 
 def insert(tx: Transaction, into: str, rows: Sequence[Sequence[object]], on_conflict: str) -> None:
-    """Many rows a statement, since each gives up the GIL, which a busy loop is slow to return."""
+    """Insert many rows with each statement.
+
+    Every statement releases the GIL, and a busy event loop is slow to give it back.
+    """
     for batch in _batches(rows):
         sql = f"INSERT INTO {into} {values(batch)} ON CONFLICT {on_conflict}"
         tx.defer(sql, *chain.from_iterable(batch))
@@ -102,7 +115,7 @@ def unstorable(name: str, error: Exception) -> Unstorable:
 
 
 def _batches(rows: Sequence[Sequence[object]]) -> Iterator[Sequence[Sequence[object]]]:
-    """A row that has bytes has them last."""
+    """Split rows into batches of bounded count and size. A row's bytes must be its last value."""
     for chunk in chunks(rows):
         size = sum([len(data) for row in chunk if type(data := row[-1]) is bytes])
         if size > BYTES_PER_STATEMENT and (half := len(chunk) // 2):

@@ -1,4 +1,4 @@
-"""Removing sessions: the old ones, or one at its user's word."""
+"""Removing sessions: pruning old ones, and erasing one on request."""
 
 import time
 
@@ -8,9 +8,10 @@ from ._tables import ERASED, lock_rows
 
 
 def erase(database: Database, session: str, seen: float | None) -> bool:
-    """Unless it is leased, or has changed since `seen`, which is `None` if nobody had begun it.
+    """Erase a session, unless it is leased or its `updated` time differs from `seen`.
 
-    Its row stays, emptied and with no owner, so that no late write can bring the session back.
+    `seen` is `None` for a session that no runner has begun. An empty row with no owner stays, so
+    that a late write cannot bring the session back.
     """
     with database.transaction(writing=True) as tx:
         erased = tx.run(
@@ -26,14 +27,19 @@ def erase(database: Database, session: str, seen: float | None) -> bool:
         )
         if not erased:
             return False
-        lock_rows(tx, database, session)  # which waits for any note that is being added
+        # This waits for any note that another transaction is adding.
+        lock_rows(tx, database, session)
         tx.run("DELETE FROM weir_rows WHERE session = ?", session)
         drop_details(tx, database.name, [session])
     return True
 
 
 def prune_some(database: Database, before: float) -> list[bool]:
-    """A few at a time, so that no live session waits long. Says of each if it was a session."""
+    """Delete one batch of old sessions, so that live sessions do not wait long for their writes.
+
+    Returns a flag for each deleted row, which is false if it was only the trace of an erased
+    session.
+    """
     with database.transaction(writing=True) as tx:
         rows = tx.run(
             "SELECT id, status FROM weir_sessions WHERE status IN ('done', 'failed', ?) "

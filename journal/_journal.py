@@ -1,4 +1,4 @@
-"""The journal as its owner sees it."""
+"""The public `Journal`, over the `Store` that the bus and the service use."""
 
 import math
 import os
@@ -19,11 +19,19 @@ MAX_LISTED = 100_000
 
 
 class Journal:
-    """A SQLite file, `":memory:"`, or a `postgresql://` URL. Give it to `bus.with_journal`.
+    """A durable record of sessions, from which they can be resumed after a crash.
 
-    To list or prune sessions, open it with `async with`, which can be nested with the bus's own.
-    `key`, or else `WEIR_JOURNAL_KEY`, encrypts the sessions that hold a secret. With neither, a
-    file has its own, in `<path>.key`. Without `create`, a missing journal is an error.
+    Give it to `Bus.with_journal`. To list or prune sessions, open it with `async with`. That can be
+    nested with the bus's own `async with`, in either order.
+
+    Args:
+        location: The path of a SQLite file, `":memory:"`, or a `postgresql://` URL, which needs the
+            extra `postgres`.
+        key: Encrypts the sessions that hold a secret. It has at least 32 characters. With `None`,
+            `WEIR_JOURNAL_KEY` is used. If that is unset too, a SQLite file makes its own key in
+            `<path>.key`, and PostgreSQL cannot store secrets.
+        create: Whether to create the journal if it is missing. If false, opening a missing journal
+            raises `JournalError`.
     """
 
     def __init__(
@@ -38,7 +46,7 @@ class Journal:
 
     @property
     def name(self) -> str:
-        """Where it is, with no password."""
+        """The journal's location, without any user name or password."""
         return self._store.database.name
 
     async def __aenter__(self) -> Self:
@@ -51,7 +59,14 @@ class Journal:
     async def sessions(
         self, *status: SessionStatus, prefix: str = "", limit: int = MAX_LISTED
     ) -> list[SessionInfo]:
-        """Those with any of these statuses, and whose ids begin so. The last to change is first."""
+        """List sessions, beginning with the one that changed last.
+
+        Args:
+            status: List only the sessions that have one of these statuses. With none, all are
+                listed.
+            prefix: List only the sessions whose ids begin with this.
+            limit: The most sessions to return, from 1 to 100,000.
+        """
         for given in status:
             if given not in (known := get_args(SessionStatus)):
                 raise ConfigError(f"There is no status {given!r}. Use: {', '.join(known)}.")
@@ -60,19 +75,31 @@ class Journal:
         return await self._store.query(_tables.sessions, status, prefix, limit)
 
     async def questions(self, *, prefix: str = "") -> list[Question]:
-        """What waits for a person in the sessions whose ids begin so. The oldest is first."""
+        """List the questions that wait for a person, oldest first. Expired ones are left out.
+
+        Args:
+            prefix: Look only in the sessions whose ids begin with this.
+        """
         sessions, now = await self.sessions(*UNFINISHED, prefix=prefix), time.time()
         pending = (q for s in sessions for q in s.questions if (q.expires_at or math.inf) > now)
         return sorted(pending, key=lambda question: question.asked_at)
 
     async def session(self, id: str) -> SessionInfo:
-        """Look at one without taking it over. Raises `NotFound`."""
+        """Describe one session, without taking it over from the process that runs it.
+
+        Raises:
+            NotFound: The journal has no session with this id.
+        """
         if not is_session_id(id):
             raise NotFound(f"{id[:40]!r} cannot be a session's id. Check it.")
         return await self._store.query(_tables.info, id)
 
     async def prune(self, older_than: float) -> int:
-        """Delete the sessions that are done or failed, and unchanged for this many seconds."""
+        """Delete old sessions that are done or failed, and return how many there were.
+
+        Args:
+            older_than: The seconds for which a session must have been unchanged.
+        """
         require_amount("older_than", older_than, zero=True)
         before, total = time.time() - older_than, 0
         while pruned := await self._store.query(_erasing.prune_some, before):

@@ -1,10 +1,12 @@
 """Leases, which tell a server whether anyone is still running a session.
 
 A session's row has a `holder`, the process that runs it, and `due`, the time at which a server
-should next look at it. While there is a holder, that is the end of its lease, which each write
-renews, and a timer between writes. At rest it is when a question expires, if any does.
+should next look at it. While there is a holder, `due` is the end of its lease. Each write renews
+the lease, and so does a timer between writes. While the session is at rest, `due` is when its next
+question expires, if any does.
 
-A lease only keeps servers from interrupting each other. It is the fence that makes a takeover safe.
+A lease only keeps servers from interrupting each other. A takeover is safe because of the fence:
+every write checks, in its own transaction, that its process still owns the session.
 """
 
 import os
@@ -28,15 +30,15 @@ class Lease(NamedTuple):
 
 
 class Leases:
-    """Those of one open journal.
+    """The leases that this process holds in one journal.
 
-    A server has one for each session that it has `reserved`. Any other process that resumes a
-    served session, such as `weir approve`, has one while a turn runs.
+    A server holds a lease on each session that it has `reserved`. Any other process that resumes a
+    served session, such as `weir approve`, holds one while a turn runs.
     """
 
     def __init__(self) -> None:
         self.seconds = DEFAULT_SECONDS
-        """With 0, none is taken."""
+        """How long a lease lasts. With 0, no lease is taken."""
         self.reserved: set[str] = set()
         self.held: dict[str, str] = {}
         """The owner of each session whose lease is being renewed."""
@@ -52,7 +54,7 @@ class Leases:
         return self.lease if at_work and self.seconds else None
 
     def has_gone(self, holder: str, session: str) -> bool:
-        """Whether it is certain that `holder` no longer runs it, though its lease may last."""
+        """Whether `holder` has certainly stopped running the session, though its lease lasts."""
         if holder == self.lease.holder:
             return session not in self.held
         machine, pid, _ = holder.rsplit("/", 2)
@@ -60,7 +62,7 @@ class Leases:
 
 
 def columns(lease: Lease | None, info: SessionInfo, now: float) -> tuple[str | None, float | None]:
-    """The `holder` and `due` of a session that stands so."""
+    """The values of `holder` and `due` for a session in this state."""
     if lease:
         return lease.holder, now + lease.seconds
     if not is_served(info):
@@ -72,7 +74,7 @@ def columns(lease: Lease | None, info: SessionInfo, now: float) -> tuple[str | N
 
 
 def renew(database: Database, held: Mapping[str, str], seconds: float) -> None:
-    """A row that is locked is passed over, so that it cannot hold up the others."""
+    """Extend the leases. A locked row is skipped, so that it cannot hold up the others."""
     with database.transaction(writing=True) as tx:
         for ids in chunks(list(held)):
             tx.run(
@@ -109,7 +111,7 @@ def is_served(info: SessionInfo) -> bool:
 
 
 def _machine() -> str:
-    """Equal for two processes only if a process id means the same to both."""
+    """A name that two processes share only if a process id means the same to both."""
     names = [socket.gethostname()]
     with suppress(OSError):  # containers can share a host name, and have ids of their own
         names.append(Path("/proc/sys/kernel/random/boot_id").read_text("utf-8").strip())
@@ -120,7 +122,8 @@ def _machine() -> str:
 def _exists(pid: int) -> bool:
     if os.name != "posix":  # elsewhere, signal 0 is a real signal
         return True
-    with suppress(OSError):  # one that was killed keeps its id until its parent has waited for it
+    # A killed process keeps its id, as a zombie, until its parent has waited for it.
+    with suppress(OSError):
         return not Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
     try:
         with suppress(PermissionError):

@@ -18,10 +18,10 @@ _FIRST_RETRY_S, _LAST_RETRY_S = 0.25, 8.0
 
 
 class Listener:
-    """A thread with a connection of its own, which it opens again whenever it is lost.
+    """A thread that listens on a connection of its own, and reconnects whenever that is lost.
 
-    It runs from the first `listen` until `stop`. What is announced while it has no connection is
-    lost, so `channels` says which it is listening to at present.
+    It runs from the first `listen` until `stop`. Notifications that are sent while it has no
+    connection are lost, so `channels` says which channels it is listening to at present.
     """
 
     def __init__(self, connect: Callable[[], "Connection[Any]"], watchdog: Watchdog) -> None:
@@ -39,7 +39,7 @@ class Listener:
             threading.Thread(target=self._run, name="weir-journal-listener", daemon=True).start()
 
     def stop(self) -> None:
-        """Stop the watchdog next, which ends the wait on the connection."""
+        """Ask the thread to end. The caller then stops the watchdog, which ends its wait."""
         self._stopped.set()
 
     def _run(self) -> None:
@@ -57,7 +57,7 @@ class Listener:
         while not self._stopped.is_set():
             wanted = frozenset(self._receivers)
             with self._watchdog.limit(connection.fileno(), _ROUND_S + _ANSWER_S):
-                # Asking again is harmless, and shows up a connection that has gone silent.
+                # Repeating LISTEN is harmless, and it detects a connection that has gone silent.
                 if wanted != self.channels or time.monotonic() > ping_at:
                     connection.execute("".join(f"LISTEN {name};" for name in wanted).encode())
                     self.channels, self._retry_s = wanted, _FIRST_RETRY_S

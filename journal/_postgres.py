@@ -1,4 +1,4 @@
-"""A journal that many machines share."""
+"""The PostgreSQL engine, for a journal that many machines share."""
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
@@ -47,7 +47,7 @@ class Postgres:
             raise MissingExtra("postgres", error) from None
         try:
             given = psycopg.conninfo.conninfo_to_dict(url)
-        except psycopg.Error:  # its text would quote the password
+        except psycopg.Error:  # the error's text would quote the password
             raise ConfigError(
                 "The journal's URL cannot be read. Write postgresql://USER@HOST:PORT/DATABASE."
             ) from None
@@ -94,7 +94,11 @@ class Postgres:
 
     @contextmanager
     def transaction(self, *, writing: bool, seconds: float | None = None) -> Iterator[Statements]:
-        """Each statement of a read sees its own moment, in a transaction or not, so it has none."""
+        """A transaction for a write, or a bare connection for a read.
+
+        At the default isolation level each statement has its own snapshot anyway, so a read would
+        gain nothing from `BEGIN`.
+        """
         with self._explained():
             tx = Statements(self._pool.getconn(), self._watchdog, seconds or _ANSWER_S, self._pool)
             try:
@@ -119,10 +123,10 @@ class Postgres:
             yield tx
 
     def announce(self, topics: Sequence[Topic], keys: Sequence[str]) -> None:
-        """After the write, and not in it.
+        """Send NOTIFY in a transaction of its own, after the write has committed.
 
-        A transaction that notifies holds a lock of the whole server while it commits. This one has
-        written nothing, so it does not hold it through a wait for the disk.
+        A transaction that notifies holds a server-wide lock while it commits. This one has written
+        nothing, so it does not hold that lock through a wait for the disk.
         """
         with suppress(JournalError), self.transaction(writing=False) as tx:
             for chunk in chunks(keys):  # a payload must be under 8,000 bytes
@@ -132,7 +136,8 @@ class Postgres:
     def listen(self, topic: Topic, hear: Callable[[Sequence[str]], None]) -> None:
         def receive(payload: str) -> None:
             sender, *keys = payload.split(" ")
-            if sender != self._sender:  # this process has been told of its own already
+            # This process has already delivered its own announcements.
+            if sender != self._sender:
                 hear(keys)
 
         self._listener.listen(f"weir_{topic}", receive)
@@ -141,13 +146,16 @@ class Postgres:
         return f"weir_{topic}" in self._listener.channels
 
     def forget_deleted(self) -> None:
-        """That is up to the server's vacuum, and to how long it keeps its log."""
+        """A client can do nothing. Deleted rows last until the server vacuums and drops its log."""
 
     def key(self, *, create: bool) -> None:
         return None
 
     def _format(self, create: bool) -> int:
-        """Without the pool, which would retry a wrong password, and not say why it failed."""
+        """Read the format on a direct connection.
+
+        The pool would retry a wrong password, and would not say why it had failed.
+        """
         with self._explained(), self._connect() as connection:
             tx = Statements(connection, self._watchdog, _ANSWER_S)
             if tx.run("SELECT to_regclass('weir_format')")[0][0]:

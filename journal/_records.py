@@ -22,7 +22,7 @@ class _Unchanged(Exception):
 
 def change(database: Database, at: Address, change: Callable[[Row | None], Row | None]) -> None:
     with suppress(_Unchanged), database.transaction(writing=True) as tx:
-        # One statement locks the row, and first makes it if it is missing.
+        # This one statement creates the row if it is missing, and locks it.
         [stored] = tx.run(
             "INSERT INTO weir_records (scope, name) VALUES (?, ?) ON CONFLICT (scope, name) "
             f"DO UPDATE SET name = excluded.name RETURNING {_COLUMNS}",
@@ -35,7 +35,8 @@ def change(database: Database, at: Address, change: Callable[[Row | None], Row |
             tx.run(f"DELETE FROM weir_records {_ONE}", *at)
             return
         owner = "SELECT 1 FROM weir_sessions WHERE id = ? AND status <> ?"
-        kept = row.detail and tx.run(owner, row.session, ERASED)  # or it would outlive its session
+        # The detail is kept only while its session exists, so that it cannot outlive an erasure.
+        kept = row.detail and tx.run(owner, row.session, ERASED)
         tx.run(
             f"UPDATE weir_records SET ({_COLUMNS}, updated) = (?, ?, ?, ?, ?, ?) {_ONE}",
             checksum_of(*at, 0, row.data),
@@ -66,7 +67,7 @@ def unended(database: Database, scope: str, limit: int) -> list[tuple[str, Row]]
 
 
 def drop_details(tx: Transaction, name: str, sessions: Sequence[str]) -> None:
-    """These sessions are being deleted. Their keys stay taken, without their results."""
+    """Remove the results that these deleted sessions stored. Their `once` keys stay taken."""
     if format_of(tx, name) > 1:
         tx.run(
             "UPDATE weir_records SET detail = NULL "
@@ -76,7 +77,7 @@ def drop_details(tx: Transaction, name: str, sessions: Sequence[str]) -> None:
 
 
 def prune_some(database: Database, scope: str, prefix: str, before: float) -> int:
-    """A few at a time, so that no live session waits long for its write."""
+    """Delete one batch of old records, so that live sessions do not wait long for their writes."""
     with database.transaction(writing=True) as tx:
         deleted = tx.run(
             "DELETE FROM weir_records WHERE scope = ? AND name IN (SELECT name FROM weir_records "

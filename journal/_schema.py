@@ -1,7 +1,8 @@
-"""The journal's tables, as the steps from each format to the next.
+"""The journal's tables, defined as the steps from each format to the next.
 
-A new journal takes every step, so it cannot differ from an upgraded one. Never change the step of
-a released format. What lists, reads or prunes sessions must work before the last step too.
+A new journal takes every step, so it cannot differ from an upgraded one. Never change the step of a
+released format. Code that lists, reads or prunes sessions must also work on the previous format,
+because a journal is upgraded only at its first write.
 """
 
 from weir.bus.errors import JournalError
@@ -18,8 +19,8 @@ _FORMAT_1 = (
 )
 
 _FORMAT_2 = (
-    # Weir 0.1 checks the format only when it opens a journal, but it names this column whenever
-    # it claims or writes a session. So one that is still running fails from here on.
+    # Weir 0.1 checks the format only when it opens a journal, but it names this column whenever it
+    # claims or writes a session. The rename therefore stops any 0.1 process that is still running.
     "ALTER TABLE weir_sessions RENAME COLUMN owner TO owned_by",
     # `_leases` explains these two.
     "ALTER TABLE weir_sessions ADD COLUMN holder TEXT",
@@ -27,22 +28,23 @@ _FORMAT_2 = (
     "CREATE INDEX weir_sessions_by_due ON weir_sessions (due) WHERE due IS NOT NULL",
     # How often notes have been added from outside, which the session's owner watches.
     "ALTER TABLE weir_sessions ADD COLUMN additions BIGINT NOT NULL DEFAULT 0",
-    # The ids of one caller's sessions share their start.
+    # The ids of one caller's sessions share their first 24 characters.
     "CREATE INDEX weir_sessions_by_caller ON weir_sessions (substr(id, 1, 24))",
-    # What outlives a session. `_records` reads and writes it.
+    # Scoped records, which outlive a session. `_records` reads and writes them.
     "CREATE TABLE weir_records (scope TEXT NOT NULL, name TEXT NOT NULL, checksum BIGINT, "
     "data {blob}, ended INTEGER, session TEXT, detail {blob}, updated DOUBLE PRECISION, "
     "PRIMARY KEY (scope, name))",
     "CREATE INDEX weir_records_unended ON weir_records (scope, updated) WHERE ended = 0",
     "CREATE INDEX weir_records_by_session ON weir_records (session) WHERE detail IS NOT NULL",
-    # A server opens each of its waiting sessions once, which records when its questions expire.
+    # Marking the waiting sessions as due makes a server open each of them once, which records when
+    # its questions expire.
     "UPDATE weir_sessions SET due = 0 WHERE status = 'waiting' AND EXISTS "
     "(SELECT 1 FROM weir_rows WHERE session = id AND part = 'note letter 1')",
 )
 
 _STEPS = (_FORMAT_1, _FORMAT_2)
 FORMAT = len(_STEPS)
-"""Add a step when the last release could misread a journal."""
+"""The current format. Add a step whenever the last release could misread a new journal."""
 
 
 def format_of(tx: Transaction, name: str) -> int:

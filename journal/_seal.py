@@ -50,7 +50,7 @@ class Seal:
             return data
         from cryptography.fernet import InvalidToken
 
-        # A file may have made its own before it was given one.
+        # A SQLite journal may have sealed rows with its own key file before it was given a key.
         keys = [key for key in (self._key, self._database.key(create=False)) if key]
         for key in keys:
             with suppress(InvalidToken):

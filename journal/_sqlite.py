@@ -1,4 +1,4 @@
-"""A journal in one file."""
+"""The SQLite engine, for a journal in one file."""
 
 import math
 import os
@@ -17,18 +17,18 @@ from ._schema import format_of
 
 MEMORY = ":memory:"
 _BUSY_S = 20.0
-_CHECKPOINT_S = 1.0  # other writers wait meanwhile
+_CHECKPOINT_S = 1.0  # kept short, because other writers wait during a checkpoint
 _MAX_VACUUM_BYTES = 16_000_000
 _SMALLEST_PAGE = 512
 _SHARED_S = 600.0
-"""For this long after another process has written to the file, it is expected to again."""
+"""For this long after another process has written to the file, the file counts as shared."""
 
 
 class SQLite:
     threads = 1
     blob, joined = "BLOB", "group_concat"
     now = "((julianday('now') - julianday('1970-01-01')) * 86400)"
-    locking = locking_if_free = ""  # a transaction that writes has the whole file
+    locking = locking_if_free = ""  # a writing transaction locks the whole file
 
     def __init__(self, path: str) -> None:
         self.name = path
@@ -82,21 +82,22 @@ class SQLite:
         self._connection.execute(sql, parameters)
 
     def announce(self, topics: Sequence[Topic], keys: Sequence[str]) -> None:
-        """SQLite has no way to."""
+        """SQLite cannot notify other processes."""
 
     def listen(self, topic: Topic, hear: Callable[[Sequence[str]], None]) -> None:
-        """SQLite has no way to."""
+        """SQLite has no notifications to listen for."""
 
     def hears_all(self, topic: Topic) -> bool:
-        """Only while this process is the only one that writes."""
+        """True while this process seems to be the only one that writes to the file."""
         if (version := self._data_version()) != self._others_version:
             self._others_version, self._others_wrote_at = version, time.monotonic()
         return time.monotonic() > self._others_wrote_at + _SHARED_S
 
     def forget_deleted(self) -> None:
-        """Deleted rows are zeroed, but the log and the gaps in pages can hold earlier copies.
+        """Remove earlier copies of deleted rows from the log and from unused space in pages.
 
-        Only a vacuum clears the gaps. It holds up every writer, so a large file is spared it.
+        Only a vacuum clears the unused space. It holds up every writer, so it is skipped for a
+        large file.
         """
         with self._explained():
             [(pages,)], [(size,)] = self.run("PRAGMA page_count"), self.run("PRAGMA page_size")
@@ -122,12 +123,12 @@ class SQLite:
         return self._key
 
     def _data_version(self) -> int:
-        """It changes whenever another connection has committed."""
+        """A number that changes whenever another connection has committed."""
         with self._explained():
             return int(self.run("PRAGMA data_version")[0][0])
 
     def _make_file(self, path: Path, create: bool) -> None:
-        """SQLite gives its other files the mode of this one."""
+        """Create the file for its owner only. SQLite gives the log and its index the same mode."""
         if not (create or path.exists()):
             raise JournalError(f"There is no journal at {self.name}. Check the path.")
         try:
@@ -135,7 +136,8 @@ class SQLite:
                 os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
             if path.is_dir():
                 raise JournalError(f"{self.name} is a folder. Name a file, such as weir.db in it.")
-            # Never opened here: closing it would drop the locks of this process's connections.
+            # An existing file is never opened here, because closing it would drop the locks of this
+            # process's other connections.
             if not (size := path.stat().st_size):
                 path.chmod(0o600)
         except OSError as error:
@@ -148,7 +150,8 @@ class SQLite:
     def _tune(self) -> None:
         deadline = time.monotonic() + _BUSY_S
         with self._explained():
-            while True:  # this one statement does not wait for another process by itself
+            # Unlike other statements, this one does not wait for another process's lock.
+            while True:
                 try:
                     self.run("PRAGMA journal_mode = WAL")
                     break
@@ -175,7 +178,7 @@ class SQLite:
 
 
 def _write_once(file: Path, text: str) -> None:
-    """Whole or not at all, and never over one that another process has just made."""
+    """Create the file atomically, unless another process has just created it."""
     draft = file.with_name(f"{file.name}.{secrets.token_hex(4)}")
     with open(os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "wb") as out:
         out.write(text.encode())

@@ -1,7 +1,8 @@
 """Sending statements to PostgreSQL in few round trips, each with one release of the GIL.
 
-A cursor gives the GIL up half a dozen times a statement, and a busy event loop is slow to return
-it. So parameters are quoted by psycopg's own adapters, and libpq makes one blocking call.
+A psycopg cursor releases the GIL half a dozen times for each statement, and a busy event loop is
+slow to give it back. So parameters are quoted by psycopg's own adapters, and libpq makes one
+blocking call.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -16,9 +17,10 @@ if TYPE_CHECKING:
 
 
 class Statements:
-    """Those of one transaction. The server has `seconds` to answer each round trip.
+    """The statements of one transaction. The server has `seconds` to answer each round trip.
 
-    With a `pool`, a connection that the server has closed since its last use is exchanged.
+    With a `pool`, if the first round trip finds that the server has closed the connection, it is
+    repeated on another connection.
     """
 
     def __init__(
@@ -55,7 +57,8 @@ class Statements:
         return self._adapters.load_rows(0, result.ntuples, tuple)
 
     def commit(self) -> None:
-        if self._exchanges_left:  # a round trip that may have committed must not be repeated
+        # COMMIT never goes in the first round trip, since that one may be repeated.
+        if self._exchanges_left:
             self._send()
         self.run("COMMIT")
 

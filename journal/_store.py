@@ -27,12 +27,12 @@ T = TypeVar("T")
 
 _RENEWALS_PER_LEASE = 4
 _RELEASE_S = 2.0
-_UNWELL_S = 5.0
+_UNHEALTHY_S = 5.0
 _BOTH: Sequence[Topic] = ("updated", "additions")
 
 
 class Store:
-    """It is open while anyone is inside an `async with` on it."""
+    """The journal's operations. It stays open until the last `async with` on it has ended."""
 
     def __init__(self, database: Database, key: str | None, create: bool) -> None:
         self.database = database
@@ -66,11 +66,15 @@ class Store:
                     await self._close()
 
     async def query(self, query: Callable[..., T], *arguments: object) -> T:
-        """Call it in a thread, with the database and the arguments."""
+        """Call `query` in one of the journal's threads, with the database and these arguments."""
         return await self._threads.run(query, self.database, *arguments)
 
     async def upgrade(self) -> None:
-        """This waits for the first write, so that a mere look stops no process of an old Weir."""
+        """Bring the journal to the current format.
+
+        This is put off until the first write, because it stops any process of an older Weir that
+        shares the journal, and merely listing sessions must not do that.
+        """
         if self._format < _schema.FORMAT:
             await self.query(_schema.upgrade)
             self._format = _schema.FORMAT
@@ -81,7 +85,8 @@ class Store:
         try:
             refused = await self._announced(watched, _tables.write, self._seal, leased)
         except BaseException:
-            for update in updates:  # each of these sessions stops
+            # These sessions stop, so their leases must not be renewed.
+            for update in updates:
                 self._hold(update.info.id, update.owner, False)
             raise
         for update, lease in leased:
@@ -93,7 +98,8 @@ class Store:
         claiming = asyncio.ensure_future(claim)
         try:
             info = await asyncio.shield(claiming)
-        except asyncio.CancelledError:  # its thread goes on, and `reserve` must release after it
+        # The thread carries on with the claim, and `reserve` must release the lease after it.
+        except asyncio.CancelledError:
             with suppress(WeirError, TimeoutError):
                 await asyncio.wait_for(claiming, _RELEASE_S)
             raise
@@ -103,10 +109,10 @@ class Store:
 
     @asynccontextmanager
     async def reserve(self, session: str) -> AsyncIterator[Callable[[], None]]:
-        """Keep the session's lease between its turns too, from its claim or its first write on.
+        """Hold the session's lease for the whole block, from its claim or its first write on.
 
-        Call what it yields before the last write, which then ends the lease at no extra cost.
-        If the block is cancelled, the session falls due, so that another server takes it up.
+        Call the function that this yields before the last write, so that the same write ends the
+        lease. If the block is cancelled, the session falls due, and another server takes it up.
         """
         leases = self.leases
         if session in leases.reserved or session in leases.held:
@@ -117,7 +123,8 @@ class Store:
         except Fenced:
             leases.held.pop(session, None)
             raise
-        except WeirError:  # it does not fall due, or every server would try it again and again
+        # The session does not fall due, or every server would retry it without end.
+        except WeirError:
             await self._release([session], due=None)
             raise
         except BaseException:
@@ -137,14 +144,17 @@ class Store:
         return await self.query(_tables.read, self._seal, session, parts)
 
     async def check(self) -> None:
-        """Raise unless it takes writes. A disk that is nearly full may still take a small one."""
-        if time.monotonic() < self._failed_at + _UNWELL_S:
+        """Raise `JournalError` unless the journal accepts writes.
+
+        A recent failure counts too, because a nearly full disk may still accept the small probe.
+        """
+        if time.monotonic() < self._failed_at + _UNHEALTHY_S:
             raise JournalError(f"The last write to {self.database.name} failed. See the log.")
         async with self._probing:
             await self.query(_tables.probe)
 
     async def versions(self, topic: Topic, ids: Sequence[str]) -> dict[str, float]:
-        """For each of these that exists, a number that changes with what the topic announces."""
+        """For each of these sessions that exists, a number that changes whenever the topic does."""
         return await self.query(_tables.column, topic, ids)
 
     async def hears_all(self, topic: Topic) -> bool:
@@ -152,7 +162,7 @@ class Store:
         return await self._threads.run(self.database.hears_all, topic)
 
     async def notes(self, id: str, names: Sequence[str]) -> dict[str, bytes]:
-        """Those that the session's owner, or anyone else, has kept under any of these names."""
+        """Read a session's notes by name. Names that have no note are left out."""
         found = await self._notes.read(id, [f"note {name}" for name in names])
         return {part.removeprefix("note "): data for part, data in found.items()}
 
@@ -174,7 +184,10 @@ class Store:
         return await self.query(_tables.page, prefix, before, limit, status)
 
     async def erase(self, id: str, seen: float | None) -> bool:
-        """Returns false, and does nothing, if it is leased or its `updated` is no longer `seen`."""
+        """Erase a session.
+
+        Returns false, and does nothing, if it is leased or has changed since `seen`.
+        """
         return await self._announced([id], _erasing.erase, id, seen)
 
     async def change_record(self, at: Address, change: Callable[[Row | None], Row | None]) -> None:
@@ -230,7 +243,11 @@ class Store:
         return result
 
     def _concerns_watchers(self, update: Update) -> bool:
-        """They read a served session's notes, and its status if it runs outside the service."""
+        """Whether to announce this write.
+
+        While the service runs a session, watchers read only its notes. While another process runs a
+        served session, they also read its status.
+        """
         if update.info.id in self.leases.reserved:
             return any(part.startswith("note ") for part, _, _ in update.rows)
         return _leases.is_served(update.info)
@@ -246,19 +263,20 @@ class Store:
             del held[session]
 
     async def _release(self, sessions: Sequence[str], due: float | None) -> None:
-        """If the journal does not answer soon, the leases are left to run out."""
+        """End these leases. If the journal does not answer soon, they are left to run out."""
         for session in sessions:
             self.leases.held.pop(session, None)
         with suppress(JournalError), anyio.move_on_after(_RELEASE_S, shield=True):
             await self.query(_leases.release, self.leases.lease.holder, sessions, due)
 
     async def _renew(self) -> None:
-        """On the event loop, so that a process whose loop is stuck loses its sessions."""
+        """Renew the leases from the event loop, so a process whose loop is stuck loses them."""
         leases = self.leases
         while leases.held:
             await anyio.sleep(leases.seconds / _RENEWALS_PER_LEASE)
             if leases.held:
-                with suppress(JournalError):  # the next may succeed, and the fence holds anyway
+                # The next renewal may succeed, and the fence keeps a takeover safe in any case.
+                with suppress(JournalError):
                     await self.query(_leases.renew, dict(leases.held), leases.seconds)
         self._renewer = None
 

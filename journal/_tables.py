@@ -13,15 +13,7 @@ from weir.bus._internal import SessionInfo, Update
 from weir.bus.errors import Fenced, JournalError, NotFound
 
 from . import _leases
-from ._database import (
-    Database,
-    Transaction,
-    Unstorable,
-    chunks,
-    damaged,
-    insert,
-    marks,
-)
+from ._database import Database, Transaction, Unstorable, chunks, damaged, insert, marks
 from ._leases import Lease, Leases
 from ._seal import Seal
 
@@ -49,10 +41,14 @@ class _Encoded(NamedTuple):
 def write(
     database: Database, seal: Seal, updates: Sequence[tuple[Update, Lease | None]]
 ) -> dict[str, JournalError]:
-    """Returns the refusals by owner. A value that cannot be stored fails only its own session."""
+    """Write a batch of updates, and return the errors of those that were refused, by owner.
+
+    A value that cannot be stored fails only its own session.
+    """
     refused: dict[str, JournalError] = {}
     batch = []
-    for update, lease in sorted(updates, key=lambda pair: pair[0].info.id):  # the order of locking
+    # Every process locks sessions in the order of their ids, so that none can deadlock.
+    for update, lease in sorted(updates, key=lambda pair: pair[0].info.id):
         try:
             info = msgspec.json.encode(update.info).decode()
             rows = seal.rows(update.info.id, update.rows, update.secret)
@@ -66,7 +62,7 @@ def write(
 
 
 def _write_apart(database: Database, batch: Sequence[_Encoded]) -> dict[str, JournalError]:
-    """Together if the engine takes them all, and otherwise in halves, to find whose value it is."""
+    """Write the batch at once. If a value is refused, bisect the batch to find its session."""
     try:
         return _write_together(database, batch)
     except Unstorable as error:
@@ -126,7 +122,7 @@ def claim(
 
 
 class _Taken(Exception):
-    pass
+    """A note of that name exists. Raising this rolls the transaction back."""
 
 
 def add(
@@ -152,11 +148,12 @@ def put(database: Database, seal: Seal, session: str, part: str, data: bytes) ->
 
 
 def _touch(tx: Transaction, database: Database, session: str, additions: int) -> bool:
-    """Lock the session against being erased. Returns false if it has been."""
+    """Mark the session as changed, and lock it against erasure. Returns false if it is erased."""
     update = "UPDATE weir_sessions SET updated = ?, additions = additions + ?"
     if tx.run(f"{update} WHERE id = ? AND {_EXISTS} RETURNING 1", time.time(), additions, session):
         return True
-    lock_rows(tx, database, session)  # one that nobody has begun has only its notes
+    # A session that no runner has begun has no row of its own, so its notes are locked.
+    lock_rows(tx, database, session)
     erased = f"SELECT 1 FROM weir_sessions WHERE id = ? AND NOT {_EXISTS}"
     return not tx.run(erased, session)
 
@@ -167,7 +164,7 @@ def lock_rows(tx: Transaction, database: Database, session: str) -> None:
 
 
 def probe(database: Database) -> None:
-    """Commit a row that is gone again, which reaches the disk as a write of nothing does not."""
+    """Insert and delete a row in one commit. An empty transaction would not reach the disk."""
     part = secrets.token_hex(8)
     with database.transaction(writing=True) as tx:
         _replace_rows(tx, [("", part, 0, 0, 0, secrets.token_bytes(_PROBE_BYTES))])
@@ -220,8 +217,12 @@ def page(
     limit: int,
     status: Sequence[str] = (),
 ) -> list[tuple[float, SessionInfo]]:
-    """Each after the time of its last change, the latest first. `before` is a time and an id."""
-    where = f"substr(id, 1, {len(prefix)}) = ? AND {_EXISTS}"  # a literal, to match the index
+    """A page of sessions, each with the time of its last change, the latest first.
+
+    `before` is the time and the id of the last session on the previous page.
+    """
+    # The length is a literal, so that the expression matches that of the index.
+    where = f"substr(id, 1, {len(prefix)}) = ? AND {_EXISTS}"
     where += f" AND status IN {marks(status)}" if status else ""
     where += " AND (updated, id) < (?, ?)" if before else ""
     select = f"SELECT updated, info FROM weir_sessions WHERE {where} ORDER BY updated DESC, id DESC"

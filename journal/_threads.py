@@ -12,11 +12,11 @@ from weir.bus.errors import ConfigError, Fenced, JournalError
 T = TypeVar("T")
 
 _STALL_S = 8.0
-"""A call that takes this long to fail has waited for the engine in vain."""
+"""A call that fails after this many seconds is taken to have stalled."""
 
 
 class Threads:
-    """When a call stalls, those in line behind it fail with it, and do not each wait as long."""
+    """A thread pool. When a call stalls, those queued behind it fail at once with its error."""
 
     def __init__(self, count: int) -> None:
         self._count = count

@@ -21,7 +21,7 @@ class Watchdog:
     @contextmanager
     def limit(self, descriptor: int, seconds: float) -> Iterator[None]:
         """Raises `TimeoutError` in place of the failure that the shutdown causes."""
-        # A duplicate, because the caller may close its own, whose number could then be reused.
+        # Watch a duplicate, because the caller may close its descriptor and the number be reused.
         with socket.socket(fileno=socket.dup(descriptor)) as watched:
             with self._lock:
                 if self._stopped.is_set():
@@ -38,7 +38,7 @@ class Watchdog:
                     self._deadlines.pop(watched, None)
 
     def stop(self) -> None:
-        """Fail every call, those under way and those to come."""
+        """Fail every call that is under way, and every later one."""
         self._stopped.set()
         self._shut_down(before=float("inf"))
 

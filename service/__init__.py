@@ -1,4 +1,4 @@
-"""An app as a service: over HTTP, in one process or on workers that Temporal feeds."""
+"""Serve an app to remote callers, over HTTP or in Python, here or on Temporal workers."""
 
 from ._commands.records import Problem, State
 from ._commands.terms import Caller, Conflict, Forbidden

@@ -1,4 +1,4 @@
-"""An app's sessions for callers who do not run them: what both HTTP and Python clients use."""
+"""The service's Python API, on which its HTTP API, AG-UI and the console are built."""
 
 import math
 import re
@@ -45,7 +45,7 @@ _ANYONE = Caller()
 
 
 class Core:
-    """All of `Service` but its HTTP API, which is built on this."""
+    """All of `Service` except `asgi`. The constructor's options are described there."""
 
     def __init__(
         self,
@@ -99,7 +99,21 @@ class Core:
         budget: Mapping[str, float] | None = None,
         attachments: Sequence[File] = (),
     ) -> State:
-        """Begin a session with its first message. The same key gives the same session."""
+        """Start a session with its first message, and return its state without waiting for a reply.
+
+        Args:
+            request: A request of the actor's boundary.
+            caller: The session's owner. The default is a caller with an empty name.
+            idempotency_key: A repeat with the same key gets the same session, and a different
+                request with it raises `Conflict`. With `None`, each call starts a session.
+            pins: Values for any of the service's `open_pins`.
+            budget: Limits by meter, which can be lower than the service's and not higher.
+            attachments: Images or PDFs to send with the request.
+
+        Raises:
+            Forbidden: The caller may not set this pin or budget.
+            Overloaded: The bus's `max_sessions` are running.
+        """
         terms, id = self._terms, self._terms.new_id(caller, idempotency_key)
         with self._reach(id, caller, writing=True) as notes:
             allowed = terms.pins_for(caller, pins or {})
@@ -125,7 +139,19 @@ class Core:
         idempotency_key: str | None = None,
         attachments: Sequence[File] = (),
     ) -> State:
-        """Another message, which is handled after those before it."""
+        """Send another message, and return its state. It is handled after those before it.
+
+        Args:
+            id: The session's id.
+            request: A request of the actor's boundary.
+            caller: Who sends it.
+            idempotency_key: A repeat with the same key gets the same message, and a different
+                request with it raises `Conflict`. With `None`, each call sends a message.
+            attachments: Images or PDFs to send with the request.
+
+        Raises:
+            Overloaded: Too many messages are queued in the session, or too many sessions run.
+        """
         name = key_note(digest(idempotency_key)) if idempotency_key else None
 
         async def compose(snapshot: Snapshot) -> Command | int:
@@ -160,13 +186,28 @@ class Core:
         note: str = "",
         caller: Caller = _ANYONE,
     ) -> State:
-        """Give a person's answer. Returns the state of the message that asked."""
+        """Answer a pending question, and return the state of the message that asked it.
+
+        Args:
+            id: The session's id.
+            question: The question's id.
+            decision: `"approve"` or `"deny"` for an approval, `"answer"` or `"deny"` for a
+                question, and `"happened"` or `"did_not_happen"` for an effect in doubt.
+            value: The answer to a question, or the result of an effect that happened.
+            note: A remark for whoever asked, such as the reason for a refusal.
+            caller: Who answers. Their name is recorded.
+
+        Raises:
+            NotFound: The question is not pending.
+            Forbidden: The question is not for this caller.
+            Conflict: The decision does not fit the kind of question.
+        """
         command, message, secret = Decide(question, decision, value, note, caller.name), 1, False
 
         async def compose(snapshot: Snapshot) -> Command:
             nonlocal message, secret
             asked = snapshot.pending(question)
-            self._terms.require_say(caller, asked, decision)
+            self._terms.require_may_answer(caller, asked, decision)
             message, secret = snapshot.message_of(asked), asked.secret
             return command
 
@@ -177,13 +218,26 @@ class Core:
             return self._screen.state(await self._dispatch.taken(notes, number, message), caller)
 
     async def cancel(self, id: str, *, caller: Caller = _ANYONE) -> State:
-        """Stop every message that has not ended. The session can still be sent others."""
+        """Cancel every message that has not ended, and return the latest one's state.
+
+        The session can still be sent further messages.
+
+        Args:
+            id: The session's id.
+            caller: Who cancels.
+        """
         with self._reach(id, caller, writing=True) as notes:
             number = await self._dispatch.cancel(notes)
             return self._screen.state(await self._dispatch.taken(notes, number, None), caller)
 
     async def restart(self, id: str, message: int, *, caller: Caller = _ANYONE) -> State:
-        """Begin a stalled message anew. It keeps only the effects that it finished."""
+        """Run a stalled message again from its request, keeping only the effects that it finished.
+
+        Args:
+            id: The session's id.
+            message: The message's number. If it is not stalled, `Conflict` is raised.
+            caller: Who restarts it.
+        """
 
         async def compose(_: Snapshot) -> Command:
             (await Snapshot.at(notes, message)).require_stalled(message)
@@ -195,7 +249,10 @@ class Core:
             return self._screen.state(await self._dispatch.taken(notes, number, message), caller)
 
     async def repin(self, caller: Caller) -> None:
-        """Apply a caller's pins to its unfinished sessions now, and not at its next message."""
+        """Apply a caller's pins to its unfinished sessions at once.
+
+        Otherwise a change of its pins takes effect in a session only at its next request there.
+        """
         self._require_open(writing=True)
         pins, own = _internal.check_pins(self._bus, caller.pins), Caller(caller.name)
 
@@ -208,7 +265,16 @@ class Core:
                     await self._dispatch.taken(notes, await self._dispatch.post(notes, compose), 1)
 
     async def delete(self, id: str, *, caller: Caller = _ANYONE) -> None:
-        """Cancel what runs, and erase the session. Raises `Conflict` if an effect is in doubt."""
+        """Cancel whatever a session is running, and erase it from the journal.
+
+        Args:
+            id: The session's id.
+            caller: Who erases it.
+
+        Raises:
+            Conflict: An effect is in doubt, and the session is the only record of it.
+            Closed: The session has not stopped within 20 seconds. Try again.
+        """
         with self._reach(id, caller, writing=True) as notes:
             await self._dispatch.erase(notes)
         for forget in self._on_delete:
@@ -217,7 +283,14 @@ class Core:
     async def state(
         self, id: str, message: int | None = None, *, caller: Caller = _ANYONE, wait: float = 0.0
     ) -> State:
-        """By default the latest message's, after up to `wait` seconds for it to end or to wait."""
+        """Return the state of a message.
+
+        Args:
+            id: The session's id.
+            message: The message's number, or `None` for the latest.
+            caller: Who asks, which decides what the state shows.
+            wait: The most seconds to wait while the message is queued or running.
+        """
         with self._reach(id, caller) as notes:
             number = message or (await Snapshot.at(notes)).latest
             async with aclosing(self._dispatch.snapshots(notes, number, wait)) as snapshots:
@@ -229,18 +302,30 @@ class Core:
     async def events(
         self, id: str, *, caller: Caller = _ANYONE, after: int = 0
     ) -> AsyncIterator[Item]:
-        """Each event as plain data with its id, until the session rests, and last its `State`.
+        """Yield a session's events, each as a pair of an id and a dict, until it is at rest.
 
-        It gives `None` when it has caught up or been quiet for a while, and nothing at all
-        `after` the state.
+        The last pair holds the latest message's `State` in place of a dict. A pair holds `None`
+        when the reader has caught up, or the session has been quiet for a while.
+
+        Args:
+            id: The session's id.
+            caller: Who reads, which decides what is shown.
+            after: The id of the last pair that was read, or 0 to read from the start. After the
+                final state's id, nothing is yielded unless the session has moved on.
         """
         async for batch in self._batches(id, caller, after):
             for item in batch:
-                await checkpoint()  # or a long replay would hold the loop, and could not be left
+                # Without this, a long backlog would block the event loop and could not be
+                # cancelled.
+                await checkpoint()
                 yield item
 
     async def questions(self, *, caller: Caller = _ANYONE) -> list[Question]:
-        """What this caller can answer, in any session that it reaches: the oldest 1,000."""
+        """List the pending questions that a caller can answer, up to the oldest 1,000.
+
+        Args:
+            caller: Who would answer. Every session that it can reach is searched.
+        """
         self._require_open()
         with refusals_for(caller):
             pending = await self._journal.questions(prefix=self._terms.prefix(caller))
@@ -250,7 +335,13 @@ class Core:
     async def sessions(
         self, *, caller: Caller = _ANYONE, cursor: str | None = None, limit: int = 20
     ) -> Page[SessionSummary]:
-        """A page of the sessions that the caller reaches. The last to change is first."""
+        """List a page of the sessions that a caller can reach. The last to change is first.
+
+        Args:
+            caller: Whose sessions to list. With the access `"all"`, it is all of the app's.
+            cursor: The `next` of the previous page, or `None` for the first page.
+            limit: The most sessions on the page, from 1 to 100.
+        """
         self._require_open()
         with refusals_for(caller):
             return await self._history.sessions(self._terms.prefix(caller), cursor, limit)
@@ -258,24 +349,42 @@ class Core:
     async def messages(
         self, id: str, *, caller: Caller = _ANYONE, cursor: str | None = None, limit: int = 100
     ) -> Page[Exchange]:
-        """A page of the conversation, from its start."""
+        """List a page of a session's messages with their replies. The oldest is first.
+
+        Args:
+            id: The session's id.
+            caller: Who reads, which decides what is shown.
+            cursor: The `next` of the previous page, or `None` for the first page.
+            limit: The most messages on the page, from 1 to 100.
+        """
         with self._reach(id, caller) as notes:
             return await self._history.messages(notes, caller, cursor, limit)
 
     async def attachment(
         self, id: str, message: int, attachment: str, *, caller: Caller = _ANYONE
     ) -> File:
-        """A file that was sent with a message, by the id that `messages` gives it."""
+        """Return a file that was sent with a message.
+
+        Args:
+            id: The session's id.
+            message: The message's number.
+            attachment: The file's id, from `Exchange.attachments`.
+            caller: Who asks.
+        """
         with self._reach(id, caller) as notes:
             return await fetch(notes, message, attachment, caller)
 
     async def _check(self) -> None:
-        """Raise what keeps it from taking work, if anything does."""
+        """Raise an error if the service cannot take work. This is the readiness check."""
         self._require_open(writing=True)
         await self._dispatch.check()
 
     async def drain(self) -> None:
-        """Take no more work, let that in hand finish for a while, and end every wait."""
+        """Stop taking work, and end every wait and stream. Leaving `async with` does this too.
+
+        Sessions that run in this process first get the bus's `drain_timeout` to finish. The rest
+        carry on at another server, or at the next start. Sessions can still be read afterwards.
+        """
         if self._opened and not self._draining:
             self._draining = True
             await self._dispatch.stop()
@@ -319,7 +428,10 @@ class Core:
 
     @contextmanager
     def _reach(self, id: str, caller: Caller, *, writing: bool = False) -> Iterator[Notes]:
-        """The session, if the caller may reach it. What the block raises is worded for them."""
+        """Yield the session's notes, if the caller may reach it.
+
+        An error that the block raises is reworded if the caller may not see its text.
+        """
         self._require_open(writing=writing)
         if not (re.fullmatch("[0-9a-f]{40}", id) and id.startswith(self._terms.prefix(caller))):
             raise no_session(id)
@@ -337,7 +449,7 @@ class Core:
         return Ask(sent, _internal.traceparent(), self._timeout, at=time.time())
 
     def _checked(self, files: Sequence[File], id: str) -> tuple[tuple[Attachment, ...], list[File]]:
-        """Their references, and the files in the same order, with none of them twice."""
+        """Check attachments. Returns their references, and the distinct files in the same order."""
         references = _internal.check_attachments(self._bus, self._actor, files, id)
         return references, list({file.data: file for file in files}.values())
 

@@ -24,11 +24,15 @@ _READY_S = 5.0
 _STOP_S, _RETRY_S = 20.0, 0.05
 
 Compose = Callable[[Snapshot], Awaitable[Command | int]]
-"""Gives the command for the session as it stands, or the number of one that will do."""
+"""Builds the command for a snapshot, or returns the number of an existing one that it repeats."""
 
 
 class Dispatch:
-    """With `remembers`, the runner loses no notification in a crash, as Temporal does not."""
+    """Adds commands to the journal, notifies their runner, and waits for the results.
+
+    `remembers` says that the runner's notifications survive a crash, as Temporal's do. A command is
+    then safe as soon as the runner has been notified.
+    """
 
     def __init__(self, journal: Journal, runner: Runner, *, remembers: bool) -> None:
         self.runner = runner
@@ -57,7 +61,7 @@ class Dispatch:
         secret: Callable[[], bool] = bool,
         files: Sequence[File] = (),
     ) -> int:
-        """Returns the command's number."""
+        """Add a command and return its number. It is built again if another takes that number."""
         for _ in range(_MAX_RACES):
             command = await compose(snapshot := await Snapshot.at(notes))
             number = (
@@ -77,7 +81,10 @@ class Dispatch:
         return await self.post(notes, compose)
 
     async def taken(self, notes: Notes, command: int, message: int | None) -> State:
-        """The message's state, or the latest one's, as soon as the command is safe from a crash."""
+        """Wait until a command is safe from a crash, and return the message's state.
+
+        If `message` is `None`, it is the state of the latest message.
+        """
         seconds = 0 if self._remembers else _QUIET_S
         async with aclosing(self.snapshots(notes, 1, seconds)) as snapshots:
             async for snapshot in snapshots:
@@ -94,7 +101,10 @@ class Dispatch:
     async def snapshots(
         self, notes: Notes, message: int, seconds: float
     ) -> AsyncGenerator[Snapshot, None]:
-        """One now, and another after each change or quiet spell. Close it if it is left early."""
+        """Yield a snapshot at once, and another after each change or quiet spell, for `seconds`.
+
+        A caller that stops early must close the generator, which ends its watch.
+        """
         id, deadline, changed = notes.session, anyio.current_time() + seconds, asyncio.Event()
         with self._changes.watch(id, changed.set) if seconds else nullcontext():
             snapshot = await Snapshot.at(notes, message)
@@ -118,7 +128,7 @@ class Dispatch:
                 yield snapshot
 
     async def erase(self, notes: Notes) -> None:
-        """What runs is stopped first, by whoever runs it, so that no effect goes unrecorded."""
+        """Erase a session once its runner has stopped it, so that no effect goes unrecorded."""
         with self._changes.watch(notes.session, (changed := asyncio.Event()).set):
             await self._stop_and_erase(notes, changed)
 
@@ -127,7 +137,7 @@ class Dispatch:
         while (left := deadline - anyio.current_time()) > 0 and not self._changes.closed:
             seen = (await self._store.versions("updated", [id])).get(id)
             snapshot = await Snapshot.at(notes)
-            if seen is None or await self._stands_still(snapshot):
+            if seen is None or await self._has_stopped(snapshot):
                 if seen is not None and await self._in_doubt(id):
                     raise Conflict(
                         "The session is kept, since it holds the only record of an action that may "
@@ -146,7 +156,7 @@ class Dispatch:
         raise Closed("The session is being cancelled, but has not stopped yet. Delete it again.")
 
     async def _clear_up(self, id: str) -> None:
-        """The session is gone by now, so nothing here may fail the request."""
+        """Tidy up after an erasure. The session is gone, so nothing here may fail the request."""
         with suppress(Closed):
             await self.runner.notify(id)  # which ends a workflow that waits for an answer
         try:
@@ -154,8 +164,8 @@ class Dispatch:
         except JournalError as error:
             logger.warning("Session %s is erased, but its bytes may remain. %s", id, error)
 
-    async def _stands_still(self, snapshot: Snapshot) -> bool:
-        """It can be running outside the service, as under `weir resume`."""
+    async def _has_stopped(self, snapshot: Snapshot) -> bool:
+        """Whether the session has stopped. It may run outside the service, under `weir resume`."""
         answered = any(isinstance(command, Decide) for command in snapshot.unread.values())
         if answered or not snapshot.view.resting:  # an answer may be about to settle a doubt
             return bool(snapshot.stall)

@@ -34,53 +34,71 @@ T = TypeVar("T")
 MAX_PAGE = 100
 SESSIONS_CURSOR = r"[0-9]{1,12}\.[0-9]{1,20}-[0-9a-f]{40}"
 MESSAGES_CURSOR = r"[0-9]{1,15}"
-_MAX_SCANNED = 1_000  # commands for one page, since many of them may be no messages
+# The most commands that are read for one page. Many of them may be answers and not messages.
+_MAX_SCANNED = 1_000
 _STATUSES: dict[str, Status] = {"interrupted": "running", "diverged": "stalled"}
 
 
 class Page(msgspec.Struct, Generic[T]):
-    """Give `next` as the cursor to get the page after this one. On the last, it is null."""
+    """One page of a list. Give `next` as the cursor to get the following page."""
 
     items: list[T]
+    """The items on this page."""
     next: str | None = None
+    """The cursor of the next page, or `None` if this is the last."""
 
 
 class SessionSummary(msgspec.Struct):
-    """`request` is its first, for a title. Times are in seconds since the epoch."""
+    """One session, as it appears in a list of a caller's sessions."""
 
     session: str
+    """The session's id."""
     status: Status
+    """The status of the session as a whole."""
     request: Any
+    """Its first request as plain data, for use as a title. Secrets are placeholders."""
     created: float
+    """When it began, in seconds since the epoch."""
     updated: float
+    """When it last changed, in seconds since the epoch."""
 
 
 class AnsweredQuestion(msgspec.Struct):
     """A question that a message raised, and what a person said to it."""
 
     question: Question
+    """The question, as the caller may see it."""
     decision: Decision | Literal["withdrawn"]
+    """What was decided, or `"withdrawn"` if the question was taken back unanswered."""
     value: Any
+    """The answer to a question, or the result of an effect that happened, as plain data."""
     note: str
+    """The remark that came with the decision, if any."""
     answered_at: float
+    """When it was decided, in seconds since the epoch."""
 
 
 class Exchange(msgspec.Struct):
-    """A message as it was sent, and what came of it. Secrets are placeholders.
-
-    `from_user` is false if staff sent it, and a caller that can only talk then gets neither its
-    `request` nor its `attachments`. Weir 0.1 did not keep `sent_at`.
-    """
+    """A message as it was sent, and what came of it. Secrets are replaced by placeholders."""
 
     message: int
+    """The message's number."""
     request: Any
+    """The request as plain data. It is `None` for a `"talk"` caller if staff sent the message."""
     status: Status
+    """How far the message has come, as in `State.status`."""
     reply: Any = None
+    """The actor's reply, or `None` if there is none yet."""
     error: Problem | None = None
+    """Why the message failed or stalled, if it did."""
     answers: tuple[AnsweredQuestion, ...] = ()
+    """The questions of this message that have been decided."""
     sent_at: float | None = None
+    """When it was sent, in seconds since the epoch, or `None` if Weir 0.1 stored it."""
     from_user: bool = True
+    """Whether the session's owner sent it. It is false if staff did."""
     attachments: tuple[Attachment, ...] = ()
+    """The files that were sent with it. They are withheld whenever `request` is."""
 
 
 class History:
@@ -125,14 +143,14 @@ class History:
         return page
 
     async def _summary(self, info: SessionInfo) -> SessionSummary | None:
-        """`info.request` will not do, since it has the pins in it."""
+        """The request comes from the first command, because `info.request` has the pins in it."""
         request = None
         try:
             if not (first := await Notes(self._journal, info.id).one(FIRST_COMMAND, Ask)):
                 return None
             secrets = await self._secrets(info.id)
             request = _internal.hidden_request(self._actor, first.request, secrets)
-        except JournalError as error:  # one that is damaged must not hide the others
+        except JournalError as error:  # a damaged session must not hide the others
             logger.error("%s", error)
         status: Any = _STATUSES.get(info.status, info.status)
         return SessionSummary(info.id, status, request, info.created, info.updated)

@@ -1,7 +1,7 @@
-"""What a caller is shown. All that leaves the service for a caller passes through here.
+"""What a caller is shown. Everything that leaves the service for a caller passes through here.
 
-For one that can only talk, each event, question, state and error is built anew from what is
-listed as the user's. So a new kind of event, or a new field, is private until it is added.
+For a caller with the access "talk", each event, question, state and error is built anew from a list
+of what users may see. So a new kind of event, or a new field, is private until it is listed.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -30,7 +30,7 @@ Event = dict[str, Any]
 T = TypeVar("T", Event, Question, State)
 
 Show = Callable[[Any, Any, Caller], Any]
-"""The host's filter: from a whole item, and what the caller would get, to what it does get."""
+"""The host's filter. It takes an item, its usual view and the caller, and returns what to show."""
 
 JOURNAL_FAILED = "The journal cannot be used. The server's log says why."
 
@@ -40,7 +40,7 @@ _EVENTS: dict[str, tuple[str, ...]] = {
     "Retracted": (),
     "TurnEnded": ("status",),
 }
-"""The user's events, with their fields. Any other is theirs only if its `to_user` is true."""
+"""The events and fields that users see. Any other event is shown only if its `to_user` is true."""
 
 _FAILURES = {
     "ActorFailed": "The message could not be handled. Try again.",
@@ -51,16 +51,19 @@ _FAILURES = {
     "Expired": "A question was not answered in time. Ask again.",
     "Overloaded": "The service is busy. Try again in a moment.",
 }
-"""Why a message failed, by its error's class. Even the name of any other could tell too much."""
+"""What a user is told of a failure, by the error's class.
+
+Any other error is shown as `ActorFailed`, since even its name could reveal too much.
+"""
 _ACTED = "It failed after a part of it may have been done. Ask what was done before you repeat it."
 _STALLED = Problem("Diverged", "The message cannot go on at present. Wait, or restart it.")
 
 _REFUSALS = (CapExceeded, Closed, Conflict, Forbidden, NotFound, Overloaded, SchemaViolation)
-"""The service words these itself, from nothing but the caller's own request."""
+"""Errors that any caller may see, because their text comes only from the caller's own request."""
 
 
 class Screen:
-    """`show` is the host's filter."""
+    """Reduces events, questions and states to what a caller may see, and then applies `show`."""
 
     def __init__(self, actor: Actor[Any, Any], show: Show | None) -> None:
         if show is not None and (iscoroutinefunction(show) or not _internal.takes(show, 3)):
@@ -96,7 +99,7 @@ class Screen:
         return self._filtered(question, usual, caller)
 
     def _filtered(self, whole: T, usual: T | None, caller: Caller) -> T | None:
-        """If the host's filter fails, nothing is shown, since it may be there to hide this."""
+        """Apply the host's filter. If that fails, the item is withheld, as it may be private."""
         if not self._show:
             return usual
         try:
@@ -110,7 +113,7 @@ class Screen:
 
 @contextmanager
 def refusals_for(caller: Caller) -> Iterator[None]:
-    """Reword what is raised to one that can only talk. The cause stays, and is for the host."""
+    """Hide the text of errors from a "talk" caller. The host still has it, as the cause."""
     try:
         yield
     except WeirError as error:
@@ -124,7 +127,7 @@ def refusals_for(caller: Caller) -> Iterator[None]:
 
 @contextmanager
 def request_refusals_for(caller: Caller, *, pinned: bool) -> Iterator[None]:
-    """A request that is `pinned` is checked with the pins in it, which its validators can quote."""
+    """Hide validation errors from a "talk" caller if the request has pins, which they may quote."""
     try:
         yield
     except (CapExceeded, SchemaViolation) as error:
@@ -138,7 +141,10 @@ def request_refusals_for(caller: Caller, *, pinned: bool) -> Iterator[None]:
 
 
 def _users_event(event: Event) -> Event | None:
-    """Of its path only the turn is left, since the rest names agents, tools and branches."""
+    """An event as a user sees it, if at all.
+
+    Only the turn is kept of its path, since the rest names agents, tools and branches.
+    """
     if event.get("to_user") is True:
         fields = event
     elif (names := _EVENTS.get(event["event"])) is not None:
@@ -173,7 +179,7 @@ def _users_problem(problem: Problem, stalled: bool) -> Problem:
 
 
 def _as_question(event: Event) -> Question | None:
-    """An app can have an event of its own by that name."""
+    """The event as a `Question`, unless it is an app's own event that only has the same name."""
     try:
         return msgspec.convert(event, Question) if event["event"] == "Question" else None
     except msgspec.ValidationError:

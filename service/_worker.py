@@ -12,9 +12,16 @@ from ._commands.notes import journal_of
 def worker(
     bus: Bus, temporal: str, *, concurrency: int = 50, labels: Mapping[str, str] | None = None
 ) -> AbstractAsyncContextManager[None]:
-    """Open the bus, and run up to `concurrency` of its sessions at once until the block ends.
+    """Run an app's sessions for Temporal, for as long as an `async with` block lasts.
 
-    Those that do not drain by then go to another worker.
+    It opens the bus, and needs the extra `temporal`. When the block ends, running sessions get the
+    bus's `drain_timeout` to finish, and the rest go to another worker.
+
+    Args:
+        bus: A bus that is not open, with the same app and journal as the `Service`.
+        temporal: The `HOST:PORT` of the Temporal server.
+        concurrency: The most sessions to run at once, up to the bus's `max_sessions`.
+        labels: Labels to store with each session that this worker begins.
     """
     journal_of(bus)
     if type(concurrency) is not int or not 0 < concurrency <= bus.limits.max_sessions:

@@ -1,1 +1,1 @@
-"""AG-UI 1.0 over the service's own API, whose privacy rules are the only ones that it has."""
+"""The AG-UI 1.0 protocol, built on the service's Python API and bound by its privacy rules."""

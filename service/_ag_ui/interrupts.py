@@ -1,4 +1,4 @@
-"""A question as an interrupt, and a resume entry as its answer."""
+"""Turning Weir's questions into AG-UI interrupts, and resume entries into answers."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -14,7 +14,7 @@ from .._commands.records import Decide
 from .._commands.terms import BadBody
 
 
-# Unknown fields are refused, or an approval with `editedArgs` would run the call as it was.
+# Unknown fields are refused. Otherwise an approval with `editedArgs` would run the unedited call.
 class Approval(msgspec.Struct, forbid_unknown_fields=True):
     approved: bool
     note: str = ""
@@ -48,7 +48,11 @@ def interrupt_for(question: Question) -> ag.Interrupt:
 
 
 def decision_in(entry: ag.ResumeEntry, question: Question) -> Decide | None:
-    """`None` for a doubt that is cancelled, since only a person can say what happened."""
+    """The answer in a resume entry.
+
+    It is `None` if the client cancels an effect in doubt, since only a person can say what
+    happened.
+    """
     (yes, no), payload = DECISIONS[question.kind], entry.payload
     if entry.status == "cancelled":
         return None if question.kind == "doubt" else Decide(question.id, no)

@@ -13,7 +13,9 @@ from weir.bus import CapExceeded, File
 from .._commands.terms import BadBody
 
 MAX_ID_CHARS = 255
-_MAX_COMMAS = 100_000  # a quick bound on its values, each of which pydantic may find fault with
+# Counting commas is a cheap bound on a body's values, for each of which pydantic may build an
+# error.
+_MAX_COMMAS = 100_000
 _UNUSED = ("tools", "context", "state", "forwarded_props", "parent_run_id")
 
 
@@ -46,7 +48,7 @@ def parse(body: msgspec.Raw) -> ag.RunAgentInput:
 
 
 def last_said(given: ag.RunAgentInput, media_types: Collection[str]) -> Said | None:
-    """The last message, if it is the user's. The protocol has a part that is no use skipped."""
+    """The last message, if it is the user's. Unusable parts are skipped, as AG-UI asks."""
     if not (given.messages and isinstance(last := given.messages[-1], ag.UserMessage)):
         return None
     if isinstance(last.content, str):
@@ -68,7 +70,7 @@ def last_said(given: ag.RunAgentInput, media_types: Collection[str]) -> Said | N
 
 
 def unused(given: ag.RunAgentInput) -> Iterator[str]:
-    """A sentence for each thing in it that could be expected to have an effect, and has none."""
+    """A sentence for each thing in the input that is ignored, though a client may rely on it."""
     fields = ag.RunAgentInput.model_fields
     names = [fields[name].alias or name for name in _UNUSED if getattr(given, name)]
     if names := [*names, *(name[:40] for name in list(given.model_extra or ())[:10])]:
@@ -86,6 +88,6 @@ def _decoded(source: ag.DataSource) -> bytes:
 
 
 def _name(metadata: Any) -> str:
-    """The protocol has no field for it, so these are the keys that front ends use."""
+    """A file's name. The protocol has no field for it, so this reads the keys of front ends."""
     name = isinstance(metadata, dict) and (metadata.get("filename") or metadata.get("name"))
     return name if isinstance(name, str) else ""

@@ -1,4 +1,4 @@
-"""One run: act on what the client has sent, and follow its thread until that is at rest."""
+"""One AG-UI run: act on what the client sent, and stream events until the session is at rest."""
 
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import suppress
@@ -28,8 +28,8 @@ _KEEP_ALIVE = ":\n\n"
 _ENCODER = EventEncoder()
 
 
-class Run:
-    """What `begin` raises is an HTTP refusal. After it, a failure is the stream's last event."""
+class AgUiRun:
+    """An error in `begin` becomes an HTTP error. A later one becomes the stream's last event."""
 
     def __init__(self, service: Core, body: msgspec.Raw, caller: Caller) -> None:
         self._service, self._caller = service, caller
@@ -38,7 +38,7 @@ class Run:
         self._ignored = list(unused(self._given))
         self._before: Snapshot | None = None
         self._after, self._acted = 0, False
-        self._reported: list[int] = []  # the messages whose end is the end of this run
+        self._reported: list[int] = []  # the messages whose outcome this run reports
 
     async def begin(self) -> None:
         thread = self._thread
@@ -50,7 +50,7 @@ class Run:
         new = self._usable(said) if said and not repeated else None
         request = thread.wording.request(new.text) if new else None
         for decision in self._decisions():
-            with suppress(NotFound):  # a twin of this run has just answered it
+            with suppress(NotFound):  # a duplicate of this run has just answered it
                 self._reported.append(await thread.answer(decision))
         if new and request:
             self._reported.append(await thread.send(new, request, self._after))
@@ -89,7 +89,7 @@ class Run:
         return None
 
     def _decisions(self) -> list[Decide]:
-        """All are checked before any is given."""
+        """The client's answers. All of them are checked before any is given."""
         pending = self._before.questions if self._before else ()
         theirs = {q.id: q for q in pending if self._thread.can_answer(q)}
         entries = {entry.interrupt_id: entry for entry in self._given.resume or ()}
@@ -131,7 +131,11 @@ class Run:
         ]
 
     async def _history(self, *, replies_to_come: bool) -> list[ag.Message]:
-        """A reply that has come since the run began is left for its events to bring, at first."""
+        """The thread's messages.
+
+        Without `replies_to_come`, replies that had not ended when the run began are left out,
+        because the run's events will deliver them.
+        """
         view, messages = self._before.view if self._before else None, list[ag.Message]()
         unended = {e.message for e in view.open.values() if e.status != "done"} if view else ()
         for number, said, reply in await self._thread.history():
@@ -151,7 +155,8 @@ class Run:
             )
         if self._ignored:
             yield custom("Ignored", self._ignored)
-        # A client keeps the messages that it has where they are, and adds the others after them.
+        # A client keeps the messages that it has in place, and appends the others. If that would
+        # give the wrong order, its list is emptied first.
         kept = [message.id for message in sent if message.id in ours]
         if kept != [message.id for message in earlier[: len(kept)]]:
             yield ag.MessagesSnapshotEvent(messages=[])
@@ -174,9 +179,11 @@ class Run:
         return self._finished(ag.RunFinishedSuccessOutcome(), states[-1].reply)
 
     def _is_error(self, problem: Problem) -> bool:
-        """After a RUN_ERROR, a client holds its interrupts open and must resume them again.
+        """Whether to end the run with RUN_ERROR.
 
-        So the user's own "no" is not an error, and nor is what that second resume finds.
+        After a RUN_ERROR, a client keeps its interrupts open and must resume them again. So a
+        failure that follows the user's own refusal is not an error, and nor is one that a repeated
+        resume finds.
         """
         if self._given.resume and (not self._acted or problem.type in ("Denied", "Expired")):
             return False
@@ -192,7 +199,7 @@ class Run:
 
 
 def _problem_in(state: State) -> Problem:
-    """The host's filter may have withheld it."""
+    """The state's error, or a general one if the host's `show` filter has withheld it."""
     return state.error or Problem("ActorFailed", "The message could not be handled. Try again.")
 
 

@@ -1,4 +1,4 @@
-"""A thread is a session of its caller's, with a note of the client's id for each message."""
+"""An AG-UI thread: a session of the caller's, with a note of the client's id for each message."""
 
 from contextlib import suppress
 from typing import Any
@@ -24,7 +24,7 @@ MAX_SHOWN = 200
 
 
 class Sent(msgspec.Struct):
-    """The client's id for a message, and that of the last event before it. This is stored."""
+    """The client's id for a message, and the id of the last event before it. This is stored."""
 
     id: str
     after: int
@@ -46,13 +46,13 @@ class Thread:
         self.session = service._terms.new_id(caller, self._key)
 
     async def snapshot(self) -> Snapshot | None:
-        """`None` until it has had a message."""
+        """The session's snapshot, or `None` if the thread has had no message yet."""
         with self._service._reach(self.session, self._caller) as notes, suppress(NotFound):
             return await Snapshot.at(notes)
         return None
 
     async def number_of(self, said: Said) -> int | None:
-        """That of the message which has this id, if it has been sent before."""
+        """The number of the message that has this id, if it has been sent before."""
         if (own := said.id.removeprefix(f"{self.session}-message-")) != said.id:
             return int(own) if own.isdecimal() else None
         key = key_note(digest(f"ag-ui {said.id}"))
@@ -61,7 +61,10 @@ class Thread:
         return 1 if first and first.id == said.id else found.get(key)
 
     async def send(self, said: Said, request: msgspec.Raw, after: int) -> int:
-        """Twins of a run can both get here, and the idempotency keys make one message of them."""
+        """Send the message, and return its number.
+
+        Duplicates of one run can both get here. The idempotency keys make them one message.
+        """
         service, number = self._service, None
         options: dict[str, Any] = {"caller": self._caller, "attachments": said.files}
         if (first := await self.sent(1)) is None or first.id == said.id:
@@ -83,7 +86,9 @@ class Thread:
 
     def can_answer(self, question: Question) -> bool:
         try:
-            self._service._terms.require_say(self._caller, question, DECISIONS[question.kind][0])
+            self._service._terms.require_may_answer(
+                self._caller, question, DECISIONS[question.kind][0]
+            )
         except Forbidden:
             return False
         return True
@@ -117,7 +122,7 @@ class Thread:
         ]
 
     def reply_id(self, turn: object) -> str:
-        """By its turn, which is all that the events of a reply say of their message."""
+        """A reply's id. It is made from the turn, since events do not carry a message's number."""
         return f"{self.session}-reply-{turn}"
 
     def _said(self, exchange: Exchange, sent: Sent | None) -> ag.UserMessage | None:

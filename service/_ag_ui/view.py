@@ -18,10 +18,11 @@ def custom(name: str, value: Any) -> ag.CustomEvent:
 
 
 class ClientView:
-    """It keeps the messages, since the protocol can remove one only by sending all the others.
+    """Translates events, and keeps a copy of the client's messages.
 
-    `reply_id` is completed by a turn's number. Events come as the caller may see them, and a
-    host's filter can have taken any of their fields, or any event of a pair.
+    The copy is needed because the protocol can remove a message only by sending all the others. A
+    reply's id is `reply_id` followed by the turn's number. Events arrive as the caller may see
+    them, so the host's filter may have removed any field, or either event of a pair.
     """
 
     def __init__(
@@ -40,11 +41,12 @@ class ClientView:
         return ag.MessagesSnapshotEvent(messages=list(self._messages.values()))
 
     def follow(self, id: str, event: Event) -> Events:
-        """`id` is the event's own, from which those of what it begins are made."""
+        """Translate one event. Any call or sub-agent that it starts gets an id made from `id`."""
         path = str(event.get("path", ""))
         reply = self._reply_id + path.partition("/")[0]
         if event["event"] in ("Token", "ToolStarted", "ToolCall"):
-            # One that was suspended goes on with no new request, so its work is the first sign.
+            # A suspended sub-agent resumes with no new request, so its work is the first sign of
+            # it.
             yield from self._start_agent(f"{id}-agent", *_author_of(event))
         match event:
             case {"event": "Token", "to_user": True, "text": str(text)}:
@@ -80,12 +82,13 @@ class ClientView:
                 yield custom(str(event["event"]), event)
 
     def close(self, history: Iterable[ag.Message], *, interrupted: bool) -> Events:
-        """End all that is open, and have the client take the journal's word for the rest."""
+        """End every open text, call and sub-agent, and send the messages that the journal has."""
         known = {message.id: message for message in history}
         drafts = {id for id in self._writing if id.startswith(self._reply_id)}
         for id in list(self._writing):
             yield from self._end_text(id)
-        for call in () if interrupted else list(self._calls):  # or the client would take it to run
+        # A call without a result would look to the client like one that it has to run itself.
+        for call in () if interrupted else list(self._calls):
             yield self._end_call(call, "", failed=False)
         for agent in reversed(self._agents.values()):
             outcome = ag.SubagentFinishedSuspendedOutcome()
@@ -148,7 +151,7 @@ class ClientView:
         )
 
     def _is_failure(self, crossing: Event) -> bool:
-        """An error crosses as a reply does, so only its type gives it away."""
+        """Whether a reply's crossing carries an error, which only its undeclared type shows."""
         declared = [*self._replies.get(crossing.get("sender", ""), ()), "None", "NoneType"]
         return crossing.get("verdict") == "refused" or crossing.get("type", "None") not in declared
 
@@ -188,7 +191,7 @@ def _call_of(event: Event) -> str:
 
 
 def _whole(arguments: object) -> str:
-    """Events have them cut to a line, and clients parse them as JSON."""
+    """A call's arguments as valid JSON, which clients need. An event may have truncated them."""
     try:
         msgspec.json.decode(text := str(arguments or "{}"), type=dict)
     except (ValueError, RecursionError):

@@ -1,6 +1,7 @@
 """Watching sessions for changes, wherever they run.
 
-The journal announces each change. One poll for all who watch finds those that were not heard.
+The journal announces each change. Announcements can be lost, so one shared poll also checks every
+watched session.
 """
 
 import asyncio
@@ -19,7 +20,7 @@ from weir.journal._database import Topic
 
 _SLOW_POLL_S = 0.5
 _FAST_POLL_S, _LONGEST_PAUSE_S = 0.05, 1.0
-"""While the journal knows that it does not hear of every change."""
+"""The shortest and longest pause between polls while announcements are known to be missing."""
 
 
 @dataclass(eq=False, slots=True)
@@ -27,13 +28,17 @@ class _Watch:
     session: str
     wake: Callable[[], None]
     fresh: bool = True
-    """Whether its owner has had reason to read the session since the last poll."""
+    """Whether the watch was created, or woken by an announcement, since the last poll."""
     version: float | None = math.nan
-    """As of the last poll that asked. At first it equals none."""
+    """The session's version when it was last polled. It begins as NaN, which equals no version."""
 
 
 class Changes:
-    """With `wake_on_failure`, a poll that fails wakes everyone, so each finds the error itself."""
+    """Wakes the watchers of sessions when one topic of the journal changes.
+
+    With `wake_on_failure`, a failed poll wakes every watcher, so that each reads the journal and
+    meets the error itself.
+    """
 
     def __init__(self, journal: Journal, topic: Topic, *, wake_on_failure: bool) -> None:
         self.closed = False
@@ -47,7 +52,7 @@ class Changes:
 
     @contextmanager
     def watch(self, session: str, wake: Callable[[], None]) -> Iterator[None]:
-        """Call `wake` after each change from now on, and now and then when there was none."""
+        """Call `wake` after each change during the block. It may also be called without one."""
         watches = self._watches.setdefault(key := key_of(session), set())
         watches.add(watch := _Watch(session, wake))
         try:
@@ -59,7 +64,7 @@ class Changes:
                 del self._watches[key]
 
     async def wait(self, changed: asyncio.Event, timeout: float) -> bool:
-        """For the event that a watch sets, which is then cleared. False if the time is up first."""
+        """Wait for the event that a watch sets, and clear it. Returns false on a timeout."""
         self.waiting += 1
         try:
             with anyio.move_on_after(timeout):
@@ -113,7 +118,11 @@ class Changes:
             pause = max(usual, min(2 * took, _LONGEST_PAUSE_S))
 
     async def _compare_versions(self, *, of_all: bool) -> None:
-        """A session that is being announced can wait for the next poll, and so costs none."""
+        """Wake the watches whose session has changed.
+
+        Unless `of_all` is true, fresh watches are skipped until the next poll, so a session that is
+        announced often costs no queries.
+        """
         watches = [watch for each in self._watches.values() for watch in each]
         asked = [watch for watch in watches if of_all or not watch.fresh]
         for watch in watches:

@@ -14,15 +14,15 @@ from .snapshot import Snapshot
 
 Plain = dict[str, Any]
 Item = tuple[int, Plain | State | None]
-"""An event or the last state, after its id. `None` says that the reader has caught up."""
+"""An id, with its event or the final state. `None` means that the reader has caught up."""
 
 _BATCHES_PER_READ = 16
 _PIECES = {"Token": "to_user", "PartialReply": "type"}
-"""The agents' events that hold a piece of a text, each with its one other field."""
+"""The events that carry a piece of a text, each with the field on which pieces must agree."""
 
 
 def joined(events: Iterable[Event]) -> Iterator[Event]:
-    """Make one event of the pieces of a text that follow each other."""
+    """Merge consecutive pieces of the same text into one event."""
     for text, run in groupby(events, _text_of):
         first, *rest = pieces = list[Any](run)
         if text and rest:
@@ -32,7 +32,10 @@ def joined(events: Iterable[Event]) -> Iterator[Event]:
 
 
 def _text_of(event: Event) -> tuple[object, ...] | None:
-    """An app can have an event of its own by one of those names."""
+    """A key that the pieces of one text share, or `None` for any other event.
+
+    The module is checked because an app can have an event of its own with the same name.
+    """
     kind = type(event)
     if (field := _PIECES.get(kind.__name__)) and kind.__module__ == "weir.actors.events":
         return kind, event.actor, event.path, getattr(event, field)
@@ -45,7 +48,7 @@ async def follow(
     show_event: Callable[[Plain], Plain | None],
     show_state: Callable[[State], State],
 ) -> AsyncGenerator[list[Item], None]:
-    """Until the session rests, in lists of those that are ready at once."""
+    """Yield a session's events after the id `after`, in batches, until the session is at rest."""
     unread = max(after // BATCH, 1)
     async for snapshot in snapshots:
         notes, last = snapshot.notes, snapshot.view.batches

@@ -31,14 +31,17 @@ async def left_with(notes: Notes, number: int, command: Command) -> list[File]:
 
 
 async def fetch(notes: Notes, message: int, id: str, caller: Caller) -> File:
-    """Only what was sent with a message. A tool's files may not be meant for the caller."""
+    """A file that was sent with a message.
+
+    Other artifacts are not served, because a tool's files may not be meant for the caller.
+    """
     command = (await notes.get({command_note(message): Command})).get(command_note(message))
     readable = isinstance(command, Ask) and command.is_shown_to(caller)
     sent: Sequence[Attachment] = command.attachments if command and readable else ()
     for attachment in (each for each in sent if each.id == id):
         with suppress(NotFound):  # the session has just been deleted
             store, note = notes.journal._store, file_note(message, id)
-            # In this order, since the runner may move it between the two reads.
+            # The note is read first, because the runner may move the file between the two reads.
             left = (await store.notes(notes.session, [note])).get(note)
             if data := left or await _internal.stored_file(store, notes.session, id):
                 return File(data, attachment.name)

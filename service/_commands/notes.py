@@ -37,7 +37,7 @@ class Notes:
     session: str
 
     async def get(self, kinds: dict[str, Any]) -> dict[str, Any]:
-        """Those that exist, as of one moment."""
+        """Read notes together, each as its type in `kinds`. Missing ones are left out."""
         found = await self.journal._store.notes(self.session, list(kinds))
         return {name: self.decoded(data, kinds[name]) for name, data in found.items()}
 
@@ -46,7 +46,7 @@ class Notes:
             return _decoder(kind).decode(data)
         except msgspec.DecodeError as error:
             raise JournalError(
-                f"Session {self.session} is damaged, or of a newer Weir: {error}."
+                f"Session {self.session} is damaged, or was written by a newer Weir: {error}."
             ) from None
 
     async def one(self, name: str, kind: type[T]) -> T | None:
@@ -54,7 +54,7 @@ class Notes:
         return found
 
     async def begin(self, first: Ask, files: Mapping[str, bytes], *, secret: bool) -> Ask | None:
-        """Leave the first command. If the session has one already, that is returned."""
+        """Store the session's first command. If it has one already, return that one instead."""
         store, notes = self.journal._store, {FIRST_COMMAND: encode(first), **files}
         if await store.add_notes(self.session, notes, secret=secret):
             return None
@@ -67,7 +67,8 @@ class Notes:
 
     async def unread(self, view: View) -> dict[int, Command]:
         """The commands that had not been taken as of this view, by number."""
-        for count in (2, MAX_UNREAD + 1):  # their numbers have no gaps, and two are rare
+        # Command numbers have no gaps, and there is rarely more than one unread, so try two first.
+        for count in (2, MAX_UNREAD + 1):
             names = {command_note(n): n for n in range(view.taken + 1, view.taken + count + 1)}
             if len(found := await self.get(dict.fromkeys(names, Command))) < count:
                 break

@@ -21,7 +21,10 @@ from .terms import Caller, Conflict
 MAX_UNREAD = 32
 MAX_ANSWER_BYTES = 32_000
 BATCH = 1_000
-"""The id of an event is its batch times this, plus its place. The last place is never taken."""
+"""An event's id is its batch's number times this, plus its index in the batch.
+
+The last index is never given to an event. It is the id of the state that ends a stream.
+"""
 
 Status = Literal["queued", "running", "waiting", "in_doubt", "stalled", "done", "failed"]
 
@@ -54,7 +57,7 @@ FIRST_COMMAND, VIEW, STALL = command_note(1), "view", "stall"
 
 
 class Ask(msgspec.Struct, tag="Ask", omit_defaults=True):
-    """The first one has the session's pins and budget, and a later one its owner's pins."""
+    """A message. The first has the session's pins and budget, and a later one its owner's pins."""
 
     request: Raw
     traceparent: str = ""
@@ -64,14 +67,19 @@ class Ask(msgspec.Struct, tag="Ask", omit_defaults=True):
     at: float | None = None
     by_staff: bool = False
     attachments: tuple[Attachment, ...] = ()
-    root: str = ""  # in a fork, the session from whose id those of its files are made
+    # In a fork, this is the original session, from whose id the attachments' ids are made.
+    root: str = ""
 
     def is_shown_to(self, caller: Caller) -> bool:
-        """What staff write in a customer's session is for the app."""
+        """A message that staff send in a customer's session is not shown to the customer."""
         return not (self.by_staff and caller.access == "talk")
 
     def require_same(self, again: "Ask", pins: Collection[str], meters: Collection[str]) -> None:
-        """Of the terms, only those that the caller chose: the service's own may have changed."""
+        """Raise `Conflict` unless `again` repeats this request.
+
+        Only the pins and meters that the caller chose are compared, since the service's own may
+        have changed.
+        """
 
         def essence(ask: Ask) -> object:
             terms = [*map(ask.pins.get, pins)], [*map(ask.budget.get, meters)]
@@ -118,24 +126,39 @@ Command = Ask | Decide | Cancel | Restart | Pin
 
 
 class Problem(msgspec.Struct, omit_defaults=True):
-    """`path` is that of the field at fault, as in `$.request.text`."""
+    """An error as plain data: why a message failed, or why a request was refused."""
 
     type: str
+    """The name of the error's class, such as `BudgetExceeded`."""
     message: str
+    """What went wrong, in words."""
     path: str = ""
+    """The field at fault, as in `$.request.text`, or empty if the error is not about a field."""
 
 
 class State(msgspec.Struct):
-    """How one message of a session stands. `questions` and `spent` are the whole session's."""
+    """The state of one message of a session."""
 
     session: str
+    """The session's id."""
     message: int
+    """The message's number. Numbers rise from 1, with gaps, and are not those of the turns."""
     status: Status
+    """How far the message has come.
+
+    `waiting` and `in_doubt` need a person. `stalled` means that its turn cannot be resumed, as
+    after a change of code, and `error` then says why.
+    """
     reply: Any = None
+    """The actor's reply, or `None` if there is none yet. Secrets in it are placeholders."""
     error: Problem | None = None
+    """Why the message failed or stalled, if it did."""
     questions: tuple[Question, ...] = ()
+    """The pending questions of the whole session."""
     spent: dict[str, float] = {}
+    """What the whole session has spent, by meter."""
     trace_id: str | None = None
+    """The id of the turn's trace, if it was traced."""
 
 
 class Open(msgspec.Struct, omit_defaults=True):
@@ -145,7 +168,7 @@ class Open(msgspec.Struct, omit_defaults=True):
     status: Status
     trace_id: str | None = None
     cancelled: bool = False
-    restart: bool = False  # if it stalls again
+    restart: bool = False  # whether to restart the turn if it is stalled
 
 
 class View(msgspec.Struct, omit_defaults=True):

@@ -1,4 +1,4 @@
-"""A session as a server sees it that may not be running it, and adding its next command."""
+"""Reading a session from the journal, whichever process runs it, and adding its next command."""
 
 import math
 import time
@@ -36,10 +36,11 @@ from .terms import Conflict
 
 @dataclass(frozen=True)
 class Snapshot:
-    """`kept` is what has been noted of the message that was looked for.
+    """A session's notes at one moment.
 
-    It is `stale` if the session has moved on outside the service, as under `weir approve`.
-    `stall` is why it could not be opened, if it has had no command since that was tried.
+    `kept` is the stored state of the message that was asked for. `stale` is true if the session has
+    moved on outside the service, as under `weir approve`. `stall` is why the session could not be
+    opened, unless it has had another command since that attempt.
     """
 
     notes: Notes
@@ -52,7 +53,7 @@ class Snapshot:
 
     @classmethod
     async def at(cls, notes: Notes, message: int = 1, taken: int = 1) -> Self:
-        """`taken` is a guess at how many commands have been taken. A right one saves a read."""
+        """Read a snapshot. `taken` is a guess at `view.taken`, and a right guess saves a query."""
         kinds = {FIRST_COMMAND: Ask, VIEW: View, state_note(message): State, STALL: Stall | None}
         taken = max(taken, 1)
         found = await notes.get({**kinds, (following := command_note(taken + 1)): Command})
@@ -84,7 +85,7 @@ class Snapshot:
 
     @property
     def pins(self) -> dict[str, Any]:
-        """Those that the service has given the session, or is about to."""
+        """The pins that the service has given the session, with those of its unread commands."""
         pins = self.first.pins | self.view.pins
         for command in self.unread.values():
             pins |= {} if isinstance(command, Cancel) else command.pins
@@ -96,13 +97,13 @@ class Snapshot:
 
     @property
     def questions(self) -> tuple[Question, ...]:
-        """Without those whose answer is on its way."""
+        """The pending questions, except those that have an unread answer."""
         answered = self.answered
         return () if self.stale else tuple(q for q in self.view.questions if q.id not in answered)
 
     @property
     def answered(self) -> set[str]:
-        """The questions whose answer is on its way."""
+        """The ids of the questions that have an unread answer."""
         return {each.question for each in self.unread.values() if isinstance(each, Decide)}
 
     def pending(self, id: str) -> Question:
@@ -125,7 +126,7 @@ class Snapshot:
         return self.up_to_date(state or State(id, message, "queued"))
 
     def up_to_date(self, state: State) -> State:
-        """What was noted of a message, with what has happened to the session since."""
+        """A message's stored state, corrected for what has happened to the session since."""
         prompted = any(
             isinstance(command, Decide | Cancel)
             or (isinstance(command, Restart) and command.message == state.message)
@@ -140,7 +141,11 @@ class Snapshot:
         return replace(state, questions=self.questions, spent=self.view.spent)
 
     def _settled_since(self, message: int) -> bool:
-        """A runner follows an ended message only until the next ends. A doubt can last longer."""
+        """Whether a message that is stored as in doubt has been settled since.
+
+        A runner stops updating an ended message once the next one ends, and an effect can stay in
+        doubt for longer than that.
+        """
         followed = self.view.open
         doubted = {question.turn for question in self.view.questions if question.kind == "doubt"}
         return doubted <= followed.keys() and all(e.message != message for e in followed.values())
@@ -157,7 +162,10 @@ class Snapshot:
     async def post(
         self, command: Command, key: str | None, secret: bool, files: Sequence[File] = ()
     ) -> int | None:
-        """Its number, or `None` if another command has taken its place or its key meanwhile."""
+        """Add a command, and return its number.
+
+        Returns `None` if another command has taken that number, or the same key, meanwhile.
+        """
         if len(self.unread) >= MAX_UNREAD + isinstance(command, Cancel):
             raise Overloaded(f"The session has {MAX_UNREAD} unread messages. Wait for a reply.")
         number = self.view.taken + len(self.unread) + 1

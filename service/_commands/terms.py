@@ -14,33 +14,46 @@ _PART = 16
 
 
 class Forbidden(WeirError):
-    """The caller asked for pins, a budget or a say that the service does not allow."""
+    """The service does not allow this caller the pin, budget or answer that it gave.
+
+    Over HTTP it is status 403.
+    """
 
 
 class BadBody(SchemaViolation):
-    """Its path is within an HTTP request's body. Callers know it by the name of its base."""
+    """An invalid HTTP body. Its `path` is within the body. Callers see it as `SchemaViolation`."""
 
 
 class Conflict(WeirError):
-    """A key was used for another request, or the session as it stands does not allow this."""
+    """An idempotency key was reused for another request, or the session's state forbids this one.
+
+    Over HTTP it is status 409.
+    """
 
 
 @dataclass(frozen=True)
 class Caller:
-    """A name that owns sessions, with `pins` for them, such as its tenant.
-
-    They replace the service's pins of the same name, and apply whenever it sends or answers in a
-    session of its own. Its `access` is to its "own" sessions, or to "all" of the app's, as for
-    staff. One that can only "talk" in its own sees and answers only what is meant for the user.
-    """
+    """Who makes a request to a service, and what they are allowed."""
 
     name: str = ""
+    """The name that owns the caller's sessions, such as a user id."""
     pins: Mapping[str, Any] = field(default_factory=dict)
+    """Pins for the caller's own sessions, such as its tenant.
+
+    They replace the service's pins of the same name, and are applied whenever the caller starts,
+    sends, answers or restarts.
+    """
     access: Literal["talk", "own", "all"] = "own"
+    """What the caller can reach.
+
+    With `"own"` it sees everything in its own sessions, and with `"all"` in every session of the
+    app, as staff do. With `"talk"` it has its own sessions, but sees and answers only what is meant
+    for the user.
+    """
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or self.access not in ("talk", "own", "all"):
-            raise TypeError("A Caller has a name in text, and the access 'talk', 'own' or 'all'.")
+            raise TypeError("A Caller's name must be a str, and its access 'talk', 'own' or 'all'.")
 
 
 @dataclass(frozen=True)
@@ -51,26 +64,33 @@ class Terms:
     open_pins: Collection[str]
 
     def prefix(self, caller: Caller) -> str:
-        """The start of the ids that it can reach, so that ownership needs no look-up."""
+        """The prefix of the ids that the caller can reach, so that ownership needs no look-up."""
         return digest(self.app)[:8] + ("" if caller.access == "all" else digest(caller.name))
 
     def owns(self, caller: Caller, session: str) -> bool:
         return session.startswith(self.prefix(Caller(caller.name)))
 
-    def require_say(self, caller: Caller, question: Question, decision: Decision) -> None:
+    def require_may_answer(self, caller: Caller, question: Question, decision: Decision) -> None:
         if question.to_user and not self.owns(caller, question.session):
             raise Forbidden("This question is for the session's own user. Wait for their answer.")
         if caller.access == "talk" and not question.to_user:
             raise Forbidden("This caller cannot answer this question. Wait for someone who can.")
         if decision not in (decisions := DECISIONS[question.kind]):
-            raise Conflict(f"This is of the kind {question.kind!r}. Use {' or '.join(decisions)}.")
+            raise Conflict(
+                f"The decision {decision!r} does not fit a question of the kind {question.kind!r}. "
+                f"Use {' or '.join(decisions)}."
+            )
 
     def new_id(self, caller: Caller, key: str | None) -> str:
         own = secrets.token_hex(_PART // 2) if key is None else digest(key)
         return self.prefix(Caller(caller.name)) + own
 
     def pins_for(self, caller: Caller, asked: Mapping[str, Any]) -> dict[str, Any]:
-        """No order is known between two values of a pin, so one that is set cannot be changed."""
+        """A new session's pins.
+
+        A caller cannot change a pin that is already set, because nothing says which of two values
+        is the stricter.
+        """
         allowed = self.settable(caller)
         for name in asked:
             if name not in allowed:

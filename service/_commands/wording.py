@@ -1,4 +1,4 @@
-"""Between a chat's text and an actor's typed requests and replies."""
+"""Converting between a chat's text and an actor's typed requests and replies."""
 
 from collections.abc import Callable
 from functools import lru_cache

@@ -34,13 +34,16 @@ def describe(bus: Bus, open_pins: Collection[str]) -> dict[str, Any]:
 
 
 def _label(models: list[str]) -> str:
-    """The first is one that the agents use, since the spare ones come last."""
+    """Name the first model, which is one that the agents use, since the spare ones come last."""
     simulated = " (simulated: fixed rules, not an LLM)" * models[0].startswith(_SIMULATED)
     return models[0] + simulated + f", and {len(models) - 1} more" * (len(models) > 1)
 
 
 def instructions_of(bus: Bus, name: str) -> str | None:
-    """`None` if a function gives them. An agent's handler is a method of what holds them."""
+    """An agent's instructions, or `None` if a function computes them.
+
+    An agent's handler is a bound method of the object that holds its instructions.
+    """
     for agent in (each for each in _internal.open_to_forks(bus)[0] if each.name == name):
         method = agent.handler.factory if isinstance(agent.handler, Stateful) else agent.handler
         own = getattr(getattr(method, "__self__", None), "instructions", None)

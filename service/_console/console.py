@@ -55,7 +55,7 @@ class Console:
         return await self._traces.of(info, stored.turns, first)
 
     async def content(self, id: str, path: str) -> Any:
-        """What a fork has copied was sent under its parent's instructions."""
+        """The prompt or result at a path. A step that a fork inherited is read from its parent."""
         info, stored = await self._read(id)
         if stored.lineage and any(path in turn.inherited for turn in stored.turns):
             with suppress(NotFound):
@@ -91,7 +91,10 @@ class Console:
         pins: Mapping[str, Any],
         files: Sequence[File],
     ) -> State:
-        """A key fixes the session's id, so that it can be watched from its first span."""
+        """Start a session.
+
+        It always gets a key, which fixes its id, so its first span can be watched.
+        """
         key = key or secrets.token_hex(16)
         self._traces.watch(self._service._terms.new_id(caller, key))
         return await self._service.start(
@@ -143,7 +146,8 @@ class Console:
         async with service._dispatch.runner.admit(new_id):
             changes = changes._replace(labels=labels)
             copy = await _internal.copy_for_fork(self._bus, id, new_id, changes)
-            terms, snapshot = service._terms, copy.snapshot  # its parent may have had none
+            # The parent may have begun without the service's pins and budget.
+            terms, snapshot = service._terms, copy.snapshot
             snapshot.pins = _internal.check_pins(self._bus, terms.pins) | snapshot.pins
             snapshot.budget = dict(terms.budget) | snapshot.budget
             await copy.write(self._journal._store, _first_notes(copy))
@@ -167,7 +171,7 @@ class Console:
         self._reads = {key: read for key, read in self._reads.items() if key[0] != id}
 
     async def _read(self, id: str) -> tuple[SessionInfo, StoredSession]:
-        """The page asks several times a second, and most of a session never changes."""
+        """Read a session through a cache, since the page polls and little of a session changes."""
         info = await self._info(id)
         if not info.turns:
             return info, StoredSession([], {}, {}, None, 0)
@@ -180,7 +184,10 @@ class Console:
         return info, stored
 
     async def _served(self, info: SessionInfo) -> Snapshot | None:
-        """Looking also has the service take up a session that nobody is running."""
+        """The service's snapshot, if it serves the session.
+
+        Taking one also revives a stopped session.
+        """
         if "service" not in info.labels:
             return None
         notes = Notes(self._journal, info.id)
@@ -203,18 +210,21 @@ class Console:
     def _require_resumable(
         self, info: SessionInfo, question: str, decision: Decision, caller: Caller
     ) -> None:
-        """Checked first, since resuming takes the session from any process that has it."""
+        """Check an answer before resuming, which takes the session from any process that has it."""
         self._service._require_open(writing=True)
         pending = {q.id: q for q in info.questions if self._can_answer(info, q, caller)}
         if question not in pending:
             raise NotFound(f"The session has no question {question[:40]!r} that you can answer.")
-        self._service._terms.require_say(caller, pending[question], decision)
+        self._service._terms.require_may_answer(caller, pending[question], decision)
         remedy = f"Answer it with `weir approve {question}` or `weir deny {question}`."
         if self._service._temporal:
             raise Conflict(f"Workers run only the sessions that the service began. {remedy}")
         for name, value in self._service._labels.items():
             if (then := info.labels.get(name, value)) != value:
-                raise Conflict(f"It was begun with the {name} {then}, and not {value}. {remedy}")
+                raise Conflict(
+                    f"The session was begun with the {name} {then}, and this server has {value}. "
+                    f"{remedy}"
+                )
 
     def _is_open_here(self, id: str) -> bool:
         with suppress(NotFound):
@@ -223,7 +233,10 @@ class Console:
 
 
 def _without_pins(caller: Caller) -> Caller:
-    """A session keeps its pins, also when it is a member of staff's fork of a customer's."""
+    """The caller without its pins, so that they cannot replace those of the session.
+
+    This matters in a fork of a customer's session, which a member of staff owns.
+    """
     return Caller(caller.name, access="all")
 
 

@@ -1,4 +1,4 @@
-"""The journal's sessions, but for those that another service serves, and what waits in them."""
+"""Listing and searching the journal's sessions, except those that another app's service serves."""
 
 from collections.abc import Iterator
 from typing import Any, get_args
@@ -13,7 +13,8 @@ from .._history import Page, check_paging
 
 _CURSOR = r"[0-9]{1,12}\.[0-9]{1,20}-[!-~]{1,128}"
 _BATCH = 2_000
-_MAX_BATCHES = 25  # for one page, which then comes back short, with a cursor to go on from
+# After this many batches a page is returned short, with a cursor from which to go on.
+_MAX_BATCHES = 25
 _MAX_QUERY_CHARS = 200
 
 
@@ -28,7 +29,7 @@ def status_of(info: SessionInfo) -> SessionStatus:
 async def sessions(
     journal: Journal, app: str, status: str, query: str, cursor: str | None = None, limit: int = 50
 ) -> Page[dict[str, Any]]:
-    """Those that hold every word of the query. The last to change is first."""
+    """A page of the sessions that contain every word of the query. The last to change is first."""
     check_paging(cursor, _CURSOR, limit)
     if status not in ("", *(known := get_args(SessionStatus))):
         raise SchemaViolation(f"There is no status {status[:40]!r}. Use: {', '.join(known)}.")

@@ -22,7 +22,7 @@ class _Event(msgspec.Struct):
 async def shown(
     info: SessionInfo, stored: StoredSession, served: Snapshot | None, *, own: bool
 ) -> dict[str, Any]:
-    """`served` is the service's view of it, if the service runs it."""
+    """The session as JSON for the page. `served` is its snapshot, if the service runs it."""
     queued = len(served.unread) if served else 0
     drafting = served and info.status == "running"
     return {
@@ -50,7 +50,7 @@ def _fork(info: SessionInfo, stored: StoredSession) -> dict[str, Any] | None:
 
 
 def _problem(served: Snapshot) -> str | None:
-    """A message that was refused never became a turn, so only its state tells of it."""
+    """The error of a stalled message, or of one that was refused and so never became a turn."""
     state = served.state(served.latest)
     refused = all(entry.message != state.message for entry in served.view.open.values())
     return state.error.message if state.error and (refused or state.status == "stalled") else None
@@ -78,7 +78,7 @@ def _answer(answered: Answered) -> dict[str, Any]:
 
 
 async def _draft(served: Snapshot) -> str:
-    """The tokens for the user since the last that were void, or part of another turn."""
+    """The reply so far: the user's tokens since the last retraction or the end of the last turn."""
     last = served.view.batches
     names = [events_note(n) for n in range(last, max(last - _MAX_DRAFT_BATCHES, 0), -1)]
     batches, pieces = await served.notes.get(dict.fromkeys(names, list[_Event])), list[str]()

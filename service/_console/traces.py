@@ -34,7 +34,8 @@ class _Replay(NamedTuple):
     version: float
     rebuilt: Rebuilt
     rests_until: float
-    """A session that is running is not replayed again before this, so that it keeps its share."""
+    """A running session is not replayed again before this time, so that replays leave it the CPU.
+    """
 
 
 class Traces:
@@ -56,7 +57,7 @@ class Traces:
         self._replays.pop(id, None)
 
     async def of(self, info: SessionInfo, turns: Sequence[StoredTurn], first: int) -> Any:
-        """What the views draw, from the turn `first` on."""
+        """The data that the trace views draw, from the turn `first` on."""
         self.watch(info.id)
         seen: dict[int, list[Span]] = {}
         for root in self._seen(info):
@@ -71,7 +72,7 @@ class Traces:
         return {"turns": turns_of(list(map(_without_content, roots))), "notice": notice}
 
     async def content(self, info: SessionInfo, turns: Sequence[StoredTurn], path: str) -> Any:
-        """As it was recorded here if it was, and otherwise as a replay gives it."""
+        """A call's content, from its span if this process recorded one, or else from a replay."""
         if found := _content_at(self._seen(info), path):
             return found
         roots, notice = await self._rebuilt(info, turns, patient=False)
@@ -81,7 +82,7 @@ class Traces:
         raise NotFound(f"This call cannot be rebuilt. {why} To keep prompts, record them.")
 
     def _seen(self, info: SessionInfo) -> list[Span]:
-        """A session that has been pruned can have had the same id."""
+        """The spans recorded here, except those of an earlier, pruned session with the same id."""
         return [root for root in self._memory.roots(info.id) if root.start / 1e9 >= info.created]
 
     async def _rebuilt(
@@ -102,7 +103,7 @@ class Traces:
 
 
 def _is_whole(roots: Sequence[Span], turn: StoredTurn) -> bool:
-    """Whether all that the journal has of the turn was seen here as it really ran."""
+    """Whether this process recorded a span for every step of the turn that the journal has."""
     skipped = {"weir.replayed", "weir.parked"}
     ran = {s.text("weir.path") for s in all_spans(roots) if not skipped & s.attributes.keys()}
     top = f"{turn.number}/{turn.actor}"

@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 MAX_WAIT_S = 60
 MAX_KEY_CHARS = 255
+_JSON = "application/json"
 _PAGING = ("cursor", "limit")
 _READ_S = 30
 _ENVELOPE_BYTES = 4_096
@@ -55,12 +56,15 @@ class Answer(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def room_for_files(limits: BusLimits) -> int:
-    """In base64, with their names, and with slashes that a client may have escaped."""
+    """The bytes that a body may need for attachments: base64, names, and any escaped slashes."""
     return limits.max_attachments * (limits.max_attachment_bytes * 3 // 2 + _ENVELOPE_BYTES)
 
 
 async def read(request: Request, kind: type[T], cap: int, for_files: int = 0) -> T:
-    """A cap is on compact JSON, which a client's escapes can make three times as long."""
+    """Read and decode a JSON body, within a size limit.
+
+    A boundary's cap applies to compact JSON, which a client's escapes can make three times as long.
+    """
     limit, body = 3 * cap + _ENVELOPE_BYTES + for_files, bytearray()
     allowed = f"{cap:,} bytes" + f", and {for_files:,} for attachments" * bool(for_files)
     too_large = CapExceeded(f"The body is too large for its cap of {allowed}. Shorten it.")
@@ -108,10 +112,7 @@ def idempotency_key(request: Request) -> str | None:
 
 
 def path_of(error: SchemaViolation) -> str:
-    """The field at fault, within the body. The bus counts from the request that the body holds."""
+    """The path of the invalid field within the body. The bus's paths begin at its `request`."""
     if error.path is None or isinstance(error, BadBody):
         return error.path or ""
     return "$.request" + error.path.removeprefix("$")
-
-
-_JSON = "application/json"

@@ -51,7 +51,7 @@ def console_routes(service: Core, guard: Guard) -> list[Route]:
         return Route(f"/console/api/{path}", guarded, methods=[method])
 
     async def show_page(request: Request) -> Response:
-        """It holds no data, and a browser can send a token only once the page has asked for one."""
+        """The page needs no token, since it holds no data and is what asks the user for one."""
         with suppress(Unauthorized):
             await guard.staff_of(request)
         return HTMLResponse(html, headers=PRIVATE | {"Content-Security-Policy": policy})

@@ -37,7 +37,7 @@ class Guard:
         given = list(tokens.values()) if tokens else []
         if any(len(token) < MIN_TOKEN_CHARS for token in given) or len(set(given)) < len(given):
             raise ConfigError(
-                f"Each token must be its own, and of {MIN_TOKEN_CHARS} characters or more, as "
+                f"Each caller needs a different token, of {MIN_TOKEN_CHARS} characters or more, as "
                 "from `openssl rand -hex 16`."
             )
         if isinstance(origins, str) or not all("://" in origin for origin in origins):
@@ -53,7 +53,11 @@ class Guard:
         self._authenticate = authenticate or (self._by_token if tokens is not None else None)
 
     async def staff_of(self, request: Request) -> Caller:
-        """A listed origin is a customer's site, which must not act with the cookies of staff."""
+        """Authenticate a request to the console.
+
+        Even a listed origin is refused. It is a customer-facing site, which must not act with the
+        cookies of staff.
+        """
         if _other_origin(request):
             raise Forbidden("Pages of another origin cannot use the console.")
         caller = await self.caller_of(request)
@@ -90,7 +94,7 @@ def _other_origin(request: Request) -> str | None:
 
 
 def _require_loopback(request: Request, host: str) -> None:
-    """The Host header as well, since a page's own name can be made to resolve to loopback."""
+    """Check the Host header as well as the peer, since a site's name can resolve to loopback."""
     named = ""
     with suppress(ValueError):
         named = urlsplit(f"//{host}").hostname or ""

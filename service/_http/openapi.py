@@ -92,7 +92,7 @@ def document(actor: Actor[Any, Any], *, bearer: bool) -> dict[str, Any]:
 
 
 def _schemas(actor: Actor[Any, Any]) -> dict[str, Any]:
-    """The app's types have prefixes, since it may have a State or a Question of its own."""
+    """The schemas. The app's types get a prefix, since it may have its own State or Question."""
     ours = (Start, Send, Answer, State, Problem, Question, SessionSummary, Exchange)
     _, schemas = msgspec.json.schema_components(ours, ref_template=_AT + "{name}")
     request = _moved(Schema(actor.boundary.request).json_schema(), "Request.", schemas)
@@ -110,7 +110,7 @@ def _schemas(actor: Actor[Any, Any]) -> dict[str, Any]:
 
 
 def _run_agent_input() -> dict[str, Any]:
-    """Only what is required of it, since the protocol has a schema of its own."""
+    """Only the required fields of AG-UI's input, since the protocol publishes a full schema."""
     id, anything = {"type": "string", "minLength": 1}, {"type": ["string", "array"]}
     said = _object(id=id, role={"const": "user"}, content=anything)
     messages = {"type": "array", "items": {"anyOf": [said, _object(id=id, role=id)]}}

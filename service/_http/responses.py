@@ -24,7 +24,7 @@ def as_json(value: object, status: int = 200, headers: Any = None) -> Response:
 
 
 def as_file(file: File) -> Response:
-    """An <img> shows it. A browser that is sent to it saves it, and never runs what it holds."""
+    """A file that an <img> can show. A browser that navigates to it saves it, and never runs it."""
     headers = {
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}",
         "Content-Security-Policy": "default-src 'none'; sandbox",

@@ -177,7 +177,7 @@ class _Api:
         id, wait = _id(request), _wait(request)
         async with _while_connected(request) if wait else nullcontext():
             return as_json(await self._service.state(id, message, caller=caller, wait=wait))
-        return Response(status_code=204)  # which nobody is there to read
+        return Response(status_code=204)  # the client has disconnected
 
     async def attachment(self, request: Request, caller: Caller) -> Response:
         where = _id(request), _message(request), request.path_params["id"]
@@ -193,9 +193,9 @@ class _Api:
             return Response(status_code=204)  # which tells an EventSource not to come back
 
         async def stream() -> AsyncIterator[bytes]:
-            # One write for each read of the journal, between which a disconnection is noticed.
+            # Each read of the journal is one write. A disconnection is noticed between writes.
             yield b"".join(starmap(_frame, first))
-            with suppress(WeirError):  # the client comes back, and is told then
+            with suppress(WeirError):  # the client reconnects, and gets the error then
                 async for batch in batches:
                     yield b"".join(starmap(_frame, batch))
 
@@ -203,12 +203,12 @@ class _Api:
 
     async def ag_ui(self, request: Request, caller: Caller) -> Response:
         try:
-            from .._ag_ui.run import Run
+            from .._ag_ui.run import AgUiRun
         except ImportError as error:
             raise MissingExtra("serve", error) from None
 
         body = await read(request, Raw, self._cap, self._for_files + _AG_UI_HISTORY_BYTES)
-        await (run := Run(self._service, body, caller)).begin()
+        await (run := AgUiRun(self._service, body, caller)).begin()
         return _event_stream(run.frames())
 
     async def openapi(self, request: Request, caller: Caller) -> Response:
@@ -225,7 +225,8 @@ class _Api:
         self, request: Request, state: State, caller: Caller, wait: float
     ) -> Response:
         if wait:
-            with suppress(WeirError):  # an error here would pass for a refusal of the command
+            # An error here would look as if the command, which has been accepted, were refused.
+            with suppress(WeirError):
                 async with _while_connected(request):
                     id, message = state.session, state.message
                     state = await self._service.state(id, message, caller=caller, wait=wait)
@@ -244,7 +245,7 @@ def _message(request: Request) -> int:
 
 @asynccontextmanager
 async def _while_connected(request: Request) -> AsyncIterator[None]:
-    """Leave the block when the client does. A task group would wrap the block's errors."""
+    """Cancel the block when the client disconnects. A task group would wrap the block's errors."""
 
     async def watch() -> None:
         while (await request.receive())["type"] != "http.disconnect":
@@ -291,7 +292,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
 
 @contextmanager
 def _continuing_the_trace(request: Request) -> Iterator[None]:
-    """A host that traces its requests has done this already."""
+    """Continue the trace in the request's headers, unless the host's own middleware has done so."""
     if trace.get_current_span().get_span_context().is_valid:
         yield
         return

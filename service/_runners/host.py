@@ -10,7 +10,10 @@ from .session import Rest, SessionRunner
 
 
 class Host:
-    """`lease` is in seconds. With 0 it takes none, as where Temporal decides who runs a session."""
+    """Runs sessions in this process.
+
+    `lease` is in seconds. With 0 no lease is taken, as when Temporal decides who runs a session.
+    """
 
     def __init__(self, bus: Bus, labels: Mapping[str, str], *, lease: float) -> None:
         self.journal = journal_of(bus)
@@ -25,7 +28,7 @@ class Host:
         self._runners[id] = runner = SessionRunner(self._bus, id, self._labels, attempt)
         runner.notify(cancel=cancel)
         try:
-            # A command can come by any server, and only the journal tells of it.
+            # Any server can add a command, so the runner learns of it by watching the journal.
             with self._additions.watch(id, runner.notify):
                 return await runner.run()
         finally:

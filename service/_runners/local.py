@@ -21,7 +21,7 @@ _SWEEP_S = 0.5
 
 
 class LocalRunner:
-    """It runs the sessions whose ids begin with `prefix`, when they are notified or fall due."""
+    """Runs the sessions whose ids begin with `prefix`, when they are notified or fall due."""
 
     def __init__(self, bus: Bus, labels: Mapping[str, str], prefix: str, takeover: float) -> None:
         self._host = Host(bus, labels, lease=takeover)
@@ -36,7 +36,11 @@ class LocalRunner:
         self._sweeper: asyncio.Task[None]
 
     async def start(self) -> None:
-        """The code may have changed, and a lease may be that of this server's last life."""
+        """Try every unfinished session, and then begin to sweep for those that fall due.
+
+        New code may let a diverged session go on, and a lease may belong to this server's previous
+        process.
+        """
         unfinished = await self._host.journal.sessions(
             "running", "interrupted", "diverged", prefix=self._prefix
         )
@@ -72,7 +76,8 @@ class LocalRunner:
             return
         self._notified.add(id)
         self._host.notify(id)
-        if id not in self._tasks:  # in a context of its own, not that of the request
+        # The task gets an empty context, so that it does not inherit the request's.
+        if id not in self._tasks:
             self._tasks[id] = asyncio.create_task(self._run(id), context=contextvars.Context())
 
     async def revive(self, id: str) -> None:
@@ -106,7 +111,8 @@ class LocalRunner:
             try:
                 await self._host.run(id, attempt=0)
             except Fenced:
-                # Its owner watches for commands, but may come to rest just before it sees one.
+                # The session's owner watches for commands, but may come to rest just before it sees
+                # this one. So try again while any is unread.
                 if not await self._has_unread(id):
                     return
                 await anyio.sleep(_FIRST_RETRY_S / 4 * 2**attempt)

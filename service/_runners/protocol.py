@@ -11,10 +11,13 @@ class Runner(Protocol):
     async def start(self) -> None: ...
 
     async def stop(self) -> None:
-        """Let the work in hand drain. What is left goes to another server, or the next start."""
+        """Let running sessions finish for a while.
+
+        The rest go to another server, or the next start.
+        """
 
     def admit(self, id: str) -> AbstractAsyncContextManager[None]:
-        """Keep room for the session until it has been notified. Raises `Overloaded`."""
+        """Reserve a place for the session until it has been notified. Raises `Overloaded`."""
 
     async def notify(self, id: str) -> None:
         """The session has a new command."""

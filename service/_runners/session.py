@@ -53,8 +53,11 @@ TRANSIENT = (JournalError, Overloaded, Closed)
 """After any other error, only a change of code can make a session go on."""
 
 _SOON_S, _GATHER_S = 0.005, 0.05
-"""An event after a quiet spell is noted soon enough to share the write of its step. Those that
-follow it gather, so a fast stream makes no more than 20 writes a second."""
+"""The delays before events are written.
+
+An event after a quiet spell waits `_SOON_S`, short enough to share the write of its step. Those
+that follow it are gathered for `_GATHER_S`, so a fast stream makes at most 20 writes a second.
+"""
 _EVENT_BUFFER = 100_000
 _MAX_REOPENINGS = 40  # an actor that escalates closes its session, at most once for each message
 
@@ -76,7 +79,7 @@ class Rest:
 
 
 class SessionRunner:
-    """Cancelling `run` leaves the session for another to go on with."""
+    """Runs one session. If `run` is cancelled, another runner can carry the session on."""
 
     def __init__(self, bus: Bus, id: str, labels: Mapping[str, str], attempt: int) -> None:
         self._bus = bus
@@ -95,7 +98,7 @@ class SessionRunner:
         self._first_pins: Mapping[str, Any] = {}
 
     def notify(self, *, cancel: bool = False) -> None:
-        """There may be commands. With `cancel`, its turns are cancelled even if none says so."""
+        """Wake the runner to look for commands. With `cancel`, it cancels its turns in any case."""
         self._cancel_all |= cancel
         self._notified.set()
 
@@ -140,7 +143,10 @@ class SessionRunner:
         return self._bus.session(id, pins=first.pins, budget=first.budget, labels=self._labels)
 
     async def _cancelled_turns(self) -> set[int]:
-        """Read before the session is resumed, since its turns then go on at once."""
+        """The turns to cancel.
+
+        They are read first, because a resumed session's turns go on at once.
+        """
         view = await self._notes.view()
         left = {n: e for n, e in view.open.items() if e.status not in ("done", "failed")}
         unread = await self._notes.unread(view) if left else {}
@@ -155,7 +161,8 @@ class SessionRunner:
             number: await _internal.turn_of(session, number) for number in self._view.open
         }
         for number, turn in self._turns.items():
-            if self._view.open[number].cancelled:  # by an owner that it had a moment ago
+            # The session's previous owner may have cancelled the turn a moment ago.
+            if self._view.open[number].cancelled:
                 turn.cancel()
         gathering = asyncio.create_task(self._gather(events))
         try:
@@ -180,8 +187,8 @@ class SessionRunner:
             self._first_pins = found[FIRST_COMMAND].pins
         if found.get(STALL):
             _internal.note(session, STALL, None)
-        # If a session that was begun here has a view, another server began it first. This copy's
-        # first write is then refused.
+        # If a session that was begun here already has a view, another server began it first. That
+        # view is ignored, and this copy's first write is refused.
         return View() if self._begun_here else found.get(VIEW) or View()
 
     @property
@@ -204,7 +211,10 @@ class SessionRunner:
         self._notified.set()
 
     async def _take_commands(self) -> bool:
-        """Each is noted as taken in the same write as what it does, so none is obeyed twice."""
+        """Carry out the unread commands, and return whether there were any.
+
+        Each is marked as taken in the same write as its effect, so none is carried out twice.
+        """
         self._notified.clear()
         commands, pins = await self._notes.unread(self._view), self._view.pins
         for number, command in commands.items():
@@ -237,14 +247,14 @@ class SessionRunner:
         return bool(commands)
 
     def _pin(self, pins: Mapping[str, Any]) -> None:
-        """Only those that have changed, since a handler may have set others for itself."""
+        """Apply only the pins that have changed, so as to keep any that a handler has set."""
         given = {**self._first_pins, **self._view.pins}
         if changed := {k: v for k, v in pins.items() if k not in given or given[k] != v}:
             self._session.pin(**changed)
             self._view.pins = self._view.pins | changed
 
     async def _wake(self, *, repinned: bool) -> None:
-        """Restart the turns that are to be, and have approvals show the pins as they now are."""
+        """Restart the turns that are marked for it, and ask approvals again if pins changed."""
         approving = {q.turn for q in self._session.questions if q.kind == "approval"}
         for number, turn in list(self._turns.items()):
             if not (entry := self._view.open.get(number)):
@@ -299,7 +309,8 @@ class SessionRunner:
         if self._timer:
             self._timer.cancel()
         self._timer = None
-        if session.closed:  # then its turns only seem to have failed
+        # The turns of a closed session look failed, though they can be resumed.
+        if session.closed:
             return
         events, self._events = list(joined(self._events)), []
         for start in range(0, len(events), BATCH - 1):

@@ -133,7 +133,8 @@ class _Activities:
 
     @activity.defn(name=ACTIVITY)
     async def run_session(self, session: str, cancel: bool) -> Rest:
-        # By the server's clock, so it also grows from one activity or run to the next.
+        # The attempt's number is a time on Temporal's clock, so it also grows from one activity or
+        # workflow run to the next.
         attempt = int(activity.info().current_attempt_scheduled_time.timestamp() * 1e6)
         work = self._after(self._running.get(session), session, attempt, cancel)
         self._running[session] = task = asyncio.create_task(work, context=contextvars.Context())
@@ -155,7 +156,7 @@ class _Activities:
     async def _after(
         self, earlier: asyncio.Task[Rest] | None, session: str, attempt: int, cancel: bool
     ) -> Rest:
-        """An attempt that Temporal has given up on may still be running here."""
+        """Run the session, but first stop any earlier attempt that is still running here."""
         if earlier:
             earlier.cancel()
             await asyncio.wait([earlier])
@@ -188,7 +189,9 @@ async def working(
         workflows=[SessionWorkflow],
         activities=[_Activities(host).run_session],
         max_concurrent_activities=concurrency,
-        max_cached_workflows=0,  # or a dead worker's would wait for it; their histories are tiny
+        # A workflow that is cached on a dead worker would wait for it. The histories are tiny, so
+        # replaying them costs little.
+        max_cached_workflows=0,
         graceful_shutdown_timeout=timedelta(seconds=bus.limits.drain_timeout),
     )
     async with bus:

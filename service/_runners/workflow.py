@@ -24,7 +24,7 @@ _RETRIES = RetryPolicy(
 
 @workflow.defn(name=WORKFLOW, sandboxed=False)
 class SessionWorkflow:
-    """It ends when nothing runs or waits. The session's next command starts it again."""
+    """Runs a session until nothing runs or waits. The session's next command starts it again."""
 
     def __init__(self) -> None:
         self._notified = False

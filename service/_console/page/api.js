@@ -7,7 +7,7 @@ const RETRY_MS = 1500;
 /** The server's answer to `api/app`, once the caller has been let in. */
 let app;
 
-/** Tells of `refused`, when the caller must sign in, and of `reconnected`. */
+/** Fires `refused` when the caller must sign in, and `reconnected` when the server answers again. */
 const server = new EventTarget();
 
 class ApiError extends Error {
@@ -80,7 +80,10 @@ async function post(path, body = {}, key = undefined) {
 const sessionPath = (id, ...rest) => ["sessions", id, ...rest].map(encodeURIComponent).join("/");
 const query = (values) => new URLSearchParams(Object.entries(values).filter(([, value]) => value)).toString();
 
-/** Gives one idempotency key for as long as it is shown the same body, so that a retry does nothing twice. */
+/**
+ * Makes a function that returns the same idempotency key until the body changes, so that a retry does nothing
+ * twice.
+ */
 function keyKeeper() {
   let last, key;
   return (body) => {

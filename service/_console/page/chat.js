@@ -44,7 +44,7 @@ function chatView(root, signal, id) {
   let atEnd = true;
   function keepAtEnd() {
     if (!atEnd) return;
-    // A form or a reply that is taller than the log is read from its start.
+    // A form or a reply that is taller than the log is scrolled to its start, and not to its end.
     const last = log.lastElementChild;
     log.scrollTop = last?.offsetHeight > log.clientHeight ? last.offsetTop - 8 : log.scrollHeight;
   }

@@ -71,7 +71,10 @@ class Composer {
     fill(this.slot, this.field.node);
   }
 
-  /** Only the text is carried over, so that nothing is sent from a field that cannot be seen. */
+  /**
+   * Switch between the text box and the whole form. Only the text is carried over, so that nothing is sent
+   * from a hidden field.
+   */
   toggle(toggler) {
     toggler.ariaPressed = this.whole = !this.whole;
     this.showField({ [app.text_field]: this.field.read()[app.text_field] });

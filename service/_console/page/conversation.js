@@ -38,7 +38,7 @@ function replyView(turn) {
  */
 function turnParts(session, turn, { signal, cardFor, actions = () => [] }) {
   const part = (name, data, draw) => [`${turn.number} ${name}`, data, draw];
-  // A turn in line behind another also shows as running, so the draft is that of the oldest.
+  // A queued turn also shows as running, so the draft belongs to the oldest running turn.
   const draft = turn === session.turns.find((each) => each.status === "running") && session.draft;
   const head = () =>
     h(

@@ -14,7 +14,7 @@ function dataView(value, depth = 0) {
   return h("code", { class: "data-json" }, json.length > 60 ? JSON.stringify(value, null, 2) : json);
 }
 
-/** The field in which a message says its piece, as Text, GiveUp, Outcome and Report each have one. */
+/** The name of the field that holds a message's main text, as in Text, GiveUp, Outcome and Report. */
 function wordsField(message) {
   const names = isRecord(message) ? [app.text_field, "text", "summary", "reason"] : [];
   return names.find((name) => name && typeof message[name] === "string" && message[name]);
@@ -31,7 +31,7 @@ function messageView(message) {
   return [dataView(words), more && h("details", { class: "fold" }, h("summary", {}, "Other fields"), dataView(rest))];
 }
 
-/** The words in the start of a request's JSON, which may be cut anywhere. */
+/** Extract the text from the start of a request's JSON, which may be truncated anywhere. */
 function excerpt(json) {
   const strings = [...(json ?? "").matchAll(/"([^"\\]*)"\s*:\s*"((?:[^"\\]|\\u[\da-fA-F]{4}|\\[^u])*)("?)/g)];
   const [, , words, closed] = strings.find(([, name]) => name === (app.text_field ?? "text")) ?? [];

@@ -121,7 +121,7 @@ function moment(seconds) {
   return h("time", { datetime: date.toISOString(), title: date.toLocaleString() }, format.format(date));
 }
 
-/** The parts that there are, with a dot between each two. */
+/** Join the parts that are not empty, with a dot between them. */
 const dotted = (...parts) => parts.flat().filter(Boolean).flatMap((part, index) => (index ? [" · ", part] : [part]));
 
 /** A fork is not charged for the calls that it copied, though its trace shows them. */

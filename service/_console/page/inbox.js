@@ -1,5 +1,5 @@
-// All that waits for a person. One question is open at a time, and only the reader changes which, so a
-// list that moves can never put another approval under the pointer.
+// The inbox of everything that waits for a person. One question is open at a time, and only the reader changes
+// which. So an update of the list can never put another approval under the pointer.
 
 const INBOX_OPEN_MS = 2000;
 const INBOX_CLOSED_MS = 5000;

@@ -1,4 +1,4 @@
-// A fork beside its parent: what was changed, where they part, how each went on, and both traces.
+// A fork beside its parent: what was changed, where they diverge, how each went on, and both traces.
 
 function forkChanges(fork, parent) {
   const pin = ([name, value]) => [`Pin ${name}`, [name in (parent?.pins ?? {}) && `${JSON.stringify(parent.pins[name])} → `, JSON.stringify(value)]];
@@ -17,7 +17,7 @@ function forkChanges(fork, parent) {
   return h("dl", {}, rows.filter(Boolean).map(([name, value]) => h("div", {}, h("dt", { class: "aside-text" }, name), h("dd", {}, value))));
 }
 
-/** How the turn at which they part ended in the fork, against the parent. */
+/** How the forked turn ended in the fork, compared with the parent. */
 function replyVerdict(fork, parent) {
   const [ours, theirs] = [fork, parent].map((session) => session?.turns.find((turn) => turn.number === fork.fork.turn));
   if (!ours || !theirs || !hasEnded(ours) || !hasEnded(theirs)) return null;

@@ -1,4 +1,4 @@
-// What waits for a person, as a card that takes the decision, and a decision once it has been made.
+// The card on which a person decides a pending question, and the display of a decision that has been made.
 
 const KINDS = { approval: "Approval", question: "Question", doubt: "Effect in doubt" };
 const DECISIONS = {
@@ -50,7 +50,7 @@ class QuestionCard {
     const actions = (...buttons) => h("div", { class: "action-row" }, buttons);
     // Enter in the note submits nothing: an effect is approved or settled only by its own button.
     this.note = h("input", { class: "entry", autocomplete: "off", onkeydown: (event) => event.key === "Enter" && event.preventDefault() });
-    // Below a question's own fields, a plain "Note" would pass for a part of the answer.
+    // Below a question's own fields, a field labelled only "Note" would look like a part of the answer.
     const note = labelled(caption({ label: kind === "question" ? "Note on your decision" : "Note" }), this.note);
     if (kind === "approval") return [note, actions(choice("Approve", "approve", "primary"), choice("Deny", "deny"))];
     if (kind === "question") {
@@ -84,7 +84,8 @@ class QuestionCard {
       return this.error.say(error.status ? error.message : "The server cannot be reached. Try again when it is back.");
     }
     this.setBusy("Sent.");
-    // An answer that is refused for the same reason as the last brings back a question that looks unchanged.
+    // Enable the card again after a while. If an answer is refused for the same reason as the last, the
+    // question comes back unchanged, so the card is not redrawn.
     this.timer = setTimeout(() => this.setBusy(), RESEND_AFTER_MS);
     announce(`${DECISIONS[decision][0]}: ${this.question.subject}`);
     this.decided(decision, this);

@@ -4,7 +4,7 @@ const PAGE_SIZE = 50;
 const SEARCH_PAUSE_MS = 200;
 const LIST_MS = 3000;
 
-/** An item's labels, but for those that every item has, which tell nothing apart. */
+/** A session's labels, without those that every listed session shares. */
 function tellingLabels(item, items) {
   const telling = ([name, value]) => name !== "fork_of" && items.some((other) => other.labels[name] !== value);
   return Object.entries(item.labels).filter(telling).map(([name, value]) => `${name}: ${value}`);
@@ -84,7 +84,7 @@ function sessionsView(root, signal, given) {
 
   function failed(failure) {
     if (shown === wanted()) return error.say(failure.status ? failure.message : "");
-    // The rows of another search must not pass for the results of this one.
+    // The rows of the previous search must not be mistaken for the results of this one.
     [grid.hidden, shown] = [true, null];
     fill(range);
     sync(state, [["failed", failure.message, () => failedState("The sessions", failure)]]);
