@@ -1,19 +1,17 @@
 """The `weir` command's entry point."""
 
-import logging
 import sys
 
 from weir.bus.errors import ConfigError, JournalError, NotFound
 
 from ._commands import EXIT_USAGE, app
-from ._output.terminal import LogHandler, complain
+from ._output.terminal import complain, log_to_terminal
 from ._settings import load_dotenv
 
 
 def main() -> None:
-    logging.basicConfig(handlers=[LogHandler()], format="%(name)s: %(message)s")
-    # Strands logs what Weir goes on to report, or to handle, in its own words.
-    logging.getLogger("strands").setLevel(logging.CRITICAL)
+    """Run the `weir` command on `sys.argv`, after reading `.env`, and exit with its status."""
+    log_to_terminal()
     try:
         load_dotenv()
         app()

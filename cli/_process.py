@@ -22,5 +22,6 @@ def allow_many_files() -> None:
 
 def prepare_for_many_sessions() -> None:
     allow_many_files()
-    # At Python's default, the collector spends a third of the CPU on sessions that are in use.
+    # At Python's default threshold, the garbage collector spends a third of the CPU on scanning
+    # sessions that are still in use.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

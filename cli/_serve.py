@@ -1,4 +1,4 @@
-"""`weir serve` and `weir worker`, which run until they are told to stop."""
+"""`weir serve`, `weir console` and `weir worker`, which run until they are told to stop."""
 
 import asyncio
 import signal
@@ -20,10 +20,12 @@ from weir.service import Service, worker
 from ._app.journal import open_journal, with_lasting_shop
 from ._app.target import Target
 from ._app.telemetry import observed
+from ._load.options import WireOptions
 from ._load.provider import Provider
-from ._options import AppOptions, ConsoleOptions, ServeOptions, TraceOptions, WireOptions
+from ._options import AppOptions, TraceOptions
 from ._output.terminal import console, plain
 from ._process import prepare_for_many_sessions
+from ._serve_options import ConsoleOptions, ServeOptions
 
 _DEFAULT_JOURNAL = "weir.db"
 _MAX_SESSIONS = 500
@@ -46,7 +48,9 @@ def serve(
             "With --temporal, give --model, --shop, --latency and --wire to the workers."
         )
     if page and page.spare_model and options.temporal:
-        raise ConfigError("With --temporal, a fork runs on the workers' model. Give no spare one.")
+        raise ConfigError(
+            "With --temporal, a fork runs on the workers' model. Leave out --spare-model."
+        )
     limit = _MAX_SESSIONS if options.max_sessions is None else options.max_sessions
     target = _target(app, journal, provider, BusLimits(max_sessions=limit))
     target = replace(target, spare=page.spare_model or ()) if page else target
@@ -67,7 +71,7 @@ def serve(
         staff=(page and page.staff) or (),
         console=page is not None,
     )
-    import uvicorn  # which `asgi` has asked for, if the extra is missing
+    import uvicorn  # `asgi` has already raised if the extra is missing
 
     class Server(uvicorn.Server):
         capture_signals = nullcontext  # type: ignore[assignment]
@@ -90,7 +94,8 @@ def serve(
                 if page and page.open and sys.stderr.isatty():
                     Thread(target=webbrowser.open, args=[f"{url}/console/"], daemon=True).start()
                 await _until_stopped(doing, label, stop)
-                await service.drain()  # while requests can still fetch what it finishes
+                # Drain before HTTP stops, so that callers can still fetch the last results.
+                await service.drain()
                 server.should_exit = True
 
     prepare_for_many_sessions()
@@ -112,7 +117,10 @@ def work(
     tracing: TraceOptions,
 ) -> None:
     if app.pins or app.budget or app.timeout:
-        raise ConfigError("Give --pin, --budget and --timeout to `weir serve`, which sets terms.")
+        raise ConfigError(
+            "A worker takes pins, budgets and deadlines from the server. "
+            "Give --pin, --budget and --timeout to `weir serve`."
+        )
     if not (temporal and journal):
         raise ConfigError("A worker needs --temporal HOST:PORT and --journal postgresql://….")
     provider = Provider.of(wire, latency)
@@ -142,7 +150,7 @@ def _target(
 
 @contextmanager
 def _stop_requests() -> Iterator[anyio.Event]:
-    """Through `signal.signal`, because the event loop on Windows takes no signal handlers."""
+    """An event that a stop signal sets. On Windows the event loop takes no signal handlers."""
     loop, stop = asyncio.get_running_loop(), anyio.Event()
     with ExitStack() as stack:
         for name in _STOP_SIGNALS:

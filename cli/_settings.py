@@ -28,4 +28,5 @@ def load_dotenv(path: Path = Path(".env")) -> None:
             pairs.append((line.key, line.value))
     for name, value in resolve_variables(pairs, override=False).items():
         if value and not os.environ.get(name, "").strip():
-            os.environ[name] = os.fsdecode(value.encode())  # whatever the locale can spell
+            # Passing UTF-8 bytes keeps the value intact, even in a locale that cannot encode it.
+            os.environ[name] = os.fsdecode(value.encode())

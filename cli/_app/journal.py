@@ -36,7 +36,8 @@ def with_lasting_shop(options: AppOptions, journal: str | None) -> AppOptions:
 
 def labels_of(options: AppOptions) -> dict[str, str]:
     labels = {name: value for name in _LABELS if (value := getattr(options, name))}
-    if (url := urlsplit(options.base_url or "")).password or url.query:  # either may be a key
+    # A password or a query in the URL may be an API key, which must not be stored.
+    if (url := urlsplit(options.base_url or "")).password or url.query:
         del labels["base_url"]
     labels |= {name: json.dumps(value) for name in _LISTS if (value := getattr(options, name))}
     if options.app:
@@ -78,7 +79,8 @@ def options_of(session: SessionInfo, given: ResumeOptions) -> AppOptions:
 def _require_its_app(id: str, labels: Mapping[str, str]) -> None:
     if not labels.keys() & {"app", "pattern"}:
         raise ConfigError(f"Session {id} was begun from Python. Name its app with --app.")
-    if labels.get("folder", os.getcwd()) != os.getcwd():  # its code and its files are there
+    # The app's code and files are in that folder.
+    if labels.get("folder", os.getcwd()) != os.getcwd():
         raise ConfigError(
             f"Session {id} was begun in {labels['folder']}. Run this there, or give --app."
         )

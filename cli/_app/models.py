@@ -62,7 +62,7 @@ def is_local(spec: str, base_url: str | None) -> bool:
 
 
 def parse_settings(options: list[str] | None) -> dict[str, dict[str, Any]]:
-    """As `Models(settings=)` takes them. A value is JSON if it can be, and otherwise text."""
+    """Settings in the form of `Models(settings=)`. A value is JSON if it parses, or else text."""
     settings: dict[str, dict[str, Any]] = {}
     for key, text in parse_pairs("--setting", options, "temperature=0.2").items():
         scope, _, name = key.rpartition(":")
@@ -86,7 +86,7 @@ def rule_of(spec: str) -> Callable[[Prompt], Any]:
 
 
 def wired_id(spec: str, provider: str) -> str:
-    """A simulated model's id under --wire, by which a server's events show that it is in use."""
+    """A simulated model's id under --wire. It shows in a server's events that the wire is used."""
     return f"{SIMULATED[spec]}-over-{provider}"
 
 

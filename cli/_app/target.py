@@ -53,7 +53,7 @@ class Target:
     """Whether `model` is only for the agent files that name none."""
     model_timeout: float | None = None
     simulation: Model | None = None
-    """To use in place of the plain simulated model."""
+    """A slow or faulty simulated model, to use in place of the plain one."""
     wire: tuple[str, str] | None = None
     """The provider whose client calls the simulated model, and the URL of its server."""
     labels: Mapping[str, str] | None = None
@@ -65,7 +65,7 @@ class Target:
     def choose(
         cls, options: AppOptions, limits: BusLimits | None = None, journal: Journal | None = None
     ) -> Self:
-        """`limits` are for a bus that is built here. An app that brings its own keeps them."""
+        """Check the options and build the app. `limits` do not apply to an app that is a `Bus`."""
         pattern, app, model = options.pattern, options.app, options.model
         if pattern is not None and app is not None:
             raise ConfigError("--pattern picks one of the shop's apps. Leave it out with --app.")
@@ -90,7 +90,7 @@ class Target:
             bus = import_app(app, limits)
         keep = _is_agent_file(app or "") and model not in SIMULATED
         if options.price is not None and model is None:
-            raise ConfigError("--price is that of --model. Give both, or neither.")
+            raise ConfigError("--price sets the price of --model. Give both, or neither.")
         if settings and model is None and not _is_agent_file(app or ""):
             raise ConfigError("--setting needs --model, since this app sets up its own models.")
         if journal:

@@ -18,7 +18,7 @@ from .._options import TraceOptions
 def observed(bus: Bus, options: TraceOptions) -> Iterator[Telemetry]:
     """An app that has set up its own tracing keeps it, unless the user asks for some here."""
     logging.getLogger("opentelemetry").setLevel(logging.ERROR)
-    # Jaeger takes no metrics, and its refusal is no news to someone who did not ask for them.
+    # Jaeger refuses metrics. Hide the errors about that, unless the user has asked for metrics.
     for handler in [] if "OTEL_METRICS_EXPORTER" in os.environ else logging.root.handlers:
         handler.addFilter(_not_about_metrics)
     with Telemetry(otlp=options.otlp, file=options.trace) as telemetry:

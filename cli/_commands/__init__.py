@@ -2,7 +2,7 @@
 
 from . import running  # isort: skip - the help lists them in this order
 from . import journal  # isort: skip
-from . import fork, reading, service
+from . import reading, service
 from .base import EXIT_USAGE, app
 
-__all__ = ["EXIT_USAGE", "app", "fork", "journal", "reading", "running", "service"]
+__all__ = ["EXIT_USAGE", "app", "journal", "reading", "running", "service"]

@@ -9,17 +9,9 @@ import typer
 
 from weir.bus.errors import ConfigError
 
-from .._options import (
-    App,
-    JournalAt,
-    Json,
-    QuestionId,
-    ResumeOptions,
-    SessionId,
-    TraceOptions,
-    with_groups,
-)
-from .base import EXIT_FAILED, EXITS, JOURNAL, app, stopping_cleanly
+from .._options import JournalAt, Json, ResumeOptions, TraceOptions
+from .._session.options import ForkOptions, QuestionId, SessionId
+from .base import EXIT_FAILED, EXITS, JOURNAL, app, stopping_cleanly, with_groups
 
 if TYPE_CHECKING:
     from .._session.resume import Say
@@ -27,19 +19,37 @@ if TYPE_CHECKING:
 
 @app.command(rich_help_panel=JOURNAL)
 def sessions(
-    id: Annotated[str | None, typer.Argument(help="Show this one, with its questions.")] = None,
+    id: Annotated[
+        str | None, typer.Argument(help="Show only this session, with its pending questions.")
+    ] = None,
     journal: JournalAt = None,
     status: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only these, such as waiting.")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="List only the sessions with this status, such as waiting or failed. Repeat it "
+            "for more.",
+        ),
     ] = None,
-    limit: Annotated[int, typer.Option(metavar="N", help="The most to list.")] = 50,
+    limit: Annotated[
+        int, typer.Option(metavar="N", help="The most sessions to list, latest first.")
+    ] = 50,
     prune: Annotated[
-        float | None, typer.Option(metavar="DAYS", help="Delete those that ended this long ago.")
+        float | None,
+        typer.Option(
+            metavar="DAYS",
+            help="Delete the sessions that are done or failed, and have not changed for this "
+            "many days.",
+        ),
     ] = None,
     json: Json = False,
     save_case: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Add the session to these cases, for `weir compare`."),
+        typer.Option(
+            metavar="FILE",
+            help="Add the session ID to this YAML or JSON file as a test case, for weir compare "
+            "--cases.",
+        ),
     ] = None,
 ) -> None:
     """List a journal's sessions, and show what waits for a person."""
@@ -64,22 +74,39 @@ def resume(
     *,
     options: ResumeOptions,
     restart: Annotated[
-        bool, typer.Option("--restart", help="Begin its turn anew, keeping finished effects.")
+        bool,
+        typer.Option(
+            "--restart",
+            help="Run the unfinished turn again from its request, as after a change of code. The "
+            "effects that it finished are not repeated.",
+        ),
     ] = False,
     happened: Annotated[
-        bool | None, typer.Option("--happened/--did-not-happen", help="Settle an effect in doubt.")
+        bool | None,
+        typer.Option(
+            "--happened/--did-not-happen",
+            help="Say whether an effect in doubt, such as a payment that a crash interrupted, "
+            "took place.",
+        ),
     ] = None,
     result: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="With --happened, what the call returned.")
+        str | None,
+        typer.Option(
+            metavar="TEXT", help="With --happened, what the call returned, as text or JSON."
+        ),
     ] = None,
     tracing: TraceOptions,
     json: Json = False,
 ) -> None:
-    """Carry on a session after a crash. Any process that still has it is fenced off."""
+    """Resume a session after a crash.
+
+    Finished steps are read from the journal, and are not run again. Any process
+    that is still running the session is stopped at its next write.
+    """
     from .._session import resume as resuming
 
     if result is not None and not happened:
-        raise ConfigError("--result is that of an effect that took place. Add --happened.")
+        raise ConfigError("--result gives the result of an effect that took place. Add --happened.")
     say = None if happened is None else partial(resuming.settling, happened, result)
     _carry_on(id, options, tracing, json, say, restart)
 
@@ -90,13 +117,17 @@ def approve(
     id: QuestionId,
     *,
     answer: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="For a question: text, or JSON.")
+        str | None,
+        typer.Option(
+            metavar="TEXT",
+            help="The answer to a question, as text or JSON. An approval takes none.",
+        ),
     ] = None,
     options: ResumeOptions,
     tracing: TraceOptions,
     json: Json = False,
 ) -> None:
-    """Agree to an approval or answer a question, and carry its session on."""
+    """Grant an approval or answer a question, and resume its session."""
     from .._session import resume as resuming
 
     say = partial(resuming.approving, answer)
@@ -108,12 +139,14 @@ def approve(
 def deny(
     id: QuestionId,
     *,
-    note: Annotated[str, typer.Option(metavar="TEXT", help="Why, for whoever asked.")] = "",
+    note: Annotated[
+        str, typer.Option(metavar="TEXT", help="The reason, which is passed to whoever asked.")
+    ] = "",
     options: ResumeOptions,
     tracing: TraceOptions,
     json: Json = False,
 ) -> None:
-    """Refuse an approval or a question, and carry its session on."""
+    """Refuse an approval or a question, and resume its session."""
     from .._session import resume as resuming
 
     say = partial(resuming.denying, note)
@@ -126,15 +159,55 @@ def replay(
     id: SessionId,
     *,
     journal: JournalAt = None,
-    app: App = None,
+    app: Annotated[
+        str | None,
+        typer.Option(
+            "--app",
+            metavar="APP",
+            help="The app to replay it with, in place of the one that began the session: an "
+            "agent file, or MODULE:NAME.",
+        ),
+    ] = None,
     tracing: TraceOptions,
     json: Json = False,
 ) -> None:
-    """Run a session again from its journal, with no model or tool call. A change exits with 1."""
+    """Run a session again from its journal, without calling any model or tool.
+
+    This checks that the code still does what was recorded. The exit status is 1
+    if any turn ends differently.
+    """
     from .._session.replay import replay as run_replay
 
     same = run_replay(id, ResumeOptions(journal, app), tracing, json)
     raise typer.Exit(0 if same else EXIT_FAILED)
+
+
+@app.command(rich_help_panel=JOURNAL)
+@with_groups
+def fork(
+    id: SessionId,
+    request: Annotated[
+        str | None,
+        typer.Argument(
+            help="A new request for the forked turn, as text or JSON.",
+            show_default="the turn's own",
+        ),
+    ] = None,
+    *,
+    changes: ForkOptions,
+    options: ResumeOptions,
+    tracing: TraceOptions,
+    json: Json = False,
+) -> None:
+    """Run a copy of a session from one of its turns or steps, and compare the two.
+
+    The copy has a new id, and can have another request, model, pins or
+    instructions. The original is not changed.
+    """
+    from .._session.fork import fork as run_fork
+
+    with stopping_cleanly():
+        raise typer.Exit(EXITS[run_fork(id, request, changes, options, tracing, json).status])
 
 
 def _carry_on(

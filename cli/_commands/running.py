@@ -9,23 +9,15 @@ from weir.bus.errors import ConfigError
 
 from .._app.journal import open_journal, with_lasting_shop
 from .._compare.options import CompareOptions
-from .._options import (
-    AppOptions,
-    JournalAt,
-    Json,
-    LoadJournal,
-    LoadOptions,
-    ResumeOptions,
-    TraceOptions,
-    UserOptions,
-    WireOptions,
-    with_groups,
-)
-from .base import EXIT_FAILED, EXITS, app, stopping_cleanly
+from .._load.options import LoadJournal, LoadOptions, UserOptions, WireOptions
+from .._options import AppOptions, JournalAt, Json, ResumeOptions, TraceOptions
+from .base import EXIT_FAILED, EXITS, app, stopping_cleanly, with_groups
 
 Attach = Annotated[
     list[str] | None,
-    typer.Option(metavar="PATH", help="An image or a PDF for the first message. Can be repeated."),
+    typer.Option(
+        metavar="PATH", help="An image or a PDF to send with the first message. Repeat it for more."
+    ),
 ]
 
 
@@ -35,7 +27,7 @@ def run(
     task: Annotated[
         str | None,
         typer.Argument(
-            help="Text, or JSON for an app with a typed request.",
+            help="What to ask the app: text, or JSON if its request is not one text field.",
             show_default="for the shop, 'Buy headphones under $50'",
         ),
     ] = None,
@@ -46,7 +38,12 @@ def run(
     tracing: TraceOptions,
     json: Json = False,
 ) -> None:
-    """Run one task, and show what crossed each boundary."""
+    """Run one task, and show the reply, the messages between actors and the cost.
+
+    With no --app, it runs the demo shop, by default on a simulated model. The
+    exit status is 0 if the task is done, 1 if it failed, 2 for a mistake in the
+    options, and 3 if it waits for a person.
+    """
     from .._app.target import Target
     from .._session.run import run_task
 
@@ -63,12 +60,18 @@ def chat(
     options: AppOptions,
     journal: JournalAt = None,
     resume: Annotated[
-        str | None, typer.Option(metavar="ID", help="Go on with this session of the journal.")
+        str | None,
+        typer.Option(
+            metavar="ID", help="The id of a session in the journal, to continue its conversation."
+        ),
     ] = None,
     tracing: TraceOptions,
     json: Json = False,
 ) -> None:
-    """Hold a conversation with an app, one line a turn."""
+    """Hold a conversation with an app, in which each line is a turn.
+
+    Type /help for its commands, and /quit to leave.
+    """
     from .._app.target import Target
     from .._session.chat import chat as run_chat
     from .._session.resume import target_of
@@ -76,7 +79,10 @@ def chat(
     if resume is None:
         target = Target.choose(with_lasting_shop(options, journal), journal=open_journal(journal))
     elif options != AppOptions(None, options.app, options.model, options.base_url):
-        raise ConfigError("A session keeps its settings. Give --resume only --app or --model.")
+        raise ConfigError(
+            "A resumed session keeps the settings that it began with. "
+            "With --resume, only --app, --model and --base-url can change them."
+        )
     else:
         given = ResumeOptions(journal, options.app, options.model, options.base_url)
         target, info = target_of(resume, given)
@@ -87,7 +93,10 @@ def chat(
 @app.command()
 @with_groups
 def compare(*, options: CompareOptions) -> None:
-    """Compare apps and models on your own cases, or the shop's patterns on fixed tasks."""
+    """Compare apps and models on your own test cases.
+
+    Without --cases, it compares the demo shop's patterns on fixed tasks.
+    """
     if options.cases is not None:
         from .._compare.comparison import compare_cases
 
@@ -116,7 +125,11 @@ def compare(*, options: CompareOptions) -> None:
 @with_groups
 def load(
     task: Annotated[
-        str | None, typer.Argument(help="For every session.", show_default="for the shop, varied")
+        str | None,
+        typer.Argument(
+            help="The task that every session is given, as text or JSON.",
+            show_default="for the shop, varied purchases",
+        ),
     ] = None,
     *,
     app: AppOptions,
@@ -127,8 +140,15 @@ def load(
     users: UserOptions,
     wire: WireOptions,
 ) -> None:
-    """Run many sessions at once. Your own app gets a stand-in model, unless you name one."""
-    from .._load import LoadPlan, LoadTest, run_load
+    """Load-test an app, and report its throughput, latency and failures.
+
+    The model is simulated unless --model names a real one, or --url a server
+    that has one. The app's tools really run. The exit status is 1 if the test
+    crosses a threshold.
+    """
+    from .._load.generator import LoadTest
+    from .._load.plan import LoadPlan
+    from .._load.run import run_load
 
     test = LoadTest(task, app, LoadPlan.of(options, users, wire), journal, tracing)
     with stopping_cleanly():

@@ -4,18 +4,10 @@ from typing import Annotated
 
 import typer
 
-from .._options import (
-    AppOptions,
-    ConsoleOptions,
-    JournalAt,
-    Latency,
-    ServeOptions,
-    Temporal,
-    TraceOptions,
-    WireOptions,
-    with_groups,
-)
-from .base import SERVICE, app
+from .._load.options import Latency, WireOptions
+from .._options import AppOptions, JournalAt, TraceOptions
+from .._serve_options import ConsoleOptions, ServeOptions, Temporal
+from .base import SERVICE, app, with_groups
 
 
 @app.command(rich_help_panel=SERVICE)
@@ -29,7 +21,11 @@ def serve(
     tracing: TraceOptions,
     wire: WireOptions,
 ) -> None:
-    """Serve an app over HTTP. By default its sessions run here, with the journal weir.db."""
+    """Serve an app over HTTP.
+
+    Its sessions run in this process, or with --temporal on workers. They are
+    kept in the journal, which is weir.db by default.
+    """
     from .. import _serve
 
     _serve.serve(app, options, journal, latency, wire, tracing)
@@ -47,7 +43,7 @@ def console(
     tracing: TraceOptions,
     wire: WireOptions,
 ) -> None:
-    """Serve an app with a page on which to chat, watch, approve and fork."""
+    """Serve an app over HTTP, with a web page on which to chat, watch, approve and fork."""
     from .. import _serve
 
     _serve.serve(app, options, journal, latency, wire, tracing, page)
@@ -60,12 +56,17 @@ def worker(
     app: AppOptions,
     temporal: Temporal = None,
     journal: JournalAt = None,
-    concurrency: Annotated[int, typer.Option(metavar="N", help="Sessions at once.")] = 50,
+    concurrency: Annotated[
+        int, typer.Option(metavar="N", help="The most sessions that this worker runs at once.")
+    ] = 50,
     latency: Latency = 0.0,
     tracing: TraceOptions,
     wire: WireOptions,
 ) -> None:
-    """Run an app's sessions as Temporal hands them out."""
+    """Run the sessions that weir serve --temporal hands out.
+
+    It needs --temporal, and the same app and --journal as the server.
+    """
     from .. import _serve
 
     _serve.work(app, temporal, journal, concurrency, latency, wire, tracing)

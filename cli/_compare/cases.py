@@ -33,7 +33,7 @@ class Cases:
     source: Source
     dataset: _Dataset
     scripts: dict[str, list[Line]]
-    """By the name of the case, in the order of the file."""
+    """Each case's messages by the case's name, in the order of the file."""
     secrets: Secrets
 
     def evaluators(self) -> Iterator[tuple[Evaluator[Any, Any, Any], Place]]:
@@ -103,7 +103,7 @@ def _dataset(source: Source) -> _Dataset:
 
 
 def _check_specs(owner: dict[str, Any], place: Place, key: str) -> None:
-    """Each is loaded alone first, since pydantic-evals does not say which one it has refused."""
+    """Load each evaluator alone, since pydantic-evals does not say which one it has refused."""
     if owner.get(key) is None:
         owner.pop(key, None)
     if not isinstance(specs := owner.get(key, []), list):
@@ -131,7 +131,10 @@ def _refusal(spec: Any, kinds: dict[str, Any], error: Exception, place: Place) -
 
 
 def _check_arguments(evaluator: Evaluator[Any, Any, Any], place: Place) -> None:
-    """pydantic-evals takes any value, and a span query with a misspelt key matches every span."""
+    """Check an evaluator's arguments, which pydantic-evals does not.
+
+    A span query with a misspelt key, for example, would match every span.
+    """
     kind = type(evaluator)
     hints = typing.get_type_hints(kind)
     for name in (field.name for field in dataclasses.fields(evaluator)):

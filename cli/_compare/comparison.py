@@ -1,12 +1,10 @@
 """`weir compare --cases`: check everything that can be checked, run each side, and report."""
 
-import logging
 import math
 import os
 import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack, redirect_stdout
-from itertools import count
 from pathlib import Path
 
 import anyio
@@ -17,7 +15,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from weir.bus.errors import ConfigError, MissingExtra
 
 from .._app.terms import parse_budget
-from .._output.terminal import console, one_line, plain
+from .._output.terminal import console, limit_bus_log, one_line, plain
 from .fitting import fit
 from .options import CompareOptions
 from .purse import Purse
@@ -33,19 +31,17 @@ except ImportError as error:
     raise MissingExtra("evals", error) from None
 
 _MAX_REPEAT = 1_000
-_MAX_LOG_RECORDS = 3
 
 
 def compare_cases(path: Path, options: CompareOptions) -> bool:
-    """Whether every side ran to its end, and passed enough of its runs."""
+    """Run the comparison, and return whether every side finished and passed enough of its runs."""
     # Redirected, so that a print in the user's app cannot spoil --json.
     with redirect_stdout(sys.stderr):
         comparison, mistake = _Comparison(path, options), None
         results, notes = comparison.results, console(stderr=True)
         for note in comparison.notes():
             notes.print(plain(note, "yellow"), soft_wrap=True)
-        logged = count()  # a crash in every run would bury the report
-        logging.getLogger("weir.bus").addFilter(lambda record: next(logged) < _MAX_LOG_RECORDS)
+        limit_bus_log()
         try:
             with notes.status("Starting") as status:
                 anyio.run(comparison.run, lambda run: status.update(one_line(_label(run))))

@@ -80,7 +80,7 @@ def _note_verdict(run: Run, result: ReportCase) -> None:
     run.scores = {name: score.value for name, score in result.scores.items()}
     checks = {name: (each.value, each.reason) for name, each in result.assertions.items()}
     for name, score in result.scores.items():
-        # It gives a score where its neighbours give a verdict, and a mismatch must not pass.
+        # TrajectoryMatch gives a score and no verdict, and a mismatch must not count as a pass.
         if score.source.name == "TrajectoryMatch":
             checks[name] = (score.value == 1, score.reason)
     run.checks = {name: passed for name, (passed, _) in checks.items()}
@@ -99,7 +99,7 @@ def _note_verdict(run: Run, result: ReportCase) -> None:
 
 
 def _reason_for(name: str, result: ReportCase) -> str:
-    """For the evaluators that give none."""
+    """A reason for a failed check, for the evaluators that do not give one."""
     spec = result.assertions[name].source
     if spec.name in ("Equals", "EqualsExpected"):
         given = spec.args[0] if spec.args else spec.kwargs.get("value")

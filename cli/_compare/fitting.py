@@ -25,7 +25,8 @@ class Sending:
     files: list[File]
     session_pins: dict[str, Any]
     turn_pins: dict[str, Any]
-    """Those that a later message lifts, which the session could not forget."""
+    """The pins that a later message lifts. They are set on the turn, as a session cannot drop one.
+    """
 
 
 def fit(script: Sequence[Line], side: Side) -> Iterator[Sending]:
@@ -37,7 +38,7 @@ def fit(script: Sequence[Line], side: Side) -> Iterator[Sending]:
         with place.at("actor").blamed(refuses):
             actor = _actor(bus, line.actor, one_receiver)
         target = side.target
-        if actor is not target.actor:  # a target speaks for the first actor of its bus
+        if actor is not target.actor:  # a target always addresses the first actor of its bus
             target = replace(target, bus=Bus(actor, limits=bus.limits))
         pins = {name: value for name, value in (pins | line.pins).items() if value is not None}
         with place.at("pins").blamed(refuses):
@@ -54,7 +55,7 @@ def fit(script: Sequence[Line], side: Side) -> Iterator[Sending]:
 
 
 def _actor(bus: Bus, name: str, one_receiver: bool) -> Actor[Any, Any]:
-    """Where there is no choice the name is ignored, so that a saved case fits a renamed app."""
+    """The actor to ask. If there is only one, any name fits, so a case survives a renamed app."""
     actors = {actor.name: actor for actor in bus.actors}
     if not name or (one_receiver and len(actors) == 1):
         return bus.actors[0]

@@ -52,7 +52,8 @@ class Judge(WrapperModel):
         for meter, left in self._purse.left().items():
             if reserved[meter] > left:
                 raise BudgetExceeded(self._purse.run_out(meter), meter)
-        # A case's judges run at once, and a call that fails keeps its reservation.
+        # Charge before the call, since a case's judges run concurrently. A failed call stays
+        # charged.
         self._purse.charge(reserved)
         self.spending.model_calls += 1
         with anyio.move_on_after(self._timeout) as deadline:

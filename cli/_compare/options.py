@@ -21,13 +21,21 @@ class CompareOptions:
     patterns: Annotated[
         list[str] | None,
         typer.Option(
-            "--pattern", metavar="NAME", help="One of the shop's apps. Repeat it for more."
+            "--pattern",
+            metavar="NAME",
+            help="One of the demo shop's apps to compare: loop, router, graph, planner, dag, "
+            "supervisor or swarm. Repeat it for more.",
+            show_default="all, without --cases",
         ),
     ] = None
     tasks: Annotated[
         list[str] | None,
         typer.Option(
-            "--task", metavar="NAME", help="short, long, parallel, impossible or small-window."
+            "--task",
+            metavar="NAME",
+            help="One of the demo shop's fixed tasks: short, long, parallel, impossible or "
+            "small-window. Repeat it for more.",
+            show_default="all",
         ),
     ] = None
     models: Annotated[
@@ -35,9 +43,10 @@ class CompareOptions:
         typer.Option(
             "--model",
             metavar="SPEC",
-            help="sim, stand-in, or a name after openai:, anthropic:, gemini:, azure:, bedrock:, "
-            "ollama: or compat:. With --cases, repeat it to compare models; several with commas "
-            "fail over.",
+            help="The model to run on: sim (the shop's simulated model), stand-in (a simulated "
+            "model for any app), or PROVIDER:NAME, where PROVIDER is openai, anthropic, "
+            "gemini, azure, bedrock, ollama or compat. With --cases, repeat it to compare "
+            "models. Several in one SPEC, separated by commas, fail over.",
             show_default="sim, for the shop",
         ),
     ] = None
@@ -45,28 +54,45 @@ class CompareOptions:
     timeout: Timeout = None
     json: Json = False
     cases: Annotated[
-        Path | None, _own("--cases", "FILE", "A pydantic-evals dataset, in YAML or JSON.")
+        Path | None,
+        _own("--cases", "FILE", "Your test cases: a pydantic-evals dataset, in YAML or JSON."),
     ] = None
     apps: Annotated[
-        list[str] | None, _own("--app", "APP", "agent.md, or module:name. Repeat it for more.")
+        list[str] | None,
+        _own(
+            "--app", "APP", "An app to compare: an agent file, or MODULE:NAME. Repeat it for more."
+        ),
     ] = None
-    repeat: Annotated[int | None, _own("--repeat", "N", "The runs of each case.", "1")] = None
+    repeat: Annotated[
+        int | None,
+        _own("--repeat", "N", "How many times to run each case on each app and model.", "1"),
+    ] = None
     min_pass: Annotated[
         float | None,
         _own(
             "--min-pass",
             "SHARE",
-            "The share of its runs that each app must pass on each model.",
+            "Fail unless each app passes this share of its runs on each model, from 0 to 1.",
             "1",
         ),
     ] = None
     budget: Annotated[
         list[str] | None,
-        _own("--budget", "METER=N", "The most to spend in all: dollars, tokens or model_calls."),
+        _own(
+            "--budget",
+            "METER=N",
+            "The most that the whole comparison may spend, as in dollars=5. METER is dollars, "
+            "tokens or model_calls. A model that may charge needs it.",
+        ),
     ] = None
     prices: Annotated[
         list[str] | None,
-        _own("--price", "IN,OUT", "Dollars for a million tokens, once for each --model."),
+        _own(
+            "--price",
+            "IN,OUT",
+            "The dollars for a million input and output tokens, in place of the list price. "
+            "Give it once for each --model, in the same order.",
+        ),
     ] = None
 
     @property

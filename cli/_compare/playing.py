@@ -67,7 +67,7 @@ async def play(sendings: Sequence[Sending], side: Side, purse: Purse, run: Run) 
 
 
 def _is_ours(error: BudgetExceeded) -> bool:
-    """Only the text tells the comparison's budget from one that the app gives a turn or a scope."""
+    """Whether it is the comparison's budget. Only the text tells it from a turn's or a scope's."""
     return "session's budget" in str(error)
 
 
@@ -147,7 +147,7 @@ async def _watch(events: AsyncIterable[Event], record: Record, run: Run) -> None
 
 
 def _named_as(reply: object, output: Any) -> object:
-    """`IsInstance` goes by the name of the output's class, which plain data has lost."""
+    """Give the output its reply's class name, which the `IsInstance` evaluator looks at."""
     if not isinstance(output, str | dict):
         return output
     return type(type(reply).__name__, (type(output),), {})(output)

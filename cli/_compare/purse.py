@@ -21,12 +21,12 @@ class Spending:
 
 @dataclass
 class Purse:
-    """Runs go one at a time, so each can safely be given all that is left."""
+    """What is left of the budget. Runs go one at a time, so each can be given all of it."""
 
     limits: Mapping[str, float]
     spent: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     exhausted: str = ""
-    """Why the comparison has stopped, once a call has not fitted."""
+    """Why the comparison has stopped, once a call has been refused for lack of budget."""
 
     def left(self) -> dict[str, float]:
         return {meter: max(limit - self.spent[meter], 0) for meter, limit in self.limits.items()}

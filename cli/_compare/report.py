@@ -103,7 +103,8 @@ def _failures(results: Results) -> Iterator[list[Text]]:
     for case in results.cases:
         alike = defaultdict[tuple[str, str], Counter[str]](Counter)
         for run in results.runs(case=case):
-            # A broken evaluator's reason says so itself, and the others beside it did judge.
+            # A broken evaluator's own reason says that it broke. The run's other reasons are real
+            # failures.
             status = "failed" if run.status == "evaluator_failed" else run.status
             for reason in run.reasons:
                 alike[status, reason][run.side] += 1
@@ -129,7 +130,8 @@ def _changes(results: Results) -> Iterator[list[Text]]:
 
 def _variants(difference: Difference, repeat: int) -> list[Text]:
     texts = [_as_text(difference.what, variant.value) for variant in difference.variants]
-    if max(map(len, texts)) > _MAX_VALUE_CHARS:  # cut where they agree, and not where they differ
+    # Drop the start that the texts share, so that what differs stays in view.
+    if max(map(len, texts)) > _MAX_VALUE_CHARS:
         alike = takewhile(lambda chars: len(set(chars)) == 1, zip(*texts, strict=False))
         agreed = len(list(alike)) - _CONTEXT_CHARS
         texts = [f"…{text[agreed:]}" if agreed > 0 else text for text in texts]

@@ -58,7 +58,7 @@ def _with_case(source: Source, case: dict[str, Any]) -> str:
     path, before = source.path, {} if source.data is None else source.data
     if is_json(path) and source.data is None:
         return _as_json({"name": path.stem, "cases": [case]}) + "\n"
-    is_cases_file = isinstance(before, dict) and ("cases" in before or _has_no_strangers(before))
+    is_cases_file = isinstance(before, dict) and ("cases" in before or _has_only_known_keys(before))
     if not (is_cases_file and isinstance(cases := before.get("cases") or [], list)):
         raise source.at("cases").mistake("this is not a file with a list of cases. Name another.")
     for number, other in enumerate(cases):
@@ -75,7 +75,7 @@ def _with_case(source: Source, case: dict[str, Any]) -> str:
     )
 
 
-def _has_no_strangers(data: Mapping[str, Any]) -> bool:
+def _has_only_known_keys(data: Mapping[str, Any]) -> bool:
     return data.keys() <= {"$schema", "name", "evaluators", "report_evaluators"}
 
 
@@ -100,7 +100,7 @@ def _spliced(source: Source, case: dict[str, Any]) -> str:
 
 
 def _in_brackets(text: str, node: yaml.Node, item: str) -> str:
-    """After the last item, on a line of its own that is indented as that item's is."""
+    """Add an item to a bracketed list or mapping, on a new line that is indented like the last."""
     if not node.value:
         end = node.start_mark.index + 1
         return f"{text[:end]}\n{textwrap.indent(item, '    ')}\n  {text[end:]}"
@@ -111,7 +111,7 @@ def _in_brackets(text: str, node: yaml.Node, item: str) -> str:
 
 
 def _end_of_block(text: str, cases: yaml.Node) -> int:
-    """A block runs up to the next key, but comments at the margin above that key are the key's."""
+    """Where a block list ends. Unindented comments above the next key belong to that key."""
     mark = cases.end_mark
     end = mark.index if mark.index == len(text) else mark.index - mark.column
     lines = text[:end].splitlines(keepends=True)

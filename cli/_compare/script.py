@@ -19,7 +19,7 @@ _PLACEHOLDER = re.compile(r"<secret:([\w#]{1,50})>")
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """What a person says. With a `subject`, it is only for what is asked about that."""
+    """A scripted answer. With a `subject`, it fits only a question or approval about that."""
 
     decision: Literal["approve", "deny", "answer"]
     subject: str = ""
@@ -48,7 +48,10 @@ class Line:
 
 
 def read_script(inputs: Any, place: Place, secrets: Secrets) -> list[Line]:
-    """A list is a conversation, and anything else one request. `secrets` learns those it uses."""
+    """Read a case's inputs. A list is a conversation, and anything else is one request.
+
+    Each secret that they use is added to `secrets`, so that it can be redacted later.
+    """
     if not isinstance(inputs, list):
         if inputs is None:
             raise place.mistake("inputs is empty. Give the text or the request to send.")

@@ -27,13 +27,16 @@ class Side:
 
     @property
     def is_free(self) -> bool:
-        """Nothing says what an app's own models cost, so they count as paid if it has agents."""
+        """Whether its runs cost nothing. An app's own models count as paid, if it has agents."""
         if self.target.model is None:
             return not self.budget_from({"model_calls": 1})
         return self.simulated or self.target.is_local
 
     def budget_from(self, left: Mapping[str, float]) -> dict[str, float]:
-        """The meters that bind it. A free model has no price, so dollars would be refused."""
+        """The part of the budget that applies to this side.
+
+        Dollars are left out for a free model, since a budget of dollars needs a price.
+        """
         budget: dict[str, float] = {}
         for meter, amount in left.items():
             if meter == "dollars" and self.target.model and self.is_free and not self.target.price:

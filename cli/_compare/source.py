@@ -116,7 +116,7 @@ class Place:
 
     @contextmanager
     def blamed(self, prefix: str = "") -> Iterator[None]:
-        """Give this place to whatever Weir refuses further on."""
+        """Add this file and line to any `WeirError` that the block raises."""
         try:
             yield
         except FileMistake:
@@ -152,7 +152,7 @@ def _from_yaml(path: Path, text: str) -> tuple[Any, yaml.Node | None]:
 
 
 def _from_json(text: str) -> tuple[Any, yaml.Node | None]:
-    """JSON's own parser keeps no lines, so they come from the YAML that it nearly is."""
+    """Parse JSON. Its parser keeps no line numbers, so they come from parsing it again as YAML."""
     if not text.strip():
         return None, None
     data, root = json.loads(text), None
@@ -162,7 +162,7 @@ def _from_json(text: str) -> tuple[Any, yaml.Node | None]:
 
 
 def _check_nodes(path: Path, root: yaml.Node | None) -> None:
-    """Both parsers would drop the first of two equal keys, and with it perhaps a check."""
+    """Refuse runaway aliases and repeated keys. A parser would drop the first of two equal keys."""
     pending, count = [root], 0
     while pending:
         node = pending.pop()

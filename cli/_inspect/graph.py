@@ -44,7 +44,7 @@ def mermaid(edges: Sequence[EdgeInfo], paths: Sequence[UnguardedPath] = ()) -> s
 
 
 def _mermaid_paths(paths: Sequence[UnguardedPath], ids: Mapping[str, str]) -> Iterator[str]:
-    """A source and an effect hang on their actors, and a thick arrow joins them."""
+    """Draw each source and effect beside its actor, with a thick arrow from one to the other."""
     sources = _numbered("s", ((path.way[0], path.source) for path in paths))
     effects = _numbered("e", ((path.way[-1], path.effect) for path in paths))
     for (actor, name), id in sources.items():
@@ -65,7 +65,7 @@ def _numbered(prefix: str, steps: Iterable[tuple[str, str]]) -> dict[tuple[str, 
 
 
 def _escaped(text: str) -> str:
-    """The subject of a step can be any text, unlike the name of an actor."""
+    """Escape a label for Mermaid. A step's subject can be any text, unlike an actor's name."""
     return re.sub(r"[^\w .,=()-]", lambda match: f"#{ord(match[0])};", text)
 
 

@@ -47,7 +47,7 @@ def show_trace(paths: Sequence[Path], html: Path | None, full: bool, as_json: bo
 
 
 def show_audit(paths: Sequence[Path], as_json: bool) -> bool:
-    """Whether there is nothing to report."""
+    """Print the audit, and return whether it found nothing."""
     roots = read_traces(*paths)
     ours = {root.trace_id for root in roots if any(s.kind == "request" for _, s in root.walk())}
     if not ours:
@@ -82,7 +82,7 @@ def _private(path: str, flags: int) -> int:
 
 
 def _tree(roots: Sequence[Span], width: int | None) -> Iterator[Text]:
-    """The full tree, which has no width, shows each run of a turn that waited and ran again."""
+    """The tree's lines. With no `width` it is the full tree, with every run of a resumed turn."""
     if width is None:
         for root in roots:
             yield from _trace_lines([root], None, None)

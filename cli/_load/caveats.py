@@ -28,7 +28,7 @@ class Setting:
 
     @classmethod
     def of(cls, generator: Generator, called: Collection[str]) -> Self:
-        """`called` are the ids in the events of the model calls."""
+        """`called` has the model ids that were seen in `ModelCall` events."""
         plan, model, label = (
             generator.test.plan,
             generator.target.model,
@@ -77,7 +77,7 @@ def _idle_flags(generator: Generator) -> Iterator[str]:
 
 
 def bottlenecks(f: Mapping[str, Any], plan: LoadPlan) -> Iterator[str]:
-    """Where the test's own machinery, and not the app, may have set the pace."""
+    """Warnings that the test's own processes, and not the app, may have set the pace."""
     server = f["wire_server"] or {"cpu_s": 0, "late_s": 0}
     if (share := server["cpu_s"] / (f["wall_s"] or 1)) > _BUSY:
         yield f"the wire server used {share:.0%} of a core, so the app may carry more than this."

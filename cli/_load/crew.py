@@ -1,7 +1,7 @@
-"""Several generators, each in a process of its own, which begin every stage together.
+"""A crew: several load generators, each in its own process, which begin every stage together.
 
-A generator is sent its job, and then a byte for each stage. It stops when its input closes, as
-happens however this process ends. It sends back `News`.
+A generator is sent its `Job` on standard input, and then one byte to start each stage. It sends
+back `News`. It stops when its input closes, which happens however this process ends.
 """
 
 import pickle
@@ -33,7 +33,10 @@ class Job:
 
 @dataclass(frozen=True)
 class News:
-    """A generator that is `idle` is ready for a stage, and its `tally` of the last is final."""
+    """A generator's report. If it is `idle`, its last tally is final and it awaits a stage.
+
+    `mistake` is the text of a configuration error, which ends the test.
+    """
 
     tally: Tally | None = None
     idle: bool = False
@@ -68,7 +71,7 @@ class Crew:
         return Tally.merged(stage, list(self._tallies.values()))
 
     def stop(self) -> None:
-        """Each sends what it has, and closes its app."""
+        """Stop the generators, and wait while each sends its last tally and closes its app."""
         self._ask_to_stop()
         self._wait_until(lambda: len(self._ended) == len(self._processes), _STOP_S)
 
@@ -94,7 +97,7 @@ class Crew:
             if not self._stopping:
                 status = self._processes[index].wait(_STOP_S)
                 self.mishaps.append(f"generator {index + 1} died, with exit status {status}.")
-                self._ask_to_stop()  # what the others measure would be of a lighter load
+                self._ask_to_stop()  # the others would go on to measure a lighter load
         elif news.mistake and not self._stopping:
             self._ask_to_stop()
             raise ConfigError(news.mistake)

@@ -24,10 +24,10 @@ Play = Callable[[Task, float, Tally], Coroutine[Any, Any, None]]
 class Driver:
     def __init__(self, play: Play, tasks: Sequence[Task], share: Share) -> None:
         self._play, self._tasks, self._share = play, tasks, share
-        self._played = 0  # in earlier stages, by all generators
+        self._played = 0  # the sessions of earlier stages, over all generators
 
     async def run(self, tally: Tally, show: Callable[[Tally], None]) -> None:
-        """A mistake in the set-up or in a task ends the test, since every session would meet it."""
+        """Play one stage. An error in the set-up or a task ends it, as all sessions would fail."""
         stage = tally.stage
         numbers = self._share.numbers(stage)
         try:
@@ -51,7 +51,10 @@ class Driver:
     async def _arrive(
         self, numbers: Iterator[int], rate: float, sessions: TaskGroup, tally: Tally
     ) -> None:
-        """Time counts from when a session was due, so that falling behind hides nothing."""
+        """Start sessions at a fixed rate.
+
+        Latency counts from when each was due, even if it is late.
+        """
         began = anyio.current_time()
         for started, number in enumerate(numbers):
             due = began + number / rate
@@ -71,7 +74,8 @@ async def _watch(tally: Tally, show: Callable[[Tally], None]) -> None:
         due = anyio.current_time() + _TICK_S
         try:
             await anyio.sleep_until(due)
-        finally:  # a short test can end during the one long stall that it had
+        # A short test can end during its only long stall, so that is recorded on cancellation too.
+        finally:
             tally.lag.add(max(anyio.current_time() - due, 0))
         tally.read_gauges()
         if tally.wall_s >= shown + _SHOW_S:

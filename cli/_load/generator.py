@@ -1,12 +1,10 @@
 """One generator of load: the app or a server's client, and its share of the sessions."""
 
-import logging
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
 
 import anyio
 
@@ -18,6 +16,7 @@ from .._app.models import SIMULATED
 from .._app.target import Target
 from .._app.telemetry import observed
 from .._options import AppOptions, TraceOptions
+from .._output.terminal import limit_bus_log
 from .._process import allow_many_files
 from .._wire import WireServer
 from .driver import Driver
@@ -28,10 +27,8 @@ from .tally import Tally
 from .tasks import read_tasks
 from .user import Users
 
-_MAX_LOG_RECORDS = 3
-
 RunStage = Callable[[Tally, Callable[[Tally], None]], Awaitable[None]]
-"""Plays a tally's stage into it, and shows it now and then."""
+"""Plays a tally's stage, records it in the tally, and calls the function to show progress."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ class LoadTest:
 
 
 class Generator:
-    """Making one checks the test, and runs nothing."""
+    """One process's part of a load test. The constructor checks the test, and runs nothing."""
 
     def __init__(self, test: LoadTest, share: Share) -> None:
         self.test, self._share = test, share
@@ -69,8 +66,7 @@ class Generator:
         )
         visit = partial(RemoteVisit, remote) if remote else partial(LocalVisit, target)
         driver = Driver(Users(visit, plan, index).play, self.tasks, self._share)
-        logged = count()  # a crash in every session would bury the report
-        logging.getLogger("weir.bus").addFilter(lambda record: next(logged) < _MAX_LOG_RECORDS)
+        limit_bus_log()
         allow_many_files()
 
         async def run() -> None:

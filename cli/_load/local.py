@@ -9,7 +9,6 @@ from weir.actors import as_text
 from weir.bus import CapExceeded, Question, SchemaViolation, Turn, WeirError
 from weir.bus._internal import answer
 from weir.bus.errors import ConfigError, Waiting
-from weir.bus.events import DeadLetter
 from weir.shopsite import Shop
 
 from .._app.target import Target
@@ -29,7 +28,6 @@ class LocalVisit(Visit):
             target.simulation.injected = tally.faults
         self._target, self._session = target, target.session()
         self._events = self._session.events(buffer=_EVENT_BUFFER)
-        self._dead_letter: DeadLetter | None = None
 
     async def hold(self, converse: Callable[[], Awaitable[Rest]]) -> Rest:
         async with anyio.create_task_group() as tasks:
@@ -42,8 +40,6 @@ class LocalVisit(Visit):
                         self._events.close()  # closing cancels what waits, which is no failure
             except WeirError as error:
                 rest = _failure(error)
-        if self._dead_letter and rest.kind == "done":
-            return Rest("dead_letter", self._dead_letter.reason)
         return rest
 
     async def send(self, message: Message) -> Rest:
@@ -71,8 +67,6 @@ class LocalVisit(Visit):
     async def _read_events(self) -> None:
         async for event in self._events:
             self.note(event)
-            if isinstance(event, DeadLetter):
-                self._dead_letter = self._dead_letter or event
 
 
 def _failure(error: WeirError) -> Rest:

@@ -1,6 +1,5 @@
 """The process of one generator in a crew."""
 
-import logging
 import os
 import pickle
 import sys
@@ -13,7 +12,7 @@ import anyio
 from weir.bus._internal import first_cause
 from weir.bus.errors import ConfigError, JournalError
 
-from .._output.terminal import LogHandler
+from .._output.terminal import log_to_terminal
 from .crew import Job, News
 from .generator import Generator, RunStage
 
@@ -61,12 +60,11 @@ class _Member:
 
 
 def _main() -> None:
-    """The pipes are moved aside, so that nothing that the app prints or reads can touch them."""
+    """Move the pipes off standard input and output, so that the app's own I/O cannot touch them."""
     orders, news = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(sys.stderr.fileno(), 1)
-    logging.basicConfig(handlers=[LogHandler()], format="%(name)s: %(message)s")
-    logging.getLogger("strands").setLevel(logging.CRITICAL)
+    log_to_terminal()
     with suppress(BrokenPipeError, EOFError), open(news, "wb") as output:
         _Member(orders, output).work()
 

@@ -42,7 +42,7 @@ class Receipts:
         turn.claimed, turn.denied = kind in ("done", "failed_verification"), denied
 
     def verdicts(self, shop: Shop | None) -> Iterator[str]:
-        """Once the session has closed, so that an order that comes late is seen too."""
+        """Judge each turn's orders. Call it once the session has closed, so late orders count."""
         if shop is None:
             return
         orders = shop.orders

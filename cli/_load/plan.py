@@ -8,7 +8,7 @@ from typing import Self
 from weir.bus import BusLimits
 from weir.bus.errors import ConfigError
 
-from .._options import LoadOptions, UserOptions, WireOptions
+from .options import LoadOptions, UserOptions, WireOptions
 from .provider import Provider, require_within
 
 MAX_SESSIONS, MAX_CONCURRENCY, MAX_STAGES = 10_000_000, 100_000, 20
@@ -19,7 +19,7 @@ _HANG_TIMEOUT_S = 5.0
 
 @dataclass(frozen=True)
 class Stage:
-    """`concurrency` sessions at a time, or new ones at `rate` a second however the rest fare."""
+    """A closed loop of `concurrency` sessions at a time, or an open loop at `rate` a second."""
 
     sessions: int
     concurrency: int | None = None
@@ -28,7 +28,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Share:
-    """What falls to one of several generators. Together they play just what one would."""
+    """One generator's share of a test. Together, the shares play just what one generator would."""
 
     index: int = 0
     among: int = 1
@@ -37,7 +37,11 @@ class Share:
         return len(range(self.index, total, self.among))
 
     def numbers(self, stage: Stage) -> Iterator[int]:
-        """Which of the sessions. They are dealt to a closed loop's places, and those to us."""
+        """The numbers of this generator's sessions.
+
+        In a closed loop, sessions are dealt in turn to its concurrent slots, and the slots are
+        dealt in turn to the generators.
+        """
         places = stage.concurrency or self.among
         return (n for n in range(stage.sessions) if n % places % self.among == self.index)
 
@@ -86,7 +90,7 @@ class LoadPlan:
                 "Lower it, or raise the load."
             )
         hangs = "hang" in provider.profile.faults
-        hang_timeout = _HANG_TIMEOUT_S + 2 * options.latency if hangs else None
+        hang_timeout = _HANG_TIMEOUT_S + 2 * options.latency + provider.silence_s if hangs else None
         return cls(
             stages, max_sessions, provider, options.model_timeout or hang_timeout, options, users
         )

@@ -9,9 +9,9 @@ from weir.bus.errors import ConfigError
 from .._app.models import SIMULATED, rule_of
 from .._app.target import Target
 from .._app.terms import parse_pairs
-from .._options import WireOptions
 from .._wire import FAULTS, LIMITS, Profile, WireServer, wire_process
 from .faults import Unreliable
+from .options import WireOptions
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,12 @@ class Provider:
     def is_asked_for(self) -> bool:
         return bool(self.wire or self.profile.latency or self.profile.faults)
 
+    @property
+    def silence_s(self) -> float:
+        """The longest pause in a healthy stream. Ollama's format sends a tool call only whole."""
+        tokens = (self.profile.reply_tokens or 1) if self.wire == "ollama" else 1
+        return tokens / self.profile.token_rate if self.profile.token_rate else 0.0
+
     def check(self, target: Target) -> None:
         if self.is_asked_for and target.model not in SIMULATED:
             flag = "--wire" if self.wire else "--latency" if self.profile.latency else "--faults"
@@ -59,7 +65,10 @@ class Provider:
         return nullcontext()
 
     def given_to(self, target: Target, server: WireServer | None, generator: int = 0) -> Target:
-        """Generators share a server. Without one, each has a sequence of faults of its own."""
+        """The target with this provider as its model.
+
+        Generators share a wire server. Without one, each has its own seed for faults.
+        """
         if self.wire and server:
             return replace(target, wire=(self.wire, server.url))
         if self.is_asked_for and target.model:

@@ -15,7 +15,7 @@ from weir.actors.events import ModelCall, PartialReply, Token, ToolCall
 from weir.bus import Question
 from weir.bus._internal import typed_reply
 from weir.bus.errors import ConfigError
-from weir.bus.events import Crossing, Event, Handled, Missed
+from weir.bus.events import Crossing, DeadLetter, Event, Handled, Missed
 from weir.service import State
 from weir.shopsite._shop_file import FiledShop
 
@@ -27,7 +27,7 @@ from .visit import Decision, Rest, Visit, kind_of
 
 _EVENTS: dict[str, type[Event]] = {
     kind.__name__: kind
-    for kind in (Crossing, Handled, Missed, ModelCall, PartialReply, Token, ToolCall)
+    for kind in (Crossing, DeadLetter, Handled, Missed, ModelCall, PartialReply, Token, ToolCall)
 }
 _QUIET_S = 60.0
 _IDLE_S = 2.0  # well within the 5 s after which the server closes a connection
@@ -44,7 +44,7 @@ class Remote:
         self._certificates = httpx.create_ssl_context()
 
     def client(self) -> httpx.AsyncClient:
-        """Each user has a connection, since a shared pool costs more the more it holds."""
+        """A client for one user. A shared pool would cost more CPU the more connections it held."""
         return httpx.AsyncClient(
             base_url=self._url,
             headers=self._headers,
@@ -114,7 +114,7 @@ class RemoteVisit(Visit):
             headers = {"Last-Event-ID": self._last_event}
             with suppress(httpx.HTTPError):
                 async with self._client.stream("GET", path, headers=headers) as response:
-                    # To its end, which leaves the connection fit for the next message.
+                    # Reading the stream to its end lets the next message reuse the connection.
                     async for id, name, data in _events(response.raise_for_status()):
                         self._last_event = id
                         if name == "State":
@@ -136,7 +136,10 @@ class RemoteVisit(Visit):
 
 
 async def _events(response: httpx.Response) -> AsyncIterator[tuple[str, str, str]]:
-    """Each id, name and data. httpx's own lines also end at characters that JSON text may hold."""
+    """Yield the id, name and data of each server-sent event.
+
+    httpx's `aiter_lines` would also split at Unicode line breaks, which JSON text may hold.
+    """
     rest, last = "", {"id": "0", "event": ""}
     async for text in response.aiter_text():
         *lines, rest = (rest + text).split("\n")
@@ -148,7 +151,7 @@ async def _events(response: httpx.Response) -> AsyncIterator[tuple[str, str, str
 
 
 def _refused(response: httpx.Response, message: Message | None) -> Rest:
-    """A message that is refused is a mistake in the test. An approval can have expired."""
+    """Count a 4xx answer. A refused message ends the test, but an approval may have expired."""
     try:
         why = str(response.json()["error"]["message"])
     except (ValueError, KeyError, TypeError):

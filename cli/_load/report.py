@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 from rich.table import Table
 from rich.text import Text
 
-from .._options import LoadOptions
 from .._output.terminal import console, dollars, one_line, plain, print_json, table
 from .caveats import Setting, bottlenecks
+from .options import LoadOptions
 from .plan import LoadPlan
 from .tally import Tally
 
@@ -60,7 +60,10 @@ def report(
     mishaps: Sequence[str],
     as_json: bool,
 ) -> bool:
-    """`mishaps` are what went wrong with the test's own processes."""
+    """Print the report, and return whether the test passed.
+
+    `mishaps` are failures of the test's own processes.
+    """
     stages = [tally.figures() for tally in tallies]
     sweep = len(plan.stages) > 1
 

@@ -49,7 +49,7 @@ class Histogram:
 
 @dataclass
 class Load:
-    """What one actor bore. `own_s` leaves out the time of the actors that it asked."""
+    """The load on one actor. `own_s` leaves out the time of the actors that it asked."""
 
     messages: int = 0
     queued_s: float = 0.0
@@ -63,7 +63,7 @@ class Load:
 
 @dataclass
 class Tally:
-    """`expected` is how many of the stage's sessions it is to hold."""
+    """One stage's figures. `expected` is how many sessions it holds once the stage has finished."""
 
     stage: Stage
     expected: int
@@ -104,9 +104,9 @@ class Tally:
 
     @classmethod
     def merged(cls, stage: Stage, parts: Sequence[Self]) -> Self:
-        """From those of generators that began the stage together. Most figures add up."""
+        """Merge the tallies of generators that began the stage together. Most figures add up."""
         whole = cls(stage, stage.sessions)
-        for name in (each.name for each in fields(cls) if each.name not in _OWN):
+        for name in (each.name for each in fields(cls) if each.name not in _NOT_COMBINED):
             for part in parts:
                 combine = _COMBINED.get(name, operator.add)
                 setattr(whole, name, combine(getattr(whole, name), getattr(part, name)))
@@ -124,7 +124,11 @@ class Tally:
 
     @property
     def throughput(self) -> float:
-        """In an open loop, the wait for the first reply says nothing about keeping up."""
+        """Successful sessions a second.
+
+        An open loop is measured from its first success, because the wait for that one says nothing
+        about whether the app keeps up.
+        """
         seconds = self.wall_s
         if (rate := self.stage.rate) and self.outcomes["done"]:
             seconds = max(self.last_success_s - self.first_success_s + 1 / rate, self.ended / rate)
@@ -244,7 +248,7 @@ def _add_loads(one: Mapping[str, Load], other: Mapping[str, Load]) -> dict[str, 
     return {name: one.get(name, Load()) + other.get(name, Load()) for name in {**one, **other}}
 
 
-_OWN = ("stage", "expected", "rss_by_tenth", "server", "_began")
+_NOT_COMBINED = ("stage", "expected", "rss_by_tenth", "server", "_began")
 _COMBINED: dict[str, Callable[[Any, Any], Any]] = {
     **dict.fromkeys(("slowest", "last_success_s", "wall_s", "busiest_cpu"), max),
     "first_success_s": min,

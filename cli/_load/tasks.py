@@ -20,7 +20,7 @@ _CONVERSATION = '{"turns": ["Do this", "Now that"]}'
 
 @dataclass(frozen=True)
 class Message:
-    """What a user sends for one turn. `source` is where a mistake in it is to be mended."""
+    """What a user sends for one turn. `source` says where it was written, for error messages."""
 
     source: str
     text: str

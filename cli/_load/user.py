@@ -35,6 +35,8 @@ class Users:
         tally.open_session()
         user = _User(self, visit, task, due)
         rest = await visit.hold(user.converse)
+        if visit.dead_letter and rest.kind == "done":
+            rest = Rest("dead_letter", visit.dead_letter.reason)
         if rest.kind == "shed":
             tally.open -= 1
             tally.shed_session(rest.text)
@@ -76,7 +78,7 @@ class _User:
             denied = rule == "deny"
             rest = self._waited_for(await visit.decide(approval, rule))
         self.receipts.end_turn(rest.kind, denied)
-        if denied and rest.kind in _REFUSALS:  # which is the app doing as it was told
+        if denied and rest.kind in _REFUSALS:  # the app obeyed the denial, so it is a success
             rest = Rest("done", rest.text)
         if rest.kind == "done":
             tally.turns.add(self.waited_s - before)
@@ -89,6 +91,9 @@ class _User:
         return rest
 
     async def _think(self) -> None:
-        """The next wait counts from when the pause was to end, so that a busy loop hides none."""
+        """Pause.
+
+        The next wait counts from the pause's planned end, so that it includes any loop lag.
+        """
         self._waiting_since = anyio.current_time() + self._users.pause()
         await anyio.sleep_until(self._waiting_since)

@@ -11,7 +11,7 @@ from weir.actors import succeeded
 from weir.actors.events import PartialReply, Token
 from weir.actors.patterns import Outcome
 from weir.bus import Question
-from weir.bus.events import Event
+from weir.bus.events import DeadLetter, Event
 from weir.shopsite import Shop
 
 from .tally import Tally
@@ -22,7 +22,7 @@ Decision: TypeAlias = Literal["approve", "deny"]
 
 @dataclass(frozen=True)
 class Rest:
-    """How a session stands when it stops working. `kind` is "done", "waiting" or a failure."""
+    """A session's state when it stops working. `kind` is "done", "waiting" or a kind of failure."""
 
     kind: str
     text: str
@@ -33,6 +33,7 @@ class Visit(ABC):
     def __init__(self, tally: Tally) -> None:
         self.tally = tally
         self.shop: Shop | None = None
+        self.dead_letter: DeadLetter | None = None
         self.shown_at: float | None = None
         """When the user first saw a piece of a reply, since this was last cleared."""
 
@@ -50,6 +51,8 @@ class Visit(ABC):
         if isinstance(event, Token | PartialReply):
             if self.shown_at is None and (isinstance(event, PartialReply) or event.to_user):
                 self.shown_at = anyio.current_time()
+        elif isinstance(event, DeadLetter):
+            self.dead_letter = self.dead_letter or event
         elif not event.replayed:  # it was counted when it first happened
             self.tally.add(event)
 

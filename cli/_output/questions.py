@@ -61,7 +61,7 @@ def shown(question: Question) -> Text:
 
 
 def _input_lines(input: object) -> list[str]:
-    """All of it, since it is what the person agrees to."""
+    """The whole input, never shortened, since it is what the person agrees to."""
     text = as_text(input)
     is_short = len(text) <= _SHORT_CHARS and "\\n" not in text
     return list(_fields(input)) if isinstance(input, dict) and not is_short else [text]
@@ -109,7 +109,7 @@ def moment(seconds: float) -> str:
 
 
 def ask_in_place(question: Question, read: ReadLine) -> Answer | None:
-    """`None` leaves it for later."""
+    """Ask a question in the terminal. Returns `None` if the person leaves it for later."""
     console(stderr=True).print(shown(question), soft_wrap=True)
     if question.schema is not None:
         line = read("Your answer, /deny, or nothing to leave it: ")
@@ -125,7 +125,7 @@ def ask_in_place(question: Question, read: ReadLine) -> Answer | None:
 
 
 def read_answer(text: str, question: Question) -> object:
-    """JSON, but text needs no quotes, and yes or no does for a boolean."""
+    """Parse a typed answer as JSON. Text needs no quotes, and a boolean can be yes or no."""
     kind = (question.schema or {}).get("type")
     if kind == "boolean" and text.lower() in _YES_OR_NO:
         return _YES_OR_NO[text.lower()]

@@ -1,10 +1,11 @@
-"""Output in which a model's or a user's text is only ever text."""
+"""Terminal output that escapes a model's or a user's text, so that it cannot act as markup."""
 
 import json
 import logging
 import re
 import sys
 from contextlib import suppress
+from itertools import count
 
 import msgspec
 from rich import box
@@ -14,6 +15,7 @@ from rich.text import Text
 
 # Control characters, direction overrides and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MAX_BUS_RECORDS = 3
 
 VERDICT_STYLES = {"passed": "green", "clipped": "yellow", "spilled": "cyan", "refused": "red"}
 
@@ -59,7 +61,19 @@ def print_json(value: object) -> None:
     print(json.dumps(msgspec.to_builtins(value), indent=2))
 
 
-class LogHandler(logging.Handler):
+def log_to_terminal() -> None:
+    logging.basicConfig(handlers=[_LogHandler()], format="%(name)s: %(message)s")
+    # Strands logs errors that Weir goes on to handle, or to report in its own words.
+    logging.getLogger("strands").setLevel(logging.CRITICAL)
+
+
+def limit_bus_log() -> None:
+    """Show only the bus's first few records, since a crash in every session would bury a report."""
+    logged = count()
+    logging.getLogger("weir.bus").addFilter(lambda record: next(logged) < _MAX_BUS_RECORDS)
+
+
+class _LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):  # a full disk must not fail the code that reports it
             console(stderr=True).print(plain(self.format(record), "dim"), soft_wrap=True)

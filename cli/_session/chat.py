@@ -42,7 +42,7 @@ def chat(
     tracing: TraceOptions,
     as_json: bool,
 ) -> Literal["done", "failed", "waiting"]:
-    """It has failed if the session ended before the user left."""
+    """Hold the conversation. It counts as failed if the session ended before the user left."""
     if isinstance(sys.stdin, io.TextIOWrapper) and not sys.stdin.isatty():
         sys.stdin.reconfigure(encoding="utf-8")  # Windows would read a pipe in its code page
     files = read_files(attach, target)
@@ -70,7 +70,7 @@ def chat(
 
 
 async def _open(target: Target, resume: str | None) -> tuple[Session, list[Turn[Any]]]:
-    """The session, and the turns that it has gone on with."""
+    """The session, and any turns that resuming it has set running."""
     session = await target.bus.resume(resume, buffer=_EVENT_BUFFER) if resume else target.session()
     return session, [turn for turn in session.turns if turn.status == "running"]
 
@@ -87,7 +87,7 @@ class _Chat:
         self.turns: list[Record] = []
         self.resumed: list[Turn[Any]] = []
         self.files: list[File] = []
-        """Those that go with the next message."""
+        """The files to send with the next message."""
         self._orders_shown = 0
         self._target = target
         self._session = session
@@ -131,7 +131,7 @@ class _Chat:
             self._ask(turn.number)
 
     def _ask(self, turn: int | None) -> None:
-        """Put the questions of this turn, or of all, until one is left for later."""
+        """Ask the questions of this turn, or of every turn, until one is left for later."""
         session = self._session
         while pending := [
             question

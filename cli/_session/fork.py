@@ -18,10 +18,11 @@ from weir.telemetry._rebuilt import rebuild, turn_of
 from weir.telemetry._span import all_spans
 
 from .._app.terms import parse_pairs, parse_pins
-from .._options import ForkOptions, ResumeOptions, TraceOptions
+from .._options import ResumeOptions, TraceOptions
 from .._output.record import Record
 from .._output.report import show_report
 from .._output.terminal import console, dollars, one_line, plain, print_json, table
+from .options import ForkOptions
 from .resume import target_of
 from .run import Following
 

@@ -22,7 +22,7 @@ _STYLES = {"done": "green", "failed": "red", "diverged": "red"}
 
 
 async def find(journal: Journal, id: str) -> SessionInfo:
-    """By its own id, the end of that as the console shows it, or the id of a pending question."""
+    """Find a session by its id, the end of its id as the console shows it, or a question's id."""
     with suppress(NotFound):
         return await journal.session(id)
     for session in await journal.sessions(*UNFINISHED):

@@ -23,7 +23,7 @@ Say = Callable[[Question], Answer]
 
 
 def target_of(id: str, options: ResumeOptions) -> tuple[Target, SessionInfo]:
-    """It only looks, so a mistake does not take the session from whoever has it."""
+    """Rebuild a session's app without resuming it, so an error cannot take it from its process."""
 
     async def look(journal: Journal) -> SessionInfo:
         async with journal:

@@ -29,7 +29,10 @@ _MAX_LINE_BYTES = 64_000
 
 @dataclass(frozen=True)
 class Following:
-    """`session` opens one on the open bus, and `begin` sets going the turn to report on."""
+    """Follows a turn to its end, and reports on it.
+
+    `session` opens the session once the bus is open, and `begin` starts or picks the turn.
+    """
 
     target: Target
     session: Callable[[], Awaitable[Session]]
@@ -116,7 +119,7 @@ def _is_a_mistake(record: Record) -> bool:
 
 
 async def _ask_one(session: Session) -> bool:
-    """Whether anything has changed."""
+    """Ask the pending questions until one is answered, and return whether one was."""
     for question in () if session.closed else session.questions:
         answer = await anyio.to_thread.run_sync(
             ask_in_place, question, _read_line, abandon_on_cancel=True
@@ -131,7 +134,7 @@ async def _ask_one(session: Session) -> bool:
 
 
 def _read_line(prompt: str) -> str:
-    """Not through `sys.stdin`, whose lock an abandoned thread would hold at exit."""
+    """Read a line without `sys.stdin`, whose lock an abandoned thread would hold at exit."""
     print(prompt, end="", file=sys.stderr, flush=True)
     terminal = sys.stdin.fileno()
     line = os.read(terminal, _MAX_LINE_BYTES)

@@ -60,7 +60,10 @@ class Says:
 
     @property
     def whole(self) -> bool:
-        """A cut stream ends early but in good order. A dropped one loses its connection."""
+        """Whether the stream is complete.
+
+        A cut stream ends early but in good order, and a dropped one loses its connection.
+        """
         return self.stop not in ("cut", "dropped")
 
     def reason(self, *, finished: str, called: str, length: str, filtered: str) -> str:

@@ -170,7 +170,7 @@ def _messages(body: Json) -> list[Json]:
 
 
 def _block(block: Json) -> Json:
-    """As Bedrock hands it to Claude."""
+    """Convert a Converse block to Anthropic's shape."""
     match block:
         case {"toolSpec": spec}:
             named = {key: value for key, value in spec.items() if key != "inputSchema"}

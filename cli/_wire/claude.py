@@ -1,4 +1,4 @@
-"""The rules that Claude has at Anthropic and on Bedrock alike, over Anthropic's shapes."""
+"""The rules that Claude enforces at Anthropic and on Bedrock alike, in Anthropic's shapes."""
 
 import json
 from abc import abstractmethod
@@ -16,12 +16,18 @@ BINDING_BETA = "thinking-binding-controls-2026-08-01"
 
 
 class Claude(Dialect):
-    """A signature names its own text, all that came before, and the previous signature."""
+    """Checks conversations, and signs thinking blocks.
+
+    A signature is made of three digests: of the block's text, of everything before it, and of the
+    previous signature.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.dropped: set[str] = set()  # the signatures of the latest request's stale blocks
-        self._owed: dict[str, object] = {}  # by a call's id, the turn in which it followed thinking
+        # For each tool call that followed thinking, this has the turn that must be sent back
+        # intact.
+        self._owed: dict[str, object] = {}
 
     @abstractmethod
     def as_sent_to_claude(self, body: Json) -> tuple[list[Json], list[Json], list[Json]]:
@@ -94,7 +100,10 @@ class Claude(Dialect):
             )
 
     def _check_binding(self, preamble: object, messages: list[Json], dropping: bool) -> None:
-        """A stale block takes all later ones with it."""
+        """Check that thinking blocks belong to this conversation.
+
+        Once one block is stale, all later ones are too.
+        """
         self.dropped = set()
         if not any(_signature(block) for message in messages for block in message["content"]):
             return  # the digests below cost more than all the other checks

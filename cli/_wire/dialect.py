@@ -15,7 +15,7 @@ from .answers import Breaks, Fails, Says, require
 
 Json: TypeAlias = dict[str, Any]
 Frames: TypeAlias = Iterator[bytes | list[bytes]]
-"""A list has a frame for each token, and takes time to write. A frame on its own takes none."""
+"""A stream's frames. A list has a frame for each token and is paced. A lone frame is not."""
 
 encode = msgspec.json.Encoder().encode
 _AN_ERROR = re.compile(r"\w*(Error|Exception): |A person refused")
@@ -43,7 +43,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def check(self, request: Request) -> None:
-        """Raise `Fails` if the service would."""
+        """Raise `Fails` if the real service would reject this request."""
 
     @abstractmethod
     def prompt(self, body: Json) -> Prompt:
@@ -68,7 +68,7 @@ class Dialect(ABC):
 
 
 def require_plain_root(schema: Json) -> None:
-    """As OpenAI does, in both of its APIs."""
+    """Reject a tool schema whose root is not a plain object, as both of OpenAI's APIs do."""
     require(
         schema.keys().isdisjoint({"oneOf", "anyOf", "allOf", "enum", "const", "not"}),
         "Invalid schema for function: it must be a plain object at the top level.",
@@ -94,7 +94,7 @@ def tool_use(id: str, name: str, arguments: str | Json) -> Json:
 
 
 def tool_result(id: str, content: str | list[Json] | None, failed: bool | None = None) -> Json:
-    """Only Claude's protocols say whether a tool `failed`. Any other model goes by the words."""
+    """A tool result. Only Claude's protocols say if it `failed`, so for others its text decides."""
     texts = texts_of(content) or [{"text": ""}]
     if failed is None:
         failed = bool(_AN_ERROR.match(texts[0]["text"]))
@@ -103,7 +103,7 @@ def tool_result(id: str, content: str | list[Json] | None, failed: bool | None =
 
 
 def prompt_of(turns: Iterable[tuple[str, list[Json]]], tools: Iterable[Json]) -> Prompt:
-    """From each role with its blocks. What one role says in a row is joined into one message."""
+    """Build a prompt from roles and their blocks. A role's consecutive turns become one message."""
     instructions: list[str] = []
     messages: list[Any] = []
     for role, blocks in turns:

@@ -31,10 +31,10 @@ class Metronome:
         else:
             if beat not in self._beats:
                 self._beats[beat] = []
-                ended.get_loop().call_at(beat * _BEAT_S, self._strike, beat)
+                ended.get_loop().call_at(beat * _BEAT_S, self._run_beat, beat)
             self._beats[beat].append((steps, ended))
 
-    def _strike(self, beat: int) -> None:
+    def _run_beat(self, beat: int) -> None:
         for steps, ended in self._beats.pop(beat):
             if not ended.cancelled():
                 self._advance(steps, ended)

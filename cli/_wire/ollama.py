@@ -17,7 +17,7 @@ LARGEST_WINDOW = 131_072
 
 
 class Ollama(Dialect):
-    """It rejects little and drops much."""
+    """Ollama rejects few requests, but silently drops the messages that overflow its window."""
 
     content_type = "application/x-ndjson"
 
@@ -36,7 +36,11 @@ class Ollama(Dialect):
         return bool(body.get("stream", True))
 
     def prompt(self, body: Json) -> Prompt:
-        """With whole schemas, since the rules have no descriptions to make up for what is lost."""
+        """The prompt that fits the window.
+
+        Tool schemas stay whole, though Ollama drops parts of them, because the simulated models
+        cannot make up for that by reading descriptions.
+        """
         return chat_prompt({**body, "messages": within_window(body)})
 
     def says(self, says: Says, body: Json) -> Frames:

@@ -26,7 +26,7 @@ class WireServer:
     pid: int
 
     def figures(self) -> Figures | None:
-        """Since the last time that it was asked, or `None` if it no longer answers."""
+        """The server's figures since the last call, or `None` if it does not answer."""
         connection = HTTPConnection(urlsplit(self.url).netloc, timeout=_ANSWER_S)
         try:
             connection.request("POST", FIGURES_PATH, b"{}")
@@ -61,7 +61,8 @@ def child_process(module: str, *arguments: str) -> Iterator["subprocess.Popen[by
         [sys.executable, "-P", "-m", module, *arguments],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        start_new_session=True,  # Ctrl-C is for this process, which still wants the figures
+        # Ctrl-C must reach only this process, which still needs the child's figures.
+        start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )
     try:

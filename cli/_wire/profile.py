@@ -26,7 +26,7 @@ class Profile:
 
 
 class Dice:
-    """What each call meets. The seed fixes the sequence."""
+    """Draws each call's fault and latency. The seed fixes the sequence."""
 
     def __init__(self, profile: Profile) -> None:
         self.random = Random(profile.seed)

@@ -31,7 +31,7 @@ _BACKLOG = 8_192
 
 
 class Connection:
-    """`late_s` is how far behind its pace the latest stream fell, at worst."""
+    """One client's connection. `late_s` is the furthest that its latest stream fell behind."""
 
     def __init__(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, metronome: Metronome
@@ -87,7 +87,8 @@ class Connection:
         """The first token comes after `delay`. Tokens that are overdue are written together."""
         clock = asyncio.get_running_loop().time
         first, interval = clock() + delay, 1 / token_rate if token_rate else 0.0
-        runs = list(frames)  # before any wait, since a dialect knows only its latest request
+        # Build the frames before any wait, since the shared dialect knows only its latest request.
+        runs = list(frames)
 
         def steps() -> Iterator[float]:
             if delay:
@@ -114,7 +115,7 @@ class Connection:
             self._writer.close()
 
     async def hang(self) -> None:
-        """Until the client gives up."""
+        """Send nothing until the client gives up."""
         async with asyncio.timeout(_MAX_WAIT_S):
             await self._reader.read(1)
         self._writer.close()

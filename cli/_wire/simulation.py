@@ -122,9 +122,10 @@ def _tokens(part: str | Call) -> int:
 
 
 def _padded(parts: Sequence[str | Call], profile: Profile) -> list[str | Call]:
-    """As long as the profile asks, with the same meaning.
+    """Pad an answer to the profile's length, without changing its meaning.
 
-    Prose gains words, and JSON gains spaces. A single word is a router's label, and stays.
+    Prose gains words, and JSON gains spaces. A single word may be a router's label, so it is left
+    alone.
     """
     *first, last = parts
     lacking, text = (profile.reply_tokens or 0) - sum(map(_tokens, parts)), _text(last)

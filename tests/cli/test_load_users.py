@@ -5,13 +5,25 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from itertools import chain
 from pathlib import Path
+from types import SimpleNamespace
 
+import anyio
 import pytest
 
-from weir.cli._load.plan import Share, Stage
+from tests.service.conftest import client_of
+from weir.actors import Text
+from weir.bus import Actor, Boundary, Bus
+from weir.cli._load.options import LoadOptions, UserOptions, WireOptions
+from weir.cli._load.plan import LoadPlan, Share, Stage
+from weir.cli._load.remote import RemoteVisit
 from weir.cli._load.tally import Load, Tally
+from weir.cli._load.tasks import Message
+from weir.cli._load.user import Users
+from weir.journal import Journal
+from weir.service import Service
 
 MY_APP = """
 import os, anyio
@@ -93,6 +105,37 @@ def test_approvals_are_answered_by_the_rule_in_each_turn(load, rule, verdict, jo
     report = load(f"--tasks t --sessions 1 --pin approve_over=1 --approvals {rule} {journal}").json
     assert (report["succeeded"], report["orders"]) == (1, {verdict: 2})
     assert report["approvals"][rule] >= 2
+
+
+async def test_a_dead_letter_on_a_server_fails_its_session():
+    async def crash(request, ctx):
+        raise ValueError("no")
+
+    async def tell(request, ctx):
+        await ctx.tell(crashes, request)
+        return request
+
+    crashes = Actor("crashes", Boundary(Text, None), crash)
+    app = Actor("tells", Boundary(Text, Text), tell, calls=[crashes])
+    bus, tally = Bus(app).with_journal(Journal(":memory:")), Tally(Stage(1, 1), 1)
+    target = SimpleNamespace(actor=app, pins={}, budget={}, timeout=20)
+    plan = LoadPlan.of(LoadOptions(), UserOptions(), WireOptions())
+    async with Service(bus) as service:
+        client = partial(client_of, service.asgi())
+        remote = SimpleNamespace(target=target, shop=None, client=client)
+        users = Users(partial(RemoteVisit, remote), plan, 0)
+        await users.play((Message("", "hi", {"text": "hi"}),), anyio.current_time(), tally)
+    assert tally.outcomes == {"dead_letter": 1}
+
+
+@pytest.mark.parametrize(
+    ("wire", "silence_s"),
+    [(WireOptions("openai", 0.1), 10), (WireOptions("ollama", 20, 200), 10), (WireOptions(), 0)],
+)
+def test_a_slow_stream_is_not_given_up_as_a_hang(wire, silence_s):
+    """Ollama's format sends nothing of a tool call until its last token."""
+    plan = LoadPlan.of(LoadOptions(faults="hang=0.1"), UserOptions(), wire)
+    assert plan.model_timeout == 5 + silence_s
 
 
 @pytest.mark.parametrize("stage", [Stage(23, 7), Stage(5, 1), Stage(10, rate=2.0)])
