@@ -215,7 +215,7 @@ async def test_a_file_gives_settings_and_a_list_of_models_that_fails_over(load):
         ("model: []", 2, "model names no model"),
         ("model:\n  - openai:a\n  - opnai:b", 4, "'opnai:b' does not name a model"),
         ("model:\n  - base_url: http://127.0.0.1", 3, "this names no model"),
-        ("model: [openai:a, compat:b]\nbase_url: http://127.0.0.1", 3, "beside its own"),
+        ("model: [openai:a, compat:b]\nbase_url: http://127.0.0.1", 3, "beside that model"),
         ("id: a\ntool: [search]", 3, "'tool' is not a known key. Did you mean 'tools'?"),
         ("tools:\n  - search\n  - read_fil", 4, "Did you mean 'read_file'?"),
         ("id: a\nname: b", 3, "id is given twice"),
