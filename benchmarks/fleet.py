@@ -1,6 +1,7 @@
 """A served purchase on Temporal: its cost against the last release, a second worker, a takeover.
 
-Every process runs on this machine (Linux only). Name `cost`, `workers` or `takeover` to run one.
+Every process runs on this machine (Linux only). Name `cost`, `threads`, `workers` or `takeover` to
+run one.
 """
 
 import json
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -37,6 +39,15 @@ def cpu_s(pid: int) -> float:
             fields = stat_of(other)
             ticks += sum(map(int, fields[11:13])) if int(fields[1]) == pid else 0
     return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def thread_shares(pid: int) -> str:
+    """Of a process's CPU time. Python's threads have the process's name, and Temporal's their own."""
+    ticks: Counter[str] = Counter()
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        name = "event loop" if thread.name == str(pid) else (thread / "comm").read_text().strip()
+        ticks[name] += sum(map(int, stat_of(f"{pid}/task/{thread.name}")[11:13]))
+    return ", ".join(f"{name} {count / ticks.total():.0%}" for name, count in ticks.most_common())
 
 
 def resident_mib(pid: int, *, peak: bool = False) -> float:
@@ -135,6 +146,12 @@ def cost(postgres: str) -> None:
             print(f"  The CPU time of the {part} is {ratio:.2f} of the release's.")
 
 
+def threads(postgres: str) -> None:
+    with deployed(postgres) as fleet:
+        fleet.buy(fleet.start_fleet(1, 25, 0), 50, 4 * SESSIONS)
+        print(f"A worker's CPU time, by thread: {thread_shares(*fleet.parts['worker'])}")
+
+
 def workers(postgres: str) -> None:
     for slots, latency in ((5, 0.2), (25, 0)):
         print(f"{slots} slots a worker, {latency} s a call")
@@ -177,7 +194,7 @@ def _seconds_to_take_over(fleet: Deployment) -> float:
 
 if __name__ == "__main__":
     print("The model is simulated.")
-    measures = {measure.__name__: measure for measure in (cost, workers, takeover)}
+    measures = {measure.__name__: measure for measure in (cost, threads, workers, takeover)}
     with servers.postgres() as server:
         for name in sys.argv[1:] or measures:
             measures[name](server)

@@ -1,6 +1,7 @@
 """What the SQLite journal adds to the purchase's CPU time, here and in the last release.
 
-Each has a process of its own, which runs this file, and they take turns.
+Each has a process of its own, which runs this file, and they take turns. Add the word `profile`
+to see where a journalled purchase's time goes.
 """
 
 import asyncio
@@ -77,6 +78,12 @@ def side(journal: Path, env: Mapping[str, str]) -> Iterator[Callable[[float], li
         yield play_round
 
 
+def show_profile(folder: Path) -> None:
+    from benchmarks.peers.profile import profile  # which the release lacks
+
+    asyncio.run(profile(lambda: cpu_of_a_purchase(0, folder / "journal.db")))
+
+
 def main(folder: Path) -> None:
     from benchmarks import released  # which the release itself lacks
 
@@ -100,8 +107,8 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
+    if sys.argv[1:] not in ([], ["profile"]):
         answer_rounds(Path(sys.argv[1]))
     else:
         with tempfile.TemporaryDirectory(dir=sys.prefix) as folder:  # a disk, which /tmp may not be
-            main(Path(folder))
+            (show_profile if sys.argv[1:] else main)(Path(folder))

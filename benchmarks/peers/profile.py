@@ -11,6 +11,7 @@ import signal
 import sys
 import time
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from importlib import import_module
 from types import FrameType
@@ -42,21 +43,30 @@ class Samples:
             self.parts["garbage collection"] += (time.perf_counter() - self._began) / INTERVAL_S
 
 
-async def main(side: str, work: str, *options: object) -> None:
-    samples, module = Samples(), import_module(f".side_{side}", __package__)
-    async with aclosing(getattr(measure, work)(module, *options)) as rounds:
-        await anext(rounds)
-        gc.callbacks.append(samples.time_collection)
-        signal.signal(signal.SIGALRM, samples.take)
-        signal.setitimer(signal.ITIMER_REAL, INTERVAL_S, INTERVAL_S)
-        end = time.monotonic() + SECONDS
-        while time.monotonic() < end:
-            await anext(rounds)
-        signal.setitimer(signal.ITIMER_REAL, 0)
+async def profile(work: Callable[[], Awaitable[object]]) -> None:
+    """Repeat it for some seconds, after once to warm up, and print where the time went."""
+    await work()
+    samples, cpu, own_cpu = Samples(), time.process_time(), time.thread_time()
+    gc.callbacks.append(samples.time_collection)
+    signal.signal(signal.SIGALRM, samples.take)
+    signal.setitimer(signal.ITIMER_REAL, INTERVAL_S, INTERVAL_S)
+    end = time.monotonic() + SECONDS
+    while time.monotonic() < end:
+        await work()
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    share = (time.thread_time() - own_cpu) / (time.process_time() - cpu)
+    print(f"The event loop's thread, which is sampled, took {share:.0%} of the CPU time.\n")
     for counts in (samples.parts, samples.functions):
         for name, count in counts.most_common(16):
             print(f"{count / samples.parts.total():6.1%}  {name}")
         print()
 
 
-asyncio.run(main(*json.loads(sys.argv[1])))
+async def main(side: str, work: str, *options: object) -> None:
+    module = import_module(f".side_{side}", __package__)
+    async with aclosing(getattr(measure, work)(module, *options)) as rounds:
+        await profile(rounds.__anext__)
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*json.loads(sys.argv[1])))
