@@ -78,6 +78,7 @@ class Statements:
     def _send(self) -> "PGresult":
         """Returns the result of the last statement. An error stops those that follow it."""
         from psycopg import Error
+        from psycopg.adapt import Transformer
 
         text, self._unsent = bytes(self._unsent), bytearray()
         try:
@@ -92,6 +93,7 @@ class Statements:
                 self._exchanges_left -= 1
                 self.release()
                 self._connection = self._pool.getconn()
+                self._adapters = Transformer(self._connection)
         finally:
             self._exchanges_left = 0
 
