@@ -20,6 +20,7 @@ default_role = "code"
 myst_heading_anchors = 4
 smartquotes = False  # which would turn a flag's two hyphens into a dash
 
+add_module_names = False  # an alias would show the private module that defines it
 autodoc_default_options = {"members": True, "undoc-members": True}
 autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"

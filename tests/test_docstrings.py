@@ -41,8 +41,9 @@ def gaps_in(thing):
     elif inspect.isclass(thing) and thing is not Tool:
         if is_made_by_users(thing):
             yield from undescribed_options(thing, described_fields(thing))
-        for name, member in vars(thing).items():
-            overrides = any(name in vars(base) for base in thing.__mro__[1:])
+        ours = our_bases(thing)
+        for name, member in (item for base in ours for item in vars(base).items()):
+            overrides = any(name in vars(base) for base in thing.__mro__ if base not in ours)
             if not (name.startswith("_") or overrides):
                 yield from (f".{name}{gap}" for gap in gaps_in(getattr(member, "fget", member)))
 

@@ -14,7 +14,7 @@ Verdict = Literal["passed", "clipped", "spilled", "refused"]
 
 @dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 class Message(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    # No docstring: msgspec would show it to a model as the description of each subclass.
+    """The base of what crosses a boundary: a frozen msgspec struct that refuses unknown fields."""
 
     def __repr__(self) -> str:
         return msgspec.Struct.__repr__(masked(self))

@@ -186,7 +186,7 @@ async def test_a_missing_setting_is_named_and_blank_counts_as_missing(
 
 async def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "anthropic", None)
-    with pytest.raises(ConfigError, match=r"pip install 'anthropic.*' 'strands-agents"):
+    with pytest.raises(ConfigError, match=r"pip install .*'anthropic.*' 'strands-agents"):
         async with open_model("anthropic:m"):
             pass
 
