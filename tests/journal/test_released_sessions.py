@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.journal.released.sessions import agents, dumps
-from tests.journal.released.sessions.catalog import APPS, build
+from tests.journal.released.sessions.catalog import APPS, FIRST_RELEASE_ONLY, build
 from tests.journal.released.sessions.world import KEY, PINS, World
 from weir.actors import AgentStopped, Text
 from weir.actors.patterns import Outcome
@@ -22,7 +22,7 @@ from weir.bus.errors import InDoubt
 from weir.journal import Journal
 
 FOLDER = Path(__file__).with_name("released") / "sessions"
-RELEASES = ["0.1.0"]
+RELEASES = ["0.1.0", "0.2.0"]
 SHIPPED = Text("Shipped.")
 CHARGED = "charged A7 40 EUR"
 
@@ -36,6 +36,7 @@ def impatient():
 class Stored:
     """A copy of a release's journal, and what today's code has done to the world since."""
 
+    release: str
     where: str
     keys: dict[str, dict[str, str]]
     world: World
@@ -75,7 +76,8 @@ async def stored(request, where):
         dumps.restore(FOLDER / f"{request.param}.sql", where)
     else:
         shutil.copy(FOLDER / f"{request.param}.db", where)
-    return Stored(where, json.loads((FOLDER / f"{request.param}.json").read_text()), World())
+    keys = json.loads((FOLDER / f"{request.param}.json").read_text())
+    return Stored(request.param, where, keys, World())
 
 
 def blocks(prompt, kind):
@@ -104,7 +106,8 @@ async def test_every_session_is_listed_with_its_status_and_its_questions(stored)
         statuses = {info.id: info.status for info in await journal.sessions()}
         questions = [(q.session, q.kind, q.subject) for q in await journal.questions()]
     by_ending = {"killed": "running", "closed": "interrupted", "finished": "done"}
-    assert statuses == {id: by_ending.get(id.partition("-")[2]) for id in APPS} | {
+    ids = [id for id in APPS if stored.release == RELEASES[0] or id not in FIRST_RELEASE_ONLY]
+    assert statuses == {id: by_ending.get(id.partition("-")[2]) for id in ids} | {
         "approval-parked": "waiting",
         "timeout-parked": "in_doubt",
         "limit-failed": "failed",
@@ -333,6 +336,7 @@ async def test_a_context_that_was_shrunk_does_not_overflow_again(stored):
     assert await stored.replay("overflow-killed") == [Text("Read.")]
 
 
+@pytest.mark.parametrize("stored", RELEASES[:1], indirect=True)
 async def test_a_turn_full_of_a_models_mistakes_goes_on_after_the_last_of_them(stored):
     assert await stored.finish("mistakes-killed") == SHIPPED
     assert stored.world.ran == ["posted A7"]
@@ -344,6 +348,7 @@ async def test_a_turn_full_of_a_models_mistakes_goes_on_after_the_last_of_them(s
     assert await stored.replay("mistakes-killed") == [SHIPPED]
 
 
+@pytest.mark.parametrize("stored", RELEASES[:1], indirect=True)
 async def test_a_call_and_a_reply_that_were_refused_stay_refused(stored):
     assert await stored.finish("habits-killed") == agents.Receipt(posted=True)
     assert stored.world.ran == ["packed A7", "posted A7"]

@@ -30,6 +30,9 @@ ENDINGS = {
     "failed": [agents.limit],
 }
 APPS = {f"{app.__name__}-{ending}": app for ending, apps in ENDINGS.items() for app in apps}
+# Only release 0.1.0 could store these. Later ones stop a model that repeats a failure, and accept
+# the slips that it refused.
+FIRST_RELEASE_ONLY = ("mistakes-killed", "habits-killed")
 
 
 def requests(id):

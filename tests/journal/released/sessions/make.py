@@ -4,7 +4,8 @@
     PYTHONPATH=FOLDER .venv/bin/python -m tests.journal.released.sessions.make VERSION FOLDER
 
 It writes VERSION.db (SQLite), VERSION.sql (a dump of PostgreSQL) and VERSION.json, which has the
-idempotency keys that the interrupted calls had already sent out. It never overwrites them.
+idempotency keys that the interrupted calls had already sent out. The sessions of `claims` go
+into claims-VERSION.db and claims-VERSION.sql. It never overwrites a file.
 """
 
 import json
@@ -15,6 +16,7 @@ import sys
 import tempfile
 import tomllib
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -25,13 +27,14 @@ from weir.actors import AgentStopped
 from weir.bus.errors import Waiting
 from weir.journal import Journal
 
-from .catalog import APPS, build, requests
+from . import claims
+from .catalog import APPS, FIRST_RELEASE_ONLY, build, requests
 from .dumps import dump
 from .world import KEY, PINS, World
 
 
 def ids(ending):
-    return [id for id in APPS if id.endswith(f"-{ending}")]
+    return [id for id in APPS if id.endswith(f"-{ending}") and id not in FIRST_RELEASE_ONLY]
 
 
 async def run_until_stopped(id, journal, buses):
@@ -90,23 +93,28 @@ def require_the_release(version, folder):
         sys.exit(f"{folder} holds version {found}, and not {version}.")
 
 
+def both_journals(name, store_in, scratch, server):
+    """The files for SQLite and for PostgreSQL, and what `store_in` returned."""
+    file, url = scratch / f"{name}.db", servers.new_database(server)
+    result = store_in(str(file))
+    assert not (scratch / f"{name}.db-wal").exists(), "some rows are not yet in the main file"
+    assert store_in(url) == result
+    return {file.name: file.read_bytes(), f"{name}.sql": dump(url).encode()}, result
+
+
 def main(version, folder):
-    files = [Path(__file__).with_name(f"{version}.{kind}") for kind in ("db", "sql", "json")]
-    for file in filter(Path.exists, files):
-        sys.exit(f"{file.name} exists, and a released journal is never written again.")
+    here = Path(__file__).parent
+    if (here / f"{version}.db").exists():
+        sys.exit(f"{version}.db exists, and a released journal is never written again.")
     require_the_release(version, Path(folder))
     with tempfile.TemporaryDirectory() as name, servers.postgres() as server:
-        scratch, url = Path(name), servers.new_database(server)
-        keys = store(str(scratch / "journal.db"), scratch)
-        assert not (scratch / "journal.db-wal").exists(), "some rows are not yet in the main file"
-        assert store(url, scratch) == keys
-        contents = [
-            (scratch / "journal.db").read_bytes(),
-            dump(url).encode(),
-            f"{json.dumps(keys, indent=2)}\n".encode(),
-        ]
-    for file, content in zip(files, contents, strict=True):
-        with file.open("xb") as output:
+        scratch = Path(name)
+        files, keys = both_journals(version, partial(store, scratch=scratch), scratch, server)
+        files[f"{version}.json"] = f"{json.dumps(keys, indent=2)}\n".encode()
+        store_claims = partial(anyio.run, claims.store)
+        files |= both_journals(f"claims-{version}", store_claims, scratch, server)[0]
+    for name, content in files.items():
+        with (here / name).open("xb") as output:
             output.write(content)
 
 
