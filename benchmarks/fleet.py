@@ -42,7 +42,7 @@ def cpu_s(pid: int) -> float:
 
 
 def thread_shares(pid: int) -> str:
-    """Of a process's CPU time. Python's threads have the process's name, and Temporal's their own."""
+    """Of a process's CPU time. Python's threads are named as the process is."""
     ticks: Counter[str] = Counter()
     for thread in Path(f"/proc/{pid}/task").iterdir():
         name = "event loop" if thread.name == str(pid) else (thread / "comm").read_text().strip()

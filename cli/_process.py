@@ -3,6 +3,7 @@
 import gc
 import sys
 from contextlib import suppress
+from importlib.util import find_spec
 
 _MAX_FILES = 1_048_576
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
@@ -10,7 +11,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 def allow_many_files() -> None:
     """Each stream has a socket, and many systems begin with a limit of 256 or 1,024 files."""
-    if sys.platform != "win32":
+    if sys.platform != "win32" and find_spec("resource"):
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
