@@ -12,8 +12,9 @@ FOLDERS := $(PACKAGES) $(dir $(wildcard $(PACKAGES:=*/__init__.py) $(PACKAGES:=*
 run: .venv/.runtime
 	$(BIN)/weir run
 
+# Without bytecode, each process that a test starts would compile Weir anew.
 test: .venv/.dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 check: .venv/.dev
 	$(BIN)/ruff check .

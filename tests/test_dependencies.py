@@ -6,6 +6,7 @@ import tomllib
 from importlib.metadata import distributions
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -40,6 +41,7 @@ def installed_modules():
     return modules
 
 
+@pytest.mark.slow
 def test_every_distribution_that_the_source_imports_is_declared():
     installed = installed_modules()
 

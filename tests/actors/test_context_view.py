@@ -199,6 +199,7 @@ TURNS = st.lists(st.lists(SIZES, min_size=1, max_size=6), max_size=4)
 
 @settings(max_examples=40)
 @given(st.lists(st.tuples(st.sampled_from([1, 300, 3_000]), TURNS, SIZES), min_size=1, max_size=12))
+@pytest.mark.slow
 def test_any_conversation_fits_keeps_its_request_and_pairs_each_call_with_its_result(requests):
     async def fetch(size: int) -> str:
         return "r" * size

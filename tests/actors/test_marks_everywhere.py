@@ -209,6 +209,7 @@ def from_a_tool(hint, value):
         (from_a_tool, IN_RESULTS),
     ],
 )
+@pytest.mark.slow
 async def test_a_secret_reaches_no_exit(source, wrappers, journaled, tracing, caplog, tmp_path):
     caplog.set_level(logging.INFO)
     for seed in SEEDS:

@@ -152,6 +152,7 @@ anyio.run(main)
 
 
 @pytest.mark.parametrize("sampler", ["parentbased_always_on", "always_on"])
+@pytest.mark.slow
 def test_strands_adds_nothing_to_our_traces_and_the_hosts_own_agents_keep_theirs(
     monkeypatch, sampler
 ):

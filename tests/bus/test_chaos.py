@@ -134,6 +134,7 @@ class Storm:
         return bus
 
 
+@pytest.mark.slow
 async def test_every_ask_ends_exactly_once_and_no_task_is_left(clock, caplog):
     caplog.set_level("CRITICAL", "weir.bus")
     seen = Counter()
@@ -158,6 +159,7 @@ async def test_every_ask_ends_exactly_once_and_no_task_is_left(clock, caplog):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.slow
 async def test_after_10_000_sessions_tasks_and_live_objects_are_back_at_their_baseline(caplog):
     caplog.set_level("CRITICAL", "weir.bus")
     notes, news = Boundary(Note, Note), Topic("news", Note)

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import anyio
 import msgspec
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -118,6 +119,7 @@ def label_size(item):
     return len(json.dumps(item.label, ensure_ascii=False).encode())
 
 
+@pytest.mark.slow
 def test_only_valid_messages_within_the_cap_arrive():
     outcomes = Counter()
     fractions = st.sampled_from([0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99, 1, 1.5])

@@ -18,6 +18,7 @@ def files(weir):
     Path("other.md").write_text(FILE)
 
 
+@pytest.mark.slow
 def test_what_is_left_out_is_told_on_stderr_with_its_flag():
     command = [Path(sys.executable).with_name("weir"), "graph", "--app", "scribe.md", "--json"]
     ran = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -54,6 +54,7 @@ def test_a_mistake_gets_one_clear_message_and_makes_no_fork(weir, bought, argume
     assert len(weir("sessions", "--json").json["sessions"]) == 1
 
 
+@pytest.mark.slow
 def test_the_console_shows_the_shop_and_the_sessions_of_other_commands(processes, bought):
     server = processes.weir("console", "--port", 0, "--spare-model", "stand-in")
     with httpx.Client(base_url=f"{server.url}/console/api", trust_env=False) as client:

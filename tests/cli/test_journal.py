@@ -107,6 +107,7 @@ def test_a_chat_asks_in_place_and_is_taken_up_later(kept, monkeypatch):
 
 
 @pytest.mark.parametrize("journal", [[], ["--journal", "j.db"]], ids=["in memory", "kept"])
+@pytest.mark.slow
 def test_a_run_in_a_terminal_asks_in_place(tmp_path, journal):
     keyboard, terminal = pty.openpty()
     os.write(keyboard, b"perhaps\ny\n")

@@ -191,6 +191,7 @@ def test_a_crash_in_every_session_is_counted_and_logged_only_a_few_times(load, c
     assert caplog.text.count("Traceback") == 3
 
 
+@pytest.mark.slow
 def test_ctrl_c_prints_what_there_is(load):
     Path("tasks.txt").write_text("briefly\nbriefly\nlong\n")
     options = "load --app myapp:waits --tasks tasks.txt --concurrency 1 --json"

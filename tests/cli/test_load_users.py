@@ -64,6 +64,7 @@ def load(weir):
     return lambda options: weir("load", *options.split(), "--json")
 
 
+@pytest.mark.slow
 def test_the_shop_is_played_over_the_wire_and_the_report_says_so(load):
     report = load(
         "--wire anthropic --sessions 3 --reply-tokens 50 --faults json=0.15 --seed 1"

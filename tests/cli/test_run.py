@@ -201,6 +201,7 @@ def test_an_agent_file_runs_with_no_python_and_its_own_model_comes_first(weir):
 
 
 @pytest.mark.parametrize("ctrl_c", ["-", "''"], ids=["foreground", "background"])
+@pytest.mark.slow
 def test_termination_ends_a_command_that_is_running(weir, ctrl_c):
     front = "tools: [run_command]\ncommands: [sh -c 'echo $$ > pipe && exec sleep 600']"
     Path("a.md").write_text(f"---\n{front}\n---\n")

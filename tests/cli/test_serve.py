@@ -14,6 +14,7 @@ WEIR = Path(sys.executable).with_name("weir")
 TOKEN = "t" * 16
 
 
+@pytest.mark.slow
 def test_sigterm_drains_and_a_kill_loses_nothing(processes):
     server = processes.weir("serve", "--port", 0, *DESK)
     with httpx.Client(base_url=server.url, trust_env=False) as client:
@@ -32,6 +33,7 @@ def test_sigterm_drains_and_a_kill_loses_nothing(processes):
     assert (server.wait(20), payments()) == (0, [session])
 
 
+@pytest.mark.slow
 def test_weir_load_drives_it_and_checks_the_orders(processes, weir, monkeypatch):
     monkeypatch.setenv("WEIR_TOKEN", TOKEN)
     server = processes.weir("serve", "--port", 0, "--max-sessions", 4, "--latency", 0.01)
@@ -86,6 +88,7 @@ def test_schemathesis_finds_no_server_error(processes, app):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads another process's limit")
+@pytest.mark.slow
 def test_a_server_is_not_held_to_the_shells_limit_on_open_files(processes):
     import resource
 

@@ -81,6 +81,7 @@ def test_an_unknown_price_is_shown_as_unknown_and_cannot_be_budgeted(weir):
     assert (spent.status, spent.json["error"]["type"]) == (1, "BudgetExceeded")
 
 
+@pytest.mark.slow
 def test_the_apps_own_spans_join_the_trace_and_their_text_stays_text(weir):
     command = "run", "\x9b31m[red]\u202e", "--app", "myapp:parrot", "--trace", "t.json"
     subprocess.run(

@@ -52,6 +52,7 @@ def run(*arguments, **options):
 
 
 @pytest.mark.parametrize("key", [CTRL_C, CTRL_BREAK], ids=["Ctrl-C", "Ctrl-Break"])
+@pytest.mark.slow
 def test_a_server_drains_when_it_is_stopped(processes, key):
     server = processes.weir("serve", "--port", 0, *DESK)
     with httpx.Client(base_url=server.url, trust_env=False) as client:
@@ -81,6 +82,7 @@ def test_a_worker_drains_when_it_is_stopped(processes, postgres, monkeypatch):
     assert (worker.wait(20), payments()) == (0, [session])
 
 
+@pytest.mark.slow
 def test_ctrl_break_lets_a_run_tidy_up(processes):
     process = processes.start(WEIR, "run", "wait", "--app", "myapp:app")
     until(Path("waiting").exists)
@@ -89,12 +91,14 @@ def test_ctrl_break_lets_a_run_tidy_up(processes):
     assert Path("tidied").exists()
 
 
+@pytest.mark.slow
 def test_a_run_is_journaled_and_traced():
     assert "1 × hp-100" in run("run", "--journal", "weir.db", "--trace", "trace.json")
     assert "done" in run("sessions", "--journal", "weir.db")
     assert "planner" in run("trace", "trace.json")
 
 
+@pytest.mark.slow
 def test_a_piped_conversation_is_read_as_utf_8():
     assert "Zürich" in run("chat", "--app", "myapp:app", input="Zürich\n".encode())
 

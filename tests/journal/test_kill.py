@@ -44,6 +44,7 @@ def orders(file, id):
     "pattern", ["dag", *(pytest.param(p, marks=pytest.mark.external) for p in ("planner", "graph"))]
 )
 @pytest.mark.parametrize("side", ["before", "after"])
+@pytest.mark.slow
 def test_a_kill_at_any_write_or_at_the_order_leaves_one_order(where, file, pattern, side):
     def killed(point):
         id = point.replace(" ", "-")
@@ -59,6 +60,7 @@ def test_a_kill_at_any_write_or_at_the_order_leaves_one_order(where, file, patte
     assert writes > MODEL_CALLS[pattern]
 
 
+@pytest.mark.slow
 def test_two_processes_that_resume_one_session_place_one_order(where, file):
     for write in range(2, 14, 3):
         id = f"s{write}"

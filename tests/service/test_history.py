@@ -209,6 +209,7 @@ async def test_a_payment_under_way_is_not_erased_with_its_session(journal):
         assert [question.kind for question in await service.questions()] == ["doubt"]
 
 
+@pytest.mark.slow
 async def test_no_message_that_races_with_an_erasure_is_left_behind(journal):
     async def quietly(work, pause):
         await anyio.sleep(pause)

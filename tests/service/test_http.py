@@ -117,6 +117,7 @@ async def test_each_kind_of_question_takes_its_verdict(client, do, words, ending
     )
 
 
+@pytest.mark.slow
 async def test_a_question_expires_with_nobody_asking(client):
     url = at(await post(client, "hurry"))
     with anyio.fail_after(20):

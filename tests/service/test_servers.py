@@ -48,6 +48,7 @@ def lease_ends(journal):
     return sql(journal, "SELECT due FROM weir_sessions")[0][0]
 
 
+@pytest.mark.slow
 async def test_neither_a_start_nor_a_read_takes_a_session_from_a_live_server(journal):
     async with server(journal, takeover=2) as first:
         id, before, first_end = await held(first), owners(journal), lease_ends(journal)
@@ -92,6 +93,7 @@ async def test_a_server_that_stops_hands_its_sessions_on_with_nobody_asking(jour
         assert ((await second.state(id, wait=20)).status, payments()) == ("done", [id])
 
 
+@pytest.mark.slow
 async def test_a_silent_server_is_replaced_and_pays_nothing_when_it_wakes(journal, monkeypatch):
     monkeypatch.setattr("weir.journal._leases.renew", lambda *arguments: None)
     async with server(journal, takeover=1) as first:
@@ -104,6 +106,7 @@ async def test_a_silent_server_is_replaced_and_pays_nothing_when_it_wakes(journa
     assert payments() == [id]
 
 
+@pytest.mark.slow
 async def test_a_question_expires_after_its_server_has_gone(journal):
     async with server(journal):
         async with server(journal) as first:

@@ -102,6 +102,7 @@ def check(shape, seed, journals):
 
 
 @pytest.mark.timeout(40 * TEAMS)
+@pytest.mark.slow
 def test_no_planted_value_or_influence_passes_unseen(tmp_path_factory):
     seen = Counter()
 

@@ -28,6 +28,7 @@ def made(monkeypatch):
     return made
 
 
+@pytest.mark.slow
 async def test_a_project_file_is_used_as_an_editor_saves_it(load, monkeypatch):
     monkeypatch.setenv("GREETING", "hello")
     entry = {**ENTRY, "env": {"WHO": "${GREETING:-hi} ${UNSET_NAME:-a//b} 🙂"}, "tools": ["who"]}
@@ -36,6 +37,7 @@ async def test_a_project_file_is_used_as_an_editor_saves_it(load, monkeypatch):
     assert await results_of(actor, Call("who")) == ["hello a//b 🙂 None"]
 
 
+@pytest.mark.slow
 async def test_an_entry_can_rename_tools_and_ask_for_approval(load):
     options = {"pid": {"name": "process"}, "who": {"approval": True}}
     entry = {**ENTRY, "tools": ["pid", "who"], "prefix": "t", "options": options}
@@ -46,6 +48,7 @@ async def test_an_entry_can_rename_tools_and_ask_for_approval(load):
     assert list(model.prompts[0].tools) == ["process", "t_who", "read_artifact"]
 
 
+@pytest.mark.slow
 async def test_a_servers_tool_is_held_to_a_plans_step_timeout(load):
     actor = load(f"mcp: {json.dumps({'test': ENTRY})}\nplanning: {{step_timeout_seconds: 0.01}}")
     plan = Call("reply_plan", {"steps": [{"id": "a", "target": "hang", "params": {}}]})
@@ -156,6 +159,7 @@ def test_a_foreign_files_server_is_not_even_read_without_a_grant(load, made, lef
     assert (made, "mcp:SERVER" in left_out()["a"]) == ({}, True)
 
 
+@pytest.mark.slow
 async def test_a_granted_server_offers_only_the_tools_that_the_file_lists(load, monkeypatch):
     monkeypatch.setenv("GREETING", "hello")
     entry = json.dumps({**ENTRY, "type": "local", "tools": ["*"], "env": {"WHO": "$GREETING"}})

@@ -164,6 +164,7 @@ async def test_a_terminal_tools_reply_is_no_trusted_source(load):
         ({"untrusted": False}, {"untrusted": ["note"]}, ["ZZ-9001"]),
     ],
 )
+@pytest.mark.slow
 async def test_a_servers_tools_take_marks(load, server, invoice, asked):
     clerk = load(bank(options={"pay": {"trusted": ["account"]}, "invoice": invoice}, **server))
     moves = [call("invoice"), pay("AA-1001"), *[pay("ZZ-9001")] * bool(asked)]
@@ -172,6 +173,7 @@ async def test_a_servers_tools_take_marks(load, server, invoice, asked):
     assert ("Paid AA-1001." in outcome.results[1]) == ("AA-1001" not in asked)
 
 
+@pytest.mark.slow
 async def test_a_server_keeps_its_marks_under_a_plans_step_timeout(load):
     front = bank(options={"pay": {"trusted": "account"}})
     steps = [
@@ -183,6 +185,7 @@ async def test_a_server_keeps_its_marks_under_a_plans_step_timeout(load):
     assert shows_the_invoice(outcome)
 
 
+@pytest.mark.slow
 async def test_influenced_asks_only_after_untrusted_text(load):
     clerk = load(
         bank(untrusted=False, options={"pay": {"approval": "influenced"}}) + f"\ntools: {READ}"

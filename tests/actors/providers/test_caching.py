@@ -50,6 +50,7 @@ def calls(name, count):
         ("30 reads of 8 KB", {"defaults": 1.05, "supersedes": 0.65}),
     ],
 )
+@pytest.mark.slow
 async def test_the_modelled_bill_against_a_cached_plain_loop(service, work, at_most):
     plain, sides = WORK[work]
     base = (await plain(service=service)).bill
@@ -61,6 +62,7 @@ async def test_the_modelled_bill_against_a_cached_plain_loop(service, work, at_m
 
 
 @both
+@pytest.mark.slow
 async def test_no_request_of_the_long_purchase_is_rejected_for_its_thinking(service):
     for side in WORK["Long purchase"][1].values():
         assert (await side(service=service, thinking=300)).server.rejections == []

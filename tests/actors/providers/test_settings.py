@@ -172,6 +172,7 @@ async def test_a_model_is_labelled_and_priced_as_its_provider(service, name, lab
         assert (provider_name(model), (await list_price(model, name)).provider) == (label, seller)
 
 
+@pytest.mark.slow
 def test_no_sdk_is_imported_until_a_model_is_opened():
     code = "import sys, weir.actors; print({'openai', 'anthropic', 'ollama'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

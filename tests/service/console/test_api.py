@@ -245,6 +245,7 @@ async def test_a_rebuilt_prompt_is_what_was_sent_or_says_that_the_code_has_chang
     assert len(office.model.prompts) == 2
 
 
+@pytest.mark.slow
 async def test_a_failed_call_can_be_opened_and_code_that_takes_another_way_is_reported():
     def bus_of(agent):
         return Bus(agent).with_journal(Journal("weir.db"))

@@ -3,6 +3,7 @@
 import re
 
 import msgspec
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -36,6 +37,7 @@ def words_in(text):
 
 @settings(max_examples=150)
 @given(readings(), st.booleans())
+@pytest.mark.slow
 def test_following_the_folds_shows_every_line_and_no_result_is_large(reading, seen_before):
     view = View(4_000)
     if seen_before:
