@@ -37,5 +37,12 @@ def leave_builtin_type_unlinked(sphinx, doctree):
             reference.attributes.pop("refspecific", None)
 
 
+def hide_private_constructors(sphinx, kind, name, thing, *signature):
+    """Weir makes these objects, so what their constructors take is not promised."""
+    handles = "Artifacts", "Context", "EventStream", "Reservation", "Scope", "Session", "Turn"
+    return ("", None) if kind == "class" and thing.__name__ in handles else None
+
+
 def setup(sphinx):
+    sphinx.connect("autodoc-process-signature", hide_private_constructors)
     sphinx.connect("doctree-read", leave_builtin_type_unlinked)
