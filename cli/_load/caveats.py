@@ -77,7 +77,12 @@ def _idle_flags(generator: Generator) -> Iterator[str]:
 
 
 def bottlenecks(f: Mapping[str, Any], plan: LoadPlan) -> Iterator[str]:
-    """Warnings that the test's own processes, and not the app, may have set the pace."""
+    """Warnings that the test itself, and not the app, may have set the pace."""
+    if f["tool_repeats"]:
+        yield (
+            f"{f['tool_repeats']:,} of {f['tool_calls']:,} tool calls did not run, because their "
+            "once keys had been used, so the app may carry less than this."
+        )
     server = f["wire_server"] or {"cpu_s": 0, "late_s": 0}
     if (share := server["cpu_s"] / (f["wall_s"] or 1)) > _BUSY:
         yield f"the wire server used {share:.0%} of a core, so the app may carry more than this."

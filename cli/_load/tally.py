@@ -76,6 +76,7 @@ class Tally:
     shed: int = 0
     tool_calls: int = 0
     tool_errors: int = 0
+    tool_repeats: int = 0
     throttled: int = 0
     tokens: int = 0
     dollars: float = 0.0
@@ -161,8 +162,9 @@ class Tally:
                 self.actors[event.receiver].queued_s += event.queued_s
             case Handled(own_s):
                 self.actors[event.actor].own_s += own_s
-            case ToolCall(tool, _, result, ok):
+            case ToolCall(tool, _, result, ok, repeat_of):
                 self.tool_calls += 1
+                self.tool_repeats += bool(repeat_of)
                 if not ok:
                     self.tool_errors += 1
                     self.examples.setdefault("tool error", f"{tool}: {result}")
@@ -221,6 +223,7 @@ class Tally:
             "throttled": self.throttled,
             "tool_calls": self.tool_calls,
             "tool_errors": self.tool_errors,
+            "tool_repeats": self.tool_repeats,
             "tokens": self.tokens,
             "dollars": None if self.unpriced_calls else self.dollars,
             "faults": dict(self.server.faults if self.server else self.faults),

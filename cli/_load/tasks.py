@@ -67,6 +67,8 @@ def _decode(source: str, text: str) -> Any:
 
 def _task(target: Target, source: str, entry: Any) -> Task:
     """One message, or an object with a list of them under `turns`."""
+    if isinstance(entry, dict) and "pins" in entry and not target.takes_field("pins"):
+        raise ConfigError(f"{source}: a task cannot have pins. Give them to the test with --pin.")
     if not (isinstance(entry, dict) and "turns" in entry) or target.takes_field("turns"):
         return (_message(target, source, entry),)
     if not (isinstance(turns := entry["turns"], list) and turns):

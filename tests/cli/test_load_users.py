@@ -27,7 +27,7 @@ from weir.service import Service
 
 MY_APP = """
 import os, anyio
-from weir.actors import Text, llm
+from weir.actors import Text, llm, tool
 from weir.actors.events import Token
 from weir.bus import Actor, Boundary, Message
 
@@ -52,6 +52,11 @@ async def wait(request, ctx):
     await anyio.sleep(0 if request.text == "briefly" else 600)
     return request
 
+@tool(once=lambda arguments: "the same", scope="tenant")
+def pay() -> str:
+    return "Paid."
+
+pays = llm("pays", TEXTS, "Pay.", tools=[pay])
 streams, waits = Actor("streams", TEXTS, stream), Actor("waits", TEXTS, wait)
 prose, typed = llm("prose", TEXTS, "Help."), llm("typed", Boundary(Text, Note), "Help.")
 """
@@ -251,3 +256,15 @@ def test_a_server_with_the_wire_holds_conversations_and_takes_approvals(processe
     report = load(f"--url {server.url} --shop weir.db.shop {users}").json
     assert (report["orders"], report["approvals"]) == ({"right": 8}, {"approve": 8})
     assert (report["model"], report["wire"], report["wire_included"]) == ("sim", "compat", True)
+
+
+def test_calls_that_a_shared_once_key_stopped_are_counted_and_warned_of(load):
+    report = load("Pay --app myapp:pays --pin tenant=acme --sessions 5 --concurrency 1").json
+    assert (report["tool_calls"], report["tool_repeats"]) == (5, 4)
+    assert report["warnings"][0].startswith("4 of 5 tool calls did not run")
+
+
+def test_a_tasks_own_pins_are_refused_and_not_ignored(weir):
+    Path("tasks.jsonl").write_text('{"task": "Buy a mug", "pins": {"max_price": 5}}')
+    result = weir("load", "--tasks", "tasks.jsonl")
+    assert (result.status, "with --pin" in result.err) == (2, True)
