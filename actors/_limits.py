@@ -65,7 +65,10 @@ class AgentLimits:
     takes more attempts.
     """
     backoff: float = 0.5
-    """The longest random wait before the first retry, in seconds. It doubles with each retry."""
+    """The longest random wait before the first retry, in seconds.
+
+    It doubles with each retry, up to 60 seconds.
+    """
     model_timeout: float = 240.0
     """The seconds for which a model may send nothing. It does not limit a whole response."""
     max_repeated_failures: int = 6

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from sphinx.addnodes import pending_xref
 
-sys.path.insert(0, str(Path(__file__).parent))
+sys.path += [str(Path(__file__).parent), str(Path(__file__).parents[1])]
+
+from tests.test_public_api import HANDLES
 
 project = "Weir"
 release = installed_version("weir-agents")
@@ -39,8 +41,7 @@ def leave_builtin_type_unlinked(sphinx, doctree):
 
 def hide_private_constructors(sphinx, kind, name, thing, *signature):
     """Weir makes these objects, so what their constructors take is not promised."""
-    handles = "Artifacts", "Context", "EventStream", "Reservation", "Scope", "Session", "Turn"
-    return ("", None) if kind == "class" and thing.__name__ in handles else None
+    return ("", None) if kind == "class" and thing in HANDLES else None
 
 
 def setup(sphinx):

@@ -146,7 +146,8 @@ class Core:
             request: A request of the actor's boundary.
             caller: Who sends it.
             idempotency_key: A repeat with the same key gets the same message, and a different
-                request with it raises `Conflict`. With `None`, each call sends a message.
+                request with it raises `Conflict`. With `None` or an empty key, each call sends a
+                message.
             attachments: Images or PDFs to send with the request.
 
         Raises:

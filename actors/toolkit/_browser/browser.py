@@ -70,8 +70,8 @@ class WebBrowser(ToolSource):
             there are any, every other action is taken to be safe to repeat after a crash.
         secrets: For each secret that may be typed, by the name of its field, the origins at which
             it may. With `None`, any secret may be typed at any of the `origins`.
-        view_bytes: About how many bytes of a page one result shows, from 1,000 up to `max_bytes`.
-            The model can open the rest.
+        view_bytes: About how many bytes of a page one result shows, from 1,000. At most three
+            quarters of `max_bytes` are used. The model can open the rest.
         untrusted: Whether what pages say is untrusted text, which influences the agent that reads
             it and cannot be the source of a `Trusted` value.
     """
