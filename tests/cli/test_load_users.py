@@ -48,7 +48,7 @@ async def stream(request, ctx):
     return request
 
 async def wait(request, ctx):
-    print("pid", os.getpid(), flush=True)
+    os.write(2, b"pid %d\\n" % os.getpid())  # in one piece, since processes share the pipe
     await anyio.sleep(0 if request.text == "briefly" else 600)
     return request
 

@@ -71,7 +71,8 @@ def copy_rows(file, url):
     """The tables are the same in both engines, so a released file stands for PostgreSQL too."""
     import psycopg
 
-    dumps.restore(Path(dumps.__file__).with_name("0.1.0.sql"), url)
+    [(format,)] = sql(str(file), "SELECT version FROM weir_format")
+    dumps.restore(Path(dumps.__file__).with_name({1: "0.1.0.sql", 2: "0.2.0.sql"}[format]), url)
     with psycopg.connect(url) as connection:
         for table in ("weir_sessions", "weir_rows"):
             rows = sql(str(file), f"SELECT * FROM {table}")
