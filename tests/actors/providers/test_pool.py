@@ -14,6 +14,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 
 import anyio
 import httpx2
+import openai
 import pytest
 from aiohttp import web
 from cryptography import x509
@@ -31,6 +32,10 @@ from weir.actors._models.providers import pool
 from weir.cli._wire.chat import DONE
 
 pooled = pytest.mark.parametrize("service", ["anthropic", "openai", "vllm"])
+needs_the_pool = pytest.mark.skipif(
+    not issubclass(openai.DefaultAsyncHttpxClient, httpx2.AsyncClient),
+    reason="SDKs this old keep their own HTTP client",
+)
 ANSWER = chunk({"content": "ok"}, "stop") + DONE
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 
@@ -78,6 +83,7 @@ async def text_from(url):
 
 
 @pooled
+@needs_the_pool
 async def test_many_connections_are_all_kept_for_the_next_calls(service):
     everyone = threading.Barrier(120)  # the SDKs' own pools keep 100
 
@@ -92,6 +98,7 @@ async def test_many_connections_are_all_kept_for_the_next_calls(service):
 
 
 @pooled
+@needs_the_pool
 async def test_a_strands_agent_can_call_from_loops_of_its_own(service):
     async with served(service, Says("ok")) as (model, _):
         agent = Agent(model, callback_handler=None)
@@ -127,6 +134,7 @@ async def test_an_agents_caller_is_told_that_the_certificate_is_not_trusted(serv
         assert "CERTIFICATE_VERIFY_FAILED" in await why_an_agent_stops(SPECS[service], url)
 
 
+@needs_the_pool
 async def test_the_cause_of_a_failed_connection_holds_no_key():
     async def not_http(reader, writer):
         writer.write(b"Hello.\r\n\r\n")
@@ -167,6 +175,7 @@ async def test_an_answer_that_arrives_during_a_pause_outlasts_a_hang_up(monkeypa
 
 @pytest.mark.parametrize("pausing", [False, True])
 @pytest.mark.parametrize("cause", ["a malformed chunk", "closing the model"])
+@needs_the_pool
 async def test_a_call_fails_at_once_when_aiohttp_closes_its_connection(cause, pausing, monkeypatch):
     monkeypatch.setattr(pool, "_PROMPT_READS", 0 if pausing else 1_000)
     monkeypatch.setattr(pool, "_GATHER_S", 1_000)
@@ -292,6 +301,7 @@ def self_signed(path):
     return path
 
 
+@needs_the_pool
 async def test_a_trickle_is_gathered_but_neither_its_start_nor_its_end_waits(monkeypatch):
     monkeypatch.setattr(pool, "_PROMPT_READS", 1)
     monkeypatch.setattr(pool, "_GATHER_S", 1_000)
