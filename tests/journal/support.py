@@ -1,3 +1,4 @@
+import shutil
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -67,12 +68,22 @@ def sql(where, statement):
         return connection.execute(statement).fetchall()
 
 
+def copy_released(name, where):
+    """Fill an empty journal from a release's file, or on PostgreSQL from its dump."""
+    folder = Path(dumps.__file__).parent
+    if "://" in where:
+        dumps.restore(folder / f"{name}.sql", where)
+    else:
+        shutil.copy(folder / f"{name}.db", where)
+    return where
+
+
 def copy_rows(file, url):
     """The tables are the same in both engines, so a released file stands for PostgreSQL too."""
     import psycopg
 
     [(format,)] = sql(str(file), "SELECT version FROM weir_format")
-    dumps.restore(Path(dumps.__file__).with_name({1: "0.1.0.sql", 2: "0.2.0.sql"}[format]), url)
+    copy_released({1: "0.1.0", 2: "0.2.0"}[format], url)
     with psycopg.connect(url) as connection:
         for table in ("weir_sessions", "weir_rows"):
             rows = sql(str(file), f"SELECT * FROM {table}")

@@ -1,19 +1,15 @@
 """What a release stored in format 2 is still honoured by today's code."""
 
-import shutil
-from pathlib import Path
-
 import pytest
 
-from tests.journal.released.sessions import dumps
 from tests.journal.released.sessions.claims import CUSTOMER, PHOTO, TENANT, build
 from tests.journal.released.sessions.world import KEY, World
+from tests.journal.support import copy_released
 from weir.actors import Text
 from weir.bus.errors import Waiting
 from weir.journal import Journal
 from weir.service import Service
 
-FOLDER = Path(dumps.__file__).parent
 RELEASES = ["0.2.0"]
 
 
@@ -24,11 +20,7 @@ def world():
 
 @pytest.fixture(params=RELEASES)
 def bus(request, where, world):
-    if "://" in where:
-        dumps.restore(FOLDER / f"claims-{request.param}.sql", where)
-    else:
-        shutil.copy(FOLDER / f"claims-{request.param}.db", where)
-    return build(world, where)
+    return build(world, copy_released(f"claims-{request.param}", where))
 
 
 async def test_a_tenant_keeps_its_once_keys_its_memory_and_its_budget(bus, world):

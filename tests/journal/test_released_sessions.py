@@ -5,7 +5,6 @@ never for Weir's. `released/sessions/make.py` adds a release's journals.
 """
 
 import json
-import shutil
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ import pytest
 from tests.journal.released.sessions import agents, dumps
 from tests.journal.released.sessions.catalog import APPS, FIRST_RELEASE_ONLY, build
 from tests.journal.released.sessions.world import KEY, PINS, World
+from tests.journal.support import copy_released
 from weir.actors import AgentStopped, Text
 from weir.actors.patterns import Outcome
 from weir.bus import WeirError
@@ -72,10 +72,7 @@ class Stored:
 
 @pytest.fixture(params=RELEASES)
 async def stored(request, where):
-    if "://" in where:
-        dumps.restore(FOLDER / f"{request.param}.sql", where)
-    else:
-        shutil.copy(FOLDER / f"{request.param}.db", where)
+    copy_released(request.param, where)
     keys = json.loads((FOLDER / f"{request.param}.json").read_text())
     return Stored(request.param, where, keys, World())
 

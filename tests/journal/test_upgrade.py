@@ -1,31 +1,23 @@
 """From format 1, which Weir 0.1 wrote, to today's."""
 
 import asyncio
-import shutil
 import sqlite3
-from pathlib import Path
 
 import psycopg
 import pytest
 
-from tests.journal.released.sessions import dumps
-from tests.journal.support import kept, sql
+from tests.journal.support import copy_released, kept, sql
 from tests.support import NOTES, Note, echo
 from weir.bus import Actor
 from weir.bus.errors import JournalError
 from weir.journal import Journal, _schema
 
 ECHO = Actor("echo", NOTES, echo)
-RELEASED = Path(dumps.__file__).parent
 
 
 @pytest.fixture
 def old(where):
-    if "://" in where:
-        dumps.restore(RELEASED / "0.1.0.sql", where)
-    else:
-        shutil.copy(RELEASED / "0.1.0.db", where)
-    return where
+    return copy_released("0.1.0", where)
 
 
 def contents(where):
